@@ -1,0 +1,1 @@
+"""PAMELA text to a checked, immutable syntax tree, and the meaning of its numbers."""

@@ -1,0 +1,72 @@
+"""Checks that need the whole model."""
+
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+
+from pamelakit.errors import PamelaError
+from pamelakit.language import syntax as ast
+
+
+def check(program: ast.Program) -> None:
+    _refuse_cycles(program)
+    for declaration in program.values():
+        if isinstance(declaration, ast.Resource):
+            _refuse_random_resource(program, declaration)
+        for node in declaration.walk():
+            if isinstance(node, ast.Using) and getattr(program[node.resource.name], "discipline", None) == "ps":
+                message = f"'using' holds a server, and '{node.resource.name}' is shared (ps), so it has none to hold."
+                raise PamelaError(message, "Declare it with fcfs, or write use(resource, time).", node.resource.span)
+
+
+def _certain_references(node: ast.Node) -> Iterator[ast.Reference]:
+    """Those that are followed whatever the values are."""
+    if isinstance(node, ast.Reference):
+        yield node
+    match node:
+        case ast.If():
+            parts = [node.condition]
+        case ast.Loop():
+            parts = [node.first, node.last]
+        case _:
+            parts = list(node.children())
+    for part in parts:
+        yield from _certain_references(part)
+
+
+def _refuse_cycles(program: ast.Program) -> None:
+    needs = {name: {use.name: use for use in _certain_references(part)} for name, part in program.items()}
+    try:
+        TopologicalSorter(needs).prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        first = program[cycle[0]]
+        path = " → ".join(cycle if len(cycle) < 9 else [*cycle[:4], "…", *cycle[-2:]])
+        if first.formals or isinstance(first, ast.Process):
+            message = f"Endless recursion: '{first.name}' always calls itself, in the cycle {path}."
+            remedy = "Put the call under an 'if' that stops it, or use a loop."
+        else:
+            message = f"Cyclic definition: '{first.name}' is defined in terms of itself ({path})."
+            remedy = "Give one of them a value that does not depend on the others."
+        raise PamelaError(message, remedy, needs[cycle[0]][cycle[1]].span) from None
+
+
+def _refuse_random_resource(program: ast.Program, resource: ast.Resource) -> None:
+    for part in (resource, *(program[name] for name in ast.reachable(program, resource))):
+        for node in part.walk():
+            if isinstance(node, ast.Draw):
+                message = f"The declaration of the resource '{resource.name}' depends on a random value."
+                raise PamelaError(message, "To pick a resource at random, draw its argument where it is used.", node.span)
+
+
+def require_main(program: ast.Program) -> ast.Process:
+    """The process to start from, once everything that it calls is known to be defined."""
+    main = program.get("main")
+    if not isinstance(main, ast.Process):
+        remedy = "Add 'process main = …'. If this is a machine, run a program on it with program.on(machine)."
+        span = next((part.span for part in reversed(list(program.values())) if isinstance(part, ast.Process)), None)
+        raise PamelaError("The model has no process called 'main'.", remedy, span)
+    for name, use in ast.reachable(program, main).items():
+        if name not in program:
+            remedy = f"Run the program on a machine that defines it, with .on(machine), or declare 'process {name}'."
+            raise PamelaError(f"'{name}' is left to a machine, and no machine here defines it.", remedy, use.span)
+    return main

@@ -1,0 +1,46 @@
+"""Mistakes that show only once a model has values. Reduction and simulation report them in the same words."""
+
+from enum import Enum
+from fractions import Fraction
+
+from pamelakit.errors import PamelaError, Span
+from pamelakit.language.limits import RECURSION_DEPTH
+
+
+class Fault(Enum):
+    """A message and a remedy."""
+
+    DIVISION = "Division by zero.", "Guard it with an 'if', or change the values so that the divisor is not 0."
+    NEGATIVE_TIME = "Negative time.", "A time must be 0 or more. Correct it, or write max(0, …)."
+    SERVERS = "This resource has zero servers, or another impossible number of them.", "Give fcfs a whole number from 1 up, and ps any number above 0."
+    SERVER_CONFLICT = (
+        "One resource is given two different numbers of servers.",
+        "Equal indices are one resource, so write the servers in terms of the index.",
+    )
+    LOGARITHM = "The logarithm of a number that is not above 0.", "Guard it with an 'if', or write max(1, …)."
+    ROOT = "A root of a negative number.", "Guard it with an 'if', or use abs(…)."
+    GCD = "gcd of a number that is not whole.", "Round with floor(…) or ceil(…)."
+    TOO_LARGE = "A number here is too large: the limit is 1e300.", "Check the units and the exponents."
+    NEGATIVE_SHAPE = "This distribution has a negative mean or spread.", "Make it 0 or more."
+    UNIFORM = "The upper end of uniform(a, b) is below its lower end.", "Swap the two."
+    PROBABILITY = "This is not a probability.", "bernoulli(p) needs p from 0 to 1."
+    STAGES = "This is not a number of stages.", "erlang(k, mean) needs a whole k from 1 up."
+    RECURSION = (
+        f"Endless recursion: this call repeats itself, or is more than {RECURSION_DEPTH:,} calls deep.",
+        "Give it an 'if' that stops it, and arguments that move towards that case; or use a loop.",
+    )
+
+    def error(self, span: Span | None, value: float | Fraction | None = None) -> PamelaError:
+        message, remedy = self.value
+        return PamelaError(message if value is None else f"{message} The value is {float(value):.10g}.", remedy, span)
+
+
+class UndefinedError(Exception):
+    """Raised where the place in the model is not known; whoever knows it calls `at`."""
+
+    def __init__(self, fault: Fault, value: float | Fraction | None = None) -> None:
+        self.fault = fault
+        self.value = value
+
+    def at(self, span: Span | None) -> PamelaError:
+        return self.fault.error(span, self.value)

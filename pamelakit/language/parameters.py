@@ -1,0 +1,171 @@
+"""A model's parameters: their defaults and ranges, the part that each plays, and the values they may take."""
+
+import math
+import numbers
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+
+from pamelakit.errors import PamelaError, Span, did_you_mean
+from pamelakit.language import limits
+from pamelakit.language import syntax as ast
+from pamelakit.language.arithmetic import OPERATIONS, Exact, exact
+from pamelakit.language.faults import UndefinedError
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """`value` is set once it is bound. `count` says that it counts something, such as processes or iterations."""
+
+    name: str
+    default: Exact | None
+    low: Exact | None
+    high: Exact | None
+    count: bool
+    divisor: bool
+    span: Span
+    value: Exact | None = None
+
+    @property
+    def setting(self) -> Exact | None:
+        return self.default if self.value is None else self.value
+
+    def __repr__(self) -> str:
+        default = "" if self.setting is None else f" = {float(self.setting):.10g}"
+        span = "" if self.low is None or self.high is None else f" in {float(self.low):.10g}..{float(self.high):.10g}"
+        return f"<{'parameter' if self.value is None else 'bound'} {self.name}{default}{span}>"
+
+
+def parameters_of(program: ast.Program) -> dict[str, Parameter]:
+    with limits.deep_stack():
+        counts, divisors = _Flow(program, "count").reached(), _Flow(program, "divisor").reached()
+        constants: dict[str, Exact] = {}
+        found = {}
+        for name, declared in program.items():
+            if isinstance(declared, ast.Parameter):
+                default, low, high = figures = _figures(declared, program, constants)
+                whole = all(isinstance(figure, int | None) for figure in figures) and (high is None or high > 1)
+                found[name] = Parameter(name, default, low, high, whole and name in counts, name in divisors, declared.span)
+    return found
+
+
+def _figures(declared: ast.Parameter, program: ast.Program, constants: dict[str, Exact]) -> list[Exact | None]:
+    nodes = declared.default, declared.low, declared.high
+    default, low, high = figures = [node and _constant(node, program, constants) for node in nodes]
+    for node, figure in zip(nodes, figures, strict=True):
+        if node and figure and figure < 0:
+            raise PamelaError("A parameter cannot be negative.", "Subtract it where it is used.", node.span)
+    if declared.low and low is not None and high is not None:
+        if low > high:
+            raise PamelaError("This range is empty.", "Write the smaller end first.", declared.low.span)
+        if declared.default and default is not None and not low <= default <= high:
+            raise PamelaError("The default is outside the range.", "Widen the range.", declared.default.span)
+    return figures
+
+
+def _constant(node: ast.Node, program: ast.Program, known: dict[str, Exact]) -> Exact:
+    match node:
+        case ast.Number():
+            return node.value
+        case ast.Operation():
+            try:
+                return exact(OPERATIONS[node.operator](*(_constant(part, program, known) for part in node.operands)))
+            except UndefinedError as error:
+                raise error.at(node.span) from None
+        case ast.Reference(arguments=()) if isinstance(declared := program[node.name], ast.Numeric):
+            if node.name not in known:
+                known[node.name] = _constant(declared.body, program, known)
+            return known[node.name]
+    remedy = "Use numbers and constants. For a value that follows other parameters, drop the word 'parameter'."
+    raise PamelaError("A parameter's default and range must be plain numbers.", remedy, node.span)
+
+
+class _Flow:
+    """Finds the parameters whose values flow, through definitions and arguments, to places with a given role."""
+
+    def __init__(self, program: ast.Program, role: str) -> None:
+        self._program = program
+        self._counting = role == "count"
+        self._marked: set[tuple[str, str | None]] = set()  # (declaration, one of its formals or None for its value)
+        self._users: dict[str, set[str]] = {}
+        for name, declaration in program.items():
+            for use in ast.references(declaration):
+                self._users.setdefault(use.name, set()).add(name)
+        self._pending = set(program)
+
+    def reached(self) -> set[str]:
+        while self._pending:
+            name = self._pending.pop()
+            if name in self._program:
+                self._visit(self._program[name], name, (name, None) in self._marked)
+        return {name for name, formal in self._marked if formal is None}
+
+    def _mark(self, name: str, formal: str | None) -> None:
+        if (name, formal) not in self._marked:
+            self._marked.add((name, formal))
+            self._pending |= {name} if formal is None else self._users.get(name, set())
+
+    def _visit(self, node: ast.Node, owner: str, in_role: bool) -> None:
+        if in_role and isinstance(node, ast.Local):
+            self._mark(owner, node.name)
+        if in_role and isinstance(node, ast.Reference):
+            self._mark(node.name, None)
+        chosen = {id(part) for part in self._parts_in_role(node, in_role)}
+        for child in node.children():
+            self._visit(child, owner, id(child) in chosen)
+
+    def _parts_in_role(self, node: ast.Node, in_role: bool) -> Iterable[ast.Node]:
+        match node:
+            case ast.Reference() if node.name in self._program:
+                formals = self._program[node.name].formals
+                return [part for part, name in zip(node.arguments, formals, strict=True) if (node.name, name) in self._marked]
+            case ast.Numeric() if in_role:
+                return [node.body]
+            case ast.If() if in_role:
+                return [node.then, node.otherwise]
+            case ast.Loop() if self._counting:
+                return [node.first, node.last]
+            case ast.Resource() if self._counting:
+                return [*node.index, node.servers] if node.discipline == "fcfs" else node.index
+            case ast.Resource():
+                return [node.servers]
+            case ast.Operation(operator="div" | "mod" | "gcd") if self._counting:
+                return node.operands
+            case ast.Operation(operator="div" | "mod" | "invert" | "log" | "log2") if not self._counting:
+                return node.operands[-1:]
+            case ast.Operation(operator="+" | "negate") if in_role and self._counting:
+                return node.operands
+            case ast.Operation(operator="*" | "invert" | "^" | "min" | "max" | "sqrt" | "log2" | "floor" | "ceil") if in_role:
+                return node.operands
+        return []
+
+
+def require_known(names: Iterable[str], parameters: Mapping[str, Parameter]) -> None:
+    for name in names:
+        if name not in parameters:
+            listing = f"Its parameters are {', '.join(parameters)}." if parameters else "It has no parameters."
+            raise PamelaError(f"The model has no parameter '{name}'.", did_you_mean(str(name), parameters, listing))
+
+
+def missing_value(missing: list[Parameter]) -> PamelaError:
+    names = ", ".join(f"'{parameter.name}'" for parameter in missing)
+    first = missing[0]
+    message = f"The parameter {names} has no value." if len(missing) == 1 else f"The parameters {names} have no value."
+    remedy = f"Give one, as in model.bind({first.name}=…), or declare a default: numeric parameter {first.name} = …"
+    return PamelaError(message, remedy, first.span)
+
+
+def checked_value(parameter: Parameter, value: object) -> Exact:
+    if isinstance(value, numbers.Rational):
+        number: Exact | None = exact(Fraction(int(value.numerator), int(value.denominator)))
+    elif isinstance(value, numbers.Real | Decimal):
+        number = exact(Fraction(str(value))) if math.isfinite(value) else None
+    else:
+        message = f"The parameter '{parameter.name}' needs a number, not {type(value).__name__}."
+        raise PamelaError(message, "Give it one number; for several, use model.sweep.", parameter.span)
+    if number is None or not 0 <= number <= limits.LARGEST_NUMBER:
+        shown = "that large" if number and abs(number) > limits.LARGEST_NUMBER else value
+        message = f"The parameter '{parameter.name}' cannot be {shown}."
+        raise PamelaError(message, "Parameters are non-negative numbers, up to 1e300.", parameter.span)
+    return number

@@ -1,0 +1,172 @@
+"""Reads a model's text, and explains what is wrong with text that is not PAMELA."""
+
+import re
+from collections.abc import Collection
+from functools import cache
+from typing import Any
+
+from lark import Lark, Token, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
+
+from pamelakit.errors import PamelaError, Span, did_you_mean
+from pamelakit.language import checks, limits
+from pamelakit.language import syntax as ast
+from pamelakit.language.resolve import FUNCTIONS, UNITS, Resolver, too_deep
+
+VERSION = 1
+
+_VERSION_MARK = re.compile(r"\s*[%#] *pamela-version: *(\S+)")
+_DECLARATIONS = ("numeric", "resource", "condition", "channel", "process")
+_KEYWORDS = (*_DECLARATIONS, "parameter", "seq", "par", "if", "else", "using", "div", "mod", "and", "or", "not", "in")
+_CLOSERS = {"(": ")", "{": "}"}
+_USE_MOD = "'%' starts a comment. For a remainder write 'mod'; if a comment was meant, start it with '#'."
+_HABITS = {
+    "**": "Write a power with '^'.",
+    "//": "Write 'div' for whole division, and start a comment with '%' or '#'.",
+    "/*": "Start a comment with '%' or '#'.",
+    "&": "Write 'and'.",
+    "|": "Write '||' between parallel processes, and 'or' between conditions.",
+    "!": "Write 'not', or '!=' for 'is not equal to'.",
+    "[": "Write arguments and indices in parentheses.",
+    "..": "A loop's range reads (i = first, last).",
+}
+_PUNCTUATION = {"EQUAL": "'='", "COMMA": "','", "RPAR": "')'", "SEMICOLON": "';'", "BARS": "'||'", "RBRACE": "'}'"}
+
+
+@cache
+def _grammar() -> Lark:
+    return Lark.open_from_package(
+        __package__, "grammar.lark", parser="lalr", lexer="basic", start=["model", "group"], propagate_positions=True
+    )
+
+
+def parse(source: str, origin: str | None = None) -> ast.Program:
+    if len(source) > limits.SOURCE_CHARACTERS:
+        message = f"The model has {len(source):,} characters, and the limit is {limits.SOURCE_CHARACTERS:,}."
+        raise PamelaError(message, "Write repeated parts as loops or processes.", Span(source, 0, 1, origin))
+    if (mark := _VERSION_MARK.match(source)) and mark[1] != str(VERSION):
+        message = f"The model is in PAMELA version {mark[1]}, and this pamelakit reads version {VERSION}."
+        raise PamelaError(message, "Upgrade pamelakit.", Span(source, *mark.span(1), origin))
+    text = _Text(source, origin)
+    with limits.deep_stack():
+        resolver = Resolver(text.parse(), source, origin)
+        text.refuse_percent_as_remainder(resolver)
+        checks.check(resolver.program)
+    return resolver.program
+
+
+class _Text:
+    def __init__(self, source: str, origin: str | None) -> None:
+        self._source = source
+        self._origin = origin
+        self._tokens: list[Any] = []
+        self._open_brackets: list[Token] = []
+        self._percent_comments: list[tuple[Any, Any]] = []  # each with the token that it follows
+
+    def _span(self, token: Any) -> Span:
+        return Span(self._source, token.start_pos, token.end_pos, self._origin)
+
+    def parse(self) -> Any:
+        parser = _grammar().parse_interactive(start="model")
+        try:
+            for token in _grammar().lex(self._source, dont_ignore=True):
+                if token.type == "COMMENT":
+                    if token.startswith("%") and self._tokens:
+                        self._percent_comments.append((token, self._tokens[-1]))
+                elif not token.isspace():
+                    parser.feed_token(token)
+                    self._follow(token)
+            return parser.feed_eof()
+        except UnexpectedCharacters as error:
+            span = Span(self._source, error.pos_in_stream or 0, (error.pos_in_stream or 0) + 1, self._origin)
+            remedy = _HABITS.get(error.char, "Remove it, or retype it if it was pasted from a document.")
+            raise PamelaError(f"The character {error.char!r} has no meaning here.", remedy, span) from None
+        except UnexpectedToken as error:
+            raise self._swallowed_by_comment() or self._explain(error.token, error.expected) from None
+
+    def _follow(self, token: Token) -> None:
+        self._tokens.append(token)
+        if token in _CLOSERS:
+            self._open_brackets.append(token)
+            if len(self._open_brackets) > limits.NESTING:
+                raise too_deep(self._span(token))
+        elif token in _CLOSERS.values():
+            self._open_brackets.pop()
+
+    def _explain(self, token: Any, expected: Collection[str]) -> PamelaError:
+        previous = self._tokens[-1] if self._tokens else ""
+        at_end = token.type == "$END"
+        if (at_end or token in _DECLARATIONS) and self._open_brackets and {"RPAR", "RBRACE"} & set(expected):
+            bracket = self._open_brackets[-1]
+            return PamelaError(f"This '{bracket}' is never closed.", f"Add its '{_CLOSERS[bracket]}'.", self._span(bracket))
+        if at_end:
+            return PamelaError("The model ends too early.", self._expectation(expected), self._span(previous))
+        remedy = self._hint(previous, token, expected) or self._expectation(expected)
+        return PamelaError(f"'{token[:40]}' is not expected here.", remedy, self._span(token))
+
+    def _hint(self, previous: str, token: Token, expected: Collection[str]) -> str:
+        declaration = next((word for word in reversed(self._tokens) if word in _DECLARATIONS), "")
+        between_declarations = not self._open_brackets and ("PROCESS" in expected or not self._tokens)
+        after_number = "STAR" in expected and (declaration != "process" or self._open_brackets[-1:] == ["("])
+        if habit := _HABITS.get(previous + token) or _HABITS.get(token):
+            return habit
+        if token == "parameter" and between_declarations:
+            return "Write 'numeric parameter'."
+        if token == "else" and previous == ";":
+            return "Remove the ';' before 'else', or put braces round the steps of the 'if'."
+        if token in _KEYWORDS and previous in (*_DECLARATIONS, "parameter"):
+            return f"'{token}' is a word of the language. Choose another name."
+        if token in UNITS and getattr(previous, "type", "") == "NUMBER":
+            return f"Write the unit with no space: {previous}{token}."
+        if token == "=" and after_number and self._open_brackets:
+            return "Write '==' to compare."
+        if token == "||" and after_number:
+            return "Write 'or' between conditions, or close the '(' before '||'."
+        if token in (";", ",") and between_declarations and declaration != "process":
+            return f"Remove the '{token}': declarations need nothing between them, and each declares one name."
+        if token.type == "NAME" and between_declarations and (keyword := did_you_mean(token, _DECLARATIONS)):
+            return keyword
+        if token.type == "NAME" and self._tokens[-2:-1] == ["numeric"] and did_you_mean(previous, ["parameter"]):
+            return "Did you mean 'numeric parameter'?"
+        return ""
+
+    def _expectation(self, expected: Collection[str]) -> str:
+        if "NUMBER" in expected:
+            return "A number, a name or '(' belongs here."
+        if "SEQ" in expected:
+            return "A process belongs here, such as delay(1)."
+        if "NAME" in expected:
+            return "A name belongs here."
+        possible = _grammar().parse_interactive(start="model")
+        for token in self._tokens:
+            possible.feed_token(token)
+        # LALR's own list is merged over contexts, so ask which tokens would really be taken.
+        accepted = possible.accepts()
+        options = [words for name, words in _PUNCTUATION.items() if name in accepted]
+        options += ["an operator"] * ("STAR" in accepted) + ["'else'"] * ("ELSE" in accepted and "BARS" not in accepted)
+        options += [f"a declaration ({', '.join(_DECLARATIONS)})"] * ("PROCESS" in accepted)
+        options = options or [f"'{_grammar().get_terminal(name).pattern.value}'" for name in sorted(accepted)]
+        return f"Expected {' or '.join(options)}."
+
+    def _swallowed_by_comment(self) -> PamelaError | None:
+        """In 'delay(p % 2)' the syntax error lies further on, but the comment is its cause."""
+        for comment, previous in self._percent_comments:
+            inside = self._open_brackets and self._open_brackets[-1].start_pos <= previous.start_pos
+            if inside and comment.count(")") + comment.count("}") > comment.count("(") + comment.count("{"):
+                return PamelaError("This comment hides the rest of its line.", _USE_MOD, self._span(comment))
+        return None
+
+    def refuse_percent_as_remainder(self, resolver: Resolver) -> None:
+        numbers = {name for name, part in resolver.program.items() if isinstance(part, ast.Parameter | ast.Numeric)}
+        for comment, previous in self._percent_comments:
+            if previous.end_pos not in resolver.expression_ends or comment.column == 1:
+                continue
+            operand = re.split("[%#]", comment)[1]
+            try:
+                tree = _grammar().parse(f"({operand})", start="group")
+            except UnexpectedInput:
+                continue
+            names = {call.children[0] for call in tree.find_data("call") if len(call.children) == 1}
+            functions = {call.children[0] for call in tree.find_data("call")} - names
+            in_scope = resolver.expression_ends[previous.end_pos]
+            if names <= numbers.union(in_scope) and functions <= numbers.union(FUNCTIONS):
+                raise PamelaError(f"'% {operand.strip()}' is a comment here.", _USE_MOD, self._span(comment))

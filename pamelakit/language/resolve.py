@@ -1,0 +1,309 @@
+"""From Lark's parse tree to the syntax tree, checking each name's kind and number of arguments on the way."""
+
+import re
+from fractions import Fraction
+from typing import Any
+
+from lark import Token, Tree
+
+from pamelakit.errors import PamelaError, Span, did_you_mean
+from pamelakit.language import limits
+from pamelakit.language import syntax as ast
+from pamelakit.language.arithmetic import exact
+from pamelakit.language.faults import Fault
+
+UNITS: dict[str, int | Fraction] = {
+    **{"ns": Fraction(1, 10**9), "us": Fraction(1, 10**6), "ms": Fraction(1, 10**3), "s": 1},
+    **{"kB": 10**3, "MB": 10**6, "GB": 10**9, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30},
+}
+FUNCTIONS = {
+    **dict.fromkeys(("min", "max"), ("a", "b", "…")),
+    **dict.fromkeys(("abs", "floor", "ceil", "sqrt", "exp", "log", "log2"), ("x",)),
+    "gcd": ("a", "b"),
+}
+DISTRIBUTIONS = {
+    "exponential": ("mean",),
+    "uniform": ("a", "b"),
+    "normal": ("mean", "sd"),
+    "lognormal": ("mean", "sd"),
+    "erlang": ("k", "mean"),
+    "bernoulli": ("p",),
+}
+_PRIMITIVES = {
+    "delay": ("time",),
+    "use": ("resource", "time"),
+    **dict.fromkeys(("signal", "wait"), ("condition",)),
+    **dict.fromkeys(("send", "recv"), ("channel",)),
+}
+_BUILT_IN = {"number": FUNCTIONS | DISTRIBUTIONS, "process": _PRIMITIVES | ast.MACHINE_INTERFACE}
+_HOW_TO_DECLARE = {
+    "number": "numeric parameter {}",
+    "process": "process {} = …",
+    "resource": "resource {} = fcfs(1)",
+    "condition": "condition {}",
+    "channel": "channel {}",
+}
+_HOW_TO_USE = {
+    "number": "To spend that long, write delay({}).",
+    "process": "A process has no value; run {} as a step of its own.",
+    "resource": "A resource goes in use({0}, time) or using ({0}) ….",
+    "condition": "A condition goes in signal({0}) or wait({0}).",
+    "channel": "A channel goes in send({0}) or recv({0}).",
+}
+_LITERAL = re.compile(r"([0-9.]+)(?:[eE]([+-]?[0-9]+))?(.*)")
+
+Parsed = Tree[Token]
+
+
+def too_deep(span: Span) -> PamelaError:
+    return PamelaError(
+        f"This is nested more than {limits.NESTING} deep.", "Move the inner part to a declaration of its own.", span
+    )
+
+
+class Resolver:
+    """Builds `program`. `expression_ends` maps where each number ends to the numeric names in scope there."""
+
+    def __init__(self, model: Parsed, source: str, origin: str | None) -> None:
+        self._source = source
+        self._origin = origin
+        self._declared: dict[str, tuple[str, tuple[str, ...], Span]] = {}
+        self._locals: tuple[str, ...] = ()
+        self._depth = 0
+        self.expression_ends: dict[int, tuple[str, ...]] = {}
+        declarations: list[Any] = model.children
+        for tree in declarations:
+            self._announce(tree)
+        self.program = {str(tree.children[0]): self._declaration(tree) for tree in declarations}
+
+    def _span(self, part: Any, until: Any = None) -> Span:
+        first, last = (end.meta if isinstance(end, Tree) else end for end in (part, until or part))
+        return Span(self._source, first.start_pos, last.end_pos, self._origin)
+
+    def _error(self, part: Any, message: str, remedy: str) -> PamelaError:
+        return PamelaError(message, remedy, self._span(part))
+
+    # Declarations
+
+    def _announce(self, tree: Any) -> None:
+        name = tree.children[0]
+        if name in self._declared:
+            earlier = self._declared[name][2].line
+            raise self._error(name, f"'{name}' is already declared on line {earlier}.", "Rename or remove one of them.")
+        formals = [] if tree.data == "parameter" else tree.children[1].children
+        for position, formal in enumerate(formals):
+            if formal in formals[:position]:
+                raise self._error(formal, f"'{name}' has two arguments called '{formal}'.", "Rename one of them.")
+        kind = "number" if tree.data in ("parameter", "numeric") else str(tree.data)
+        if name == "main" and (kind != "process" or formals):
+            remedy = "Write 'process main = …', and declare its inputs with 'numeric parameter'."
+            raise self._error(name, "'main' must be a process with no arguments.", remedy)
+        self._declared[str(name)] = kind, tuple(map(str, formals)), self._span(name)
+
+    def _declaration(self, tree: Any) -> ast.Declaration:
+        name = str(tree.children[0])
+        _, self._locals, span = self._declared[name]
+        head = span, name, self._locals
+        match str(tree.data):
+            case "parameter":
+                return ast.Parameter(*head, *(part and self._number(part) for part in tree.children[1:]))
+            case "numeric":
+                return ast.Numeric(*head, self._number(tree.children[2]))
+            case "process":
+                return ast.Process(*head, self._process(tree.children[2]))
+            case "condition":
+                return ast.Signal(*head, "condition")
+            case "channel":
+                return ast.Signal(*head, "channel")
+        discipline, *arguments = tree.children[2].children
+        if discipline not in ("fcfs", "ps"):
+            remedy = "Write fcfs(servers) for a queue, or ps(servers) for processor sharing."
+            raise self._error(discipline, f"'{discipline}' is not a kind of resource.", remedy)
+        if len(arguments) not in (1, 2):
+            remedy = f"Write {discipline}(servers) or {discipline}(index, servers)."
+            raise self._error(tree.children[2], f"'{discipline}' takes 1 or 2 arguments, not {len(arguments)}.", remedy)
+        *index, servers = map(self._number, arguments)
+        index = index or [ast.Local(span, formal) for formal in self._locals]
+        return ast.Resource(*head, discipline.value, tuple(index), servers)
+
+    # Names
+
+    def _kind(self, name: str, wanted: str) -> tuple[str | None, tuple[str, ...]]:
+        """The kind of thing that `name` is where a `wanted` belongs, and its arguments."""
+        meanings: list[tuple[str, tuple[str, ...]]] = [("number", ())] if name in self._locals else []
+        meanings += [self._declared[name][:2]] if name in self._declared else []
+        meanings += [(kind, names[name]) for kind, names in _BUILT_IN.items() if name in names]
+        # Only a name of the same kind hides another, so that a parameter may be called 'delay'.
+        return next((meaning for meaning in meanings if meaning[0] == wanted), meanings[0] if meanings else (None, ()))
+
+    def _checked_call(self, tree: Any, wanted: str) -> tuple[str, list[Any]]:
+        if tree.data != "call":
+            remedy = f"Put a {wanted}'s name here; declare one with '{_HOW_TO_DECLARE[wanted].format('name')}'."
+            raise self._error(tree, f"This is a number, but a {wanted} belongs here.", remedy)
+        token, *arguments = tree.children
+        name = str(token)
+        kind, formals = self._kind(name, wanted)
+        if kind is None:
+            known = [other for other, meaning in self._declared.items() if meaning[0] == wanted]
+            known += [*_BUILT_IN.get(wanted, ()), *(self._locals if wanted == "number" else ())]
+            declare = f"Declare it with '{_HOW_TO_DECLARE[wanted].format(name)}'."
+            if name == "sum":
+                declare = "A sum over a range reads sum (i = a, b) { … }."
+            raise self._error(token, f"Unknown name '{name}'.", f"{did_you_mean(name, known)} {declare}".strip())
+        if name in self._declared and name in ast.MACHINE_INTERFACE and wanted == "process":
+            kind = self._declared[name][0]  # one name cannot be both declared and left to the machine
+        if kind != wanted:
+            message = f"'{name}' is a {kind}, but a {wanted} belongs here."
+            raise self._error(token, message, _HOW_TO_USE[kind].format(name))
+        if len(arguments) != len(formals) and not ("…" in formals and len(arguments) >= 2):
+            takes = "2 or more arguments" if "…" in formals else f"{len(formals)} argument{'s' * (len(formals) != 1)}"
+            remedy = f"Write {name}({', '.join(formals)})." if formals else f"Write {name} with no parentheses."
+            if kind == "number" and not formals:
+                remedy += f" To multiply, write {name} * (…)."
+            raise self._error(tree, f"'{name}' takes {takes}, not {len(arguments)}.", remedy)
+        return name, arguments
+
+    def _is_declared(self, name: str, kind: str) -> bool:
+        return name in self._declared and self._declared[name][0] == kind
+
+    def _reference(self, tree: Any, wanted: str) -> ast.Reference:
+        name, arguments = self._checked_call(tree, wanted)
+        return ast.Reference(self._span(tree), name, tuple(map(self._number, arguments)))
+
+    def _loop(self, tree: Any, build_body: Any) -> ast.Loop:
+        kind, index, first, last, body = tree.children
+        bounds = self._number(first), self._number(last)
+        outside, self._locals = self._locals, (*self._locals, str(index))
+        loop = ast.Loop(self._span(tree), kind.value, str(index), *bounds, build_body(body))
+        self._locals = outside
+        return loop
+
+    def _nested(self, tree: Any, build: Any, levels: int = 1) -> ast.Node:
+        self._depth += levels
+        if self._depth > limits.NESTING:
+            raise too_deep(self._span(tree))
+        node: ast.Node = build(tree)
+        self._depth -= levels
+        return node
+
+    # Processes
+
+    def _process(self, tree: Any) -> ast.Node:
+        return self._nested(tree, self._build_process, tree.data in ("loop", "branch", "using"))
+
+    def _build_process(self, tree: Any) -> ast.Node:
+        span, parts = self._span(tree), tree.children
+        match str(tree.data):
+            case "block":
+                return self._process(parts[0])
+            case "steps":
+                return self._steps(tree)
+            case "loop":
+                return self._loop(tree, self._process)
+            case "branch":
+                condition, then = self._number(parts[0]), self._process(parts[1])
+                return ast.If(span, condition, then, self._process(parts[2]) if parts[2] else ast.Sequence(span, ()))
+            case "using":
+                return ast.Using(span, self._reference(parts[0], "resource"), self._process(parts[1]))
+        name, arguments = self._checked_call(tree, "process")
+        if self._is_declared(name, "process") or name not in _PRIMITIVES:
+            return self._reference(tree, "process")
+        if name == "delay":
+            return ast.Delay(span, self._number(arguments[0]))
+        target = self._reference(arguments[0], _PRIMITIVES[name][0])
+        if name == "use":
+            return ast.Use(span, target, self._number(arguments[1]))
+        return ast.Synchronise(span, parts[0].value, target)
+
+    def _steps(self, tree: Any) -> ast.Node:
+        steps = tuple(map(self._process, tree.children[::2]))
+        joints = tree.children[1::2][: len(steps) - 1]
+        for joint in joints:
+            if joint != joints[0]:
+                remedy = "Add braces to say which comes first: { X ; Y } || Z, or X ; { Y || Z }."
+                raise self._error(joint, "';' and '||' are mixed without braces.", remedy)
+        if not joints:
+            return steps[0]
+        return (ast.Sequence if joints[0] == ";" else ast.Parallel)(self._span(tree), steps)
+
+    # Numbers
+
+    def _number(self, tree: Any) -> ast.Node:
+        self.expression_ends[tree.meta.end_pos] = self._locals
+        chained = sum(part in ("div", "mod") for part in tree.children if isinstance(part, Token))
+        if tree.data in ("conjunction", "disjunction"):
+            chained = len(tree.children)
+        return self._nested(tree, self._build_number, chained or tree.data not in ("number", "total", "product"))
+
+    def _build_number(self, tree: Any) -> ast.Node:
+        span, parts = self._span(tree), tree.children
+        zero = ast.Number(span, 0)
+        match str(tree.data):
+            case "number":
+                return ast.Number(span, self._literal(parts[0]))
+            case "group":
+                return self._number(parts[0])
+            case "signed":
+                operand = self._number(parts[1])
+                return operand if parts[0] == "+" else ast.Operation(span, "negate", (operand,))
+            case "power":
+                return ast.Operation(span, "^", tuple(map(self._number, parts)))
+            case "total" | "product":
+                return self._chain(parts)
+            case "comparison":
+                if len(parts) > 3:
+                    raise self._error(parts[3], "Comparisons cannot be chained.", "Write a < b and b < c.")
+                return ast.Operation(span, str(parts[1]), (self._number(parts[0]), self._number(parts[2])))
+            case "inversion":
+                return ast.Operation(span, "==", (self._number(parts[0]), zero))
+            case "conjunction" | "disjunction":
+                *earlier, last = map(self._number, parts)
+                result: ast.Node = ast.Operation(span, "!=", (last, zero))
+                for operand in reversed(earlier):
+                    outcomes = (result, zero) if tree.data == "conjunction" else (ast.Number(span, 1), result)
+                    result = ast.If(span, operand, *outcomes)
+                return result
+            case "choice":
+                return ast.If(span, *map(self._number, parts))
+            case "fold":
+                if parts[0] not in ("sum", "max"):
+                    remedy = "Only sum and max do. For the smallest value, write -max (i = a, b) { -e }."
+                    raise self._error(parts[0], f"'{parts[0]}' does not run over a range.", remedy)
+                return self._loop(tree, self._number)
+        name, arguments = self._checked_call(tree, "number")
+        if name in self._locals:
+            return ast.Local(span, name)
+        if self._is_declared(name, "number"):
+            return self._reference(tree, "number")
+        return (ast.Operation if name in FUNCTIONS else ast.Draw)(span, name, tuple(map(self._number, arguments)))
+
+    def _chain(self, parts: list[Any]) -> ast.Node:
+        """a - b + c as one sum and a * b / c as one product, so that a long chain is not a deep tree."""
+        operator = "+" if parts[1] in ("+", "-") else "*"
+        operands = [self._number(parts[0])]
+
+        def joined(until: Any) -> ast.Node:
+            whole = ast.Operation(self._span(parts[0], until), operator, tuple(operands))
+            return whole if len(operands) > 1 else operands[0]
+
+        for before, sign, part in zip(parts[::2], parts[1::2], parts[2::2], strict=False):
+            operand, span = self._number(part), self._span(sign, part)
+            if sign in ("div", "mod"):
+                operands = [ast.Operation(span, str(sign), (joined(before), operand))]
+            elif sign == operator:
+                operands.append(operand)
+            else:
+                operands.append(ast.Operation(span, "negate" if sign == "-" else "invert", (operand,)))
+        return joined(parts[-1])
+
+    def _literal(self, token: Token) -> int | Fraction:
+        digits, exponent, unit = _LITERAL.findall(token)[0]
+        if unit and unit not in UNITS:
+            remedy = f"The units are {', '.join(UNITS)}. To multiply, write {token.removesuffix(unit)} * {unit}."
+            raise self._error(token, f"Unknown unit '{unit}'.", remedy)
+        if len(token) > 400 or abs(int(exponent or 0)) > 400:
+            raise self._error(token, "This number has too many digits.", "Numbers run from 1e-300 to 1e300.")
+        value = exact(Fraction(f"{digits}e{exponent or 0}") * UNITS.get(unit, 1))
+        if value > limits.LARGEST_NUMBER:
+            raise Fault.TOO_LARGE.error(self._span(token))
+        return value

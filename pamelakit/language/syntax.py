@@ -1,0 +1,178 @@
+"""The syntax tree. Every name in it is resolved, and two nodes are equal wherever they were written."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from fractions import Fraction
+from typing import Literal
+
+from pamelakit.errors import Span
+
+
+@dataclass(frozen=True)
+class Node:
+    span: Span = field(compare=False, repr=False)
+
+    def children(self) -> Iterator["Node"]:
+        for part in fields(self):
+            value = getattr(self, part.name)
+            yield from (child for child in (value if isinstance(value, tuple) else [value]) if isinstance(child, Node))
+
+    def walk(self) -> Iterator["Node"]:
+        pending = [self]
+        while pending:
+            node = pending.pop()
+            yield node
+            pending.extend(reversed(list(node.children())))
+
+
+@dataclass(frozen=True)
+class Number(Node):
+    value: int | Fraction
+
+
+@dataclass(frozen=True)
+class Local(Node):
+    """A loop index or an argument."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Reference(Node):
+    """A use of a declaration of any kind."""
+
+    name: str
+    arguments: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Operation(Node):
+    """An entry of `arithmetic.OPERATIONS`."""
+
+    operator: str
+    operands: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Draw(Node):
+    distribution: str
+    arguments: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class If(Node):
+    """Chooses between two numbers or two processes."""
+
+    condition: Node
+    then: Node
+    otherwise: Node
+
+
+@dataclass(frozen=True)
+class Loop(Node):
+    kind: Literal["seq", "par", "sum", "max"]
+    index: str
+    first: Node
+    last: Node
+    body: Node
+
+
+@dataclass(frozen=True)
+class Delay(Node):
+    time: Node
+
+
+@dataclass(frozen=True)
+class Use(Node):
+    resource: Reference
+    time: Node
+
+
+@dataclass(frozen=True)
+class Using(Node):
+    resource: Reference
+    body: Node
+
+
+@dataclass(frozen=True)
+class Synchronise(Node):
+    action: Literal["signal", "wait", "send", "recv"]
+    target: Reference
+
+
+@dataclass(frozen=True)
+class Sequence(Node):
+    steps: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Parallel(Node):
+    branches: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Declaration(Node):
+    """Its span is that of its name."""
+
+    name: str
+    formals: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Parameter(Declaration):
+    default: Node | None
+    low: Node | None
+    high: Node | None
+
+
+@dataclass(frozen=True)
+class Numeric(Declaration):
+    body: Node
+
+
+@dataclass(frozen=True)
+class Process(Declaration):
+    body: Node
+
+
+@dataclass(frozen=True)
+class Resource(Declaration):
+    """Two uses are of one resource when their `index` values are equal."""
+
+    discipline: Literal["fcfs", "ps"]
+    index: tuple[Node, ...]
+    servers: Node
+
+
+@dataclass(frozen=True)
+class Signal(Declaration):
+    kind: Literal["condition", "channel"]
+
+
+Program = Mapping[str, Declaration]
+
+# The processes that a program may call and leave to a machine, with their arguments.
+MACHINE_INTERFACE = {
+    "compute": ("p", "flops", "bytes"),
+    "vector": ("p", "length", "flops", "stride"),
+    "move": ("from", "to", "bytes"),
+    "barrier": ("P",),
+    **dict.fromkeys(("broadcast", "reduce", "allreduce", "allgather", "alltoall"), ("P", "bytes")),
+}
+
+
+def references(node: Node) -> Iterator[Reference]:
+    return (part for part in node.walk() if isinstance(part, Reference))
+
+
+def reachable(program: Program, start: Node) -> dict[str, Reference]:
+    """Every name that `start` uses, directly or not, with one place that uses it."""
+    found: dict[str, Reference] = {}
+    pending = [start]
+    while pending:
+        for reference in references(pending.pop()):
+            if reference.name not in found:
+                found[reference.name] = reference
+                if reference.name in program:
+                    pending.append(program[reference.name])
+    return found

@@ -9,9 +9,11 @@ from pamelakit.language import syntax as ast
 
 def check(program: ast.Program) -> None:
     _refuse_cycles(program)
+    random = ast.random_names(program)
     for declaration in program.values():
-        if isinstance(declaration, ast.Resource):
-            _refuse_random_resource(program, declaration)
+        if isinstance(declaration, ast.Resource) and declaration.name in random:
+            message = f"The declaration of the resource '{declaration.name}' depends on a random value."
+            raise PamelaError(message, "To pick one at random, draw its argument where it is used.", declaration.span)
         for node in declaration.walk():
             if isinstance(node, ast.Using) and getattr(program[node.resource.name], "discipline", None) == "ps":
                 message = f"'using' holds a server, and '{node.resource.name}' is shared (ps), so it has none to hold."
@@ -48,14 +50,6 @@ def _refuse_cycles(program: ast.Program) -> None:
             message = f"Cyclic definition: '{first.name}' is defined in terms of itself ({path})."
             remedy = "Give one of them a value that does not depend on the others."
         raise PamelaError(message, remedy, needs[cycle[0]][cycle[1]].span) from None
-
-
-def _refuse_random_resource(program: ast.Program, resource: ast.Resource) -> None:
-    for part in (resource, *(program[name] for name in ast.reachable(program, resource))):
-        for node in part.walk():
-            if isinstance(node, ast.Draw):
-                message = f"The declaration of the resource '{resource.name}' depends on a random value."
-                raise PamelaError(message, "To pick a resource at random, draw its argument where it is used.", node.span)
 
 
 def require_main(program: ast.Program) -> ast.Process:

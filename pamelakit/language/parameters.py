@@ -31,10 +31,12 @@ class Parameter:
     def setting(self) -> Exact | None:
         return self.default if self.value is None else self.value
 
+    def describe(self) -> str:
+        return self.name + ("" if self.setting is None else f" = {float(self.setting):.6g}")
+
     def __repr__(self) -> str:
-        default = "" if self.setting is None else f" = {float(self.setting):.10g}"
-        span = "" if self.low is None or self.high is None else f" in {float(self.low):.10g}..{float(self.high):.10g}"
-        return f"<{'parameter' if self.value is None else 'bound'} {self.name}{default}{span}>"
+        span = "" if self.low is None or self.high is None else f" in {float(self.low):.6g}..{float(self.high):.6g}"
+        return f"<{'parameter' if self.value is None else 'bound parameter'} {self.describe()}{span}>"
 
 
 def parameters_of(program: ast.Program) -> dict[str, Parameter]:
@@ -88,10 +90,7 @@ class _Flow:
         self._program = program
         self._counting = role == "count"
         self._marked: set[tuple[str, str | None]] = set()  # (declaration, one of its formals or None for its value)
-        self._users: dict[str, set[str]] = {}
-        for name, declaration in program.items():
-            for use in ast.references(declaration):
-                self._users.setdefault(use.name, set()).add(name)
+        self._users = ast.users_of(program)
         self._pending = set(program)
 
     def reached(self) -> set[str]:

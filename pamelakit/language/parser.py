@@ -41,7 +41,7 @@ def _grammar() -> Lark:
 
 def parse(source: str, origin: str | None = None) -> ast.Program:
     if len(source) > limits.SOURCE_CHARACTERS:
-        message = f"The model has {len(source):,} characters, and the limit is {limits.SOURCE_CHARACTERS:,}."
+        message = f"The model is longer than the limit of {limits.SOURCE_CHARACTERS:,} characters."
         raise PamelaError(message, "Write repeated parts as loops or processes.", Span(source, 0, 1, origin))
     if (mark := _VERSION_MARK.match(source)) and mark[1] != str(VERSION):
         message = f"The model is in PAMELA version {mark[1]}, and this pamelakit reads version {VERSION}."

@@ -1,8 +1,10 @@
 """The syntax tree. Every name in it is resolved, and two nodes are equal wherever they were written."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from fractions import Fraction
+from graphlib import CycleError, TopologicalSorter
 from typing import Literal
 
 from pamelakit.errors import Span
@@ -176,3 +178,35 @@ def reachable(program: Program, start: Node) -> dict[str, Reference]:
                 if reference.name in program:
                     pending.append(program[reference.name])
     return found
+
+
+def recursive_names(program: Program) -> set[str]:
+    """The declarations that use themselves, directly or not."""
+    uses = {name: {use.name for use in references(part)} & program.keys() for name, part in program.items()}
+    order = TopologicalSorter(uses)
+    with suppress(CycleError):
+        order.prepare()
+    while ready := order.get_ready():  # peels off all that leads to no cycle
+        order.done(*ready)
+        for name in ready:
+            del uses[name]
+    return {name for name in uses if name in reachable(program, program[name])}
+
+
+def random_names(program: Program) -> set[str]:
+    """The declarations that draw a random value, or use one that does."""
+    found = {name for name, part in program.items() if any(isinstance(node, Draw) for node in part.walk())}
+    users, pending = users_of(program), list(found)
+    while pending:
+        new = users.get(pending.pop(), set()) - found
+        found |= new
+        pending += new
+    return found
+
+
+def users_of(program: Program) -> dict[str, set[str]]:
+    users: dict[str, set[str]] = {}
+    for name, declaration in program.items():
+        for use in references(declaration):
+            users.setdefault(use.name, set()).add(name)
+    return users

@@ -1,0 +1,182 @@
+"""The Model that users hold."""
+
+import html
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+from pamelakit.errors import PamelaError, did_you_mean
+from pamelakit.language import checks, limits, parser
+from pamelakit.language import syntax as ast
+from pamelakit.language.arithmetic import Exact
+from pamelakit.language.join import join
+from pamelakit.language.parameters import Parameter, checked_value, missing_value, parameters_of, require_known
+from pamelakit.simulation.engine import STEPS
+from pamelakit.simulation.simulation import Simulation, simulate
+from pamelakit.symbolic.reducer import Reducer
+from pamelakit.symbolic.reduction import Reduction, reduce
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from pamelakit.fitting.fit import Fit
+    from pamelakit.notebook.explorer import Explorer
+
+SWEEP_POINTS = 5_000_000
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """A program, a machine, or a program on a machine. It never changes: `bind` and `on` give a new Model."""
+
+    source: str
+    name: str | None = field(compare=False)
+    _declarations: ast.Program = field(compare=False)
+    machine: "Model | None" = None
+    _values: tuple[tuple[str, Exact], ...] = ()
+
+    @cached_property
+    def _program(self) -> ast.Program:
+        return join(self._declarations, self.machine._program) if self.machine else self._declarations
+
+    @cached_property
+    def _parameters(self) -> dict[str, Parameter]:
+        declared = parameters_of(self._program)
+        of_machine = self.machine._parameters if self.machine else {}
+        # A value bound in the machine gives way to the program's own default, like the rest of its declaration.
+        values = {
+            name: parameter.value
+            for name, parameter in of_machine.items()
+            if declared[name].span is parameter.span or declared[name].default is None
+        } | dict(self._values)
+        return {name: replace(parameter, value=values.get(name)) for name, parameter in declared.items()}
+
+    @property
+    def parameters(self) -> Mapping[str, Parameter]:
+        """By name, each with its `default`, its range from `low` to `high`, and its `value` if it is bound."""
+        return MappingProxyType(self._parameters)
+
+    def bind(self, /, **values: float) -> "Model":
+        """Fixes parameters at these values."""
+        require_known(values, self._parameters)
+        checked = {name: checked_value(self._parameters[name], value) for name, value in values.items()}
+        return replace(self, _values=tuple(sorted((dict(self._values) | checked).items())))
+
+    def _unbound(self, names: Iterable[str]) -> "Model":
+        names = set(names)
+        if all(self._parameters[name].value is None for name in names & self._parameters.keys()):
+            return self
+        kept = tuple(item for item in self._values if item[0] not in names)
+        return replace(self, _values=kept, machine=self.machine and self.machine._unbound(names))
+
+    def on(self, machine: "Model | str | os.PathLike[str]") -> "Model":
+        """This program on a machine, in place of any earlier one."""
+        own = tuple(item for item in self._values if isinstance(self._declarations.get(item[0]), ast.Parameter))
+        joined = replace(self, machine=machine if isinstance(machine, Model) else load(machine), _values=own)
+        return joined._checked()
+
+    def _checked(self) -> "Model":
+        self._parameters  # noqa: B018  (working them out checks the join, the defaults and the ranges)
+        return self
+
+    @cached_property
+    def _reduction(self) -> Reduction:
+        checks.require_main(self._program)
+        return reduce(Reducer(self._program, self._parameters))
+
+    def reduce(self) -> Reduction:
+        """Formulas for the time. Bound parameters become numbers, and the others stay symbols."""
+        return self._reduction
+
+    def _used_parameters(self) -> dict[str, Parameter]:
+        used = ast.reachable(self._program, checks.require_main(self._program))
+        return {name: parameter for name, parameter in self._parameters.items() if name in used}
+
+    def simulate(self, seed: int = 0, replications: int = 1, engine: str = "auto", *, max_steps: int = STEPS) -> Simulation:
+        """Runs the model event by event. The same seed gives the same runs."""
+        if engine not in ("auto", "simpy"):
+            raise PamelaError(f"There is no engine {engine!r}.", "Use 'auto' or 'simpy'.")
+        used = self._used_parameters()
+        if missing := [parameter for parameter in used.values() if parameter.setting is None]:
+            raise missing_value(missing)
+        values = {name: parameter.setting or 0 for name, parameter in used.items()}
+        return simulate(self._program, values, seed, replications, max_steps)
+
+    def sweep(self, grid: Mapping[str, Any], method: str = "bound", *, seed: int = 0, replications: int = 1) -> "pd.DataFrame":
+        """The `time` at every combination of the grid's values, by "bound" or by "simulation"."""
+        import numpy as np
+        import pandas as pd
+
+        if not isinstance(grid, Mapping):
+            raise PamelaError("The grid must map parameters to their values.", 'Write model.sweep({"P": [1, 2, 4]}).')
+        require_known(grid, self._parameters)
+        if method not in ("bound", "simulation"):
+            raise PamelaError(f"There is no method {method!r}.", "Use 'bound' or 'simulation'.")
+        if "time" in grid:
+            raise PamelaError("A parameter called 'time' cannot be swept: that is the result's column.", "Rename it.")
+        axes = [values if hasattr(values, "__len__") else list(values) if np.iterable(values) else [values] for values in grid.values()]
+        if np.prod([float(len(axis)) for axis in axes]) > SWEEP_POINTS:
+            raise PamelaError(f"The grid has more than {SWEEP_POINTS:,} points, which is the limit.", "Sweep it in parts.")
+        table = pd.DataFrame(list(product(*axes)), columns=list(grid))
+        if method == "bound":
+            return table.assign(time=self._unbound(grid).reduce().time(**{name: table[name] for name in grid}))
+        points = (dict(zip(grid, point, strict=True)) for point in product(*axes))
+        return table.assign(time=[self.bind(**point).simulate(seed, replications).time for point in points])
+
+    def fit(self, runs: Any, free: Iterable[str] | None = None) -> "Fit":
+        """Finds the `free` parameters from measured runs; by default, those with no value and no column."""
+        from pamelakit.fitting.fit import fit
+
+        return fit(self, runs, free)
+
+    def explore(self, measured: Any = None, machines: Any = None, x: str | None = None) -> "Explorer":
+        """A widget with the formula, sliders, and a plot for each machine."""
+        from pamelakit.notebook.explorer import Explorer
+
+        return Explorer(self, measured, machines, x)
+
+    def __repr__(self) -> str:
+        kind = "Model" if "main" in self._declarations else "Machine"
+        place = f" on {self.machine.name or 'a machine'}" if self.machine else ""
+        settings = ", ".join(parameter.describe() for parameter in self._parameters.values())
+        return f"<{kind}{f' {self.name}' if self.name else ''}{place}: {settings or 'no parameters'}>"
+
+    def _repr_html_(self) -> str:
+        rows = "".join(
+            f"<tr><th>{html.escape(name)}</th>"
+            + "".join(f"<td>{'' if cell is None else f'{float(cell):.6g}'}</td>" for cell in (p.setting, p.low, p.high))
+            + "</tr>"
+            for name, p in self._parameters.items()
+        )
+        table = f"<table><tr><th>parameter</th><th>value</th><th>from</th><th>to</th></tr>{rows}</table>"
+        title = html.escape(repr(self)[1:].rpartition(": ")[0])
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{title}</p>{table if rows else ""}</div>'
+
+
+def parse(source: str, *, name: str | None = None) -> Model:
+    """The model that this PAMELA text describes. Messages and plots call it by `name`."""
+    if not isinstance(source, str):
+        raise PamelaError(f"A model is text, not {type(source).__name__}.", "To read a file, use pk.load(path).")
+    return Model(source, name, parser.parse(source, name))._checked()
+
+
+def load(path: "str | os.PathLike[str]") -> Model:
+    """The model in a UTF-8 file."""
+    if not isinstance(path, str | os.PathLike):
+        raise PamelaError(f"A Model or a path belongs here, not {type(path).__name__}.", "Use pk.parse(text) or pk.load(path).")
+    file = Path(path).expanduser()
+    try:
+        with file.open(encoding="utf-8-sig") as stream:
+            source = stream.read(limits.SOURCE_CHARACTERS + 1)
+    except UnicodeDecodeError:
+        raise PamelaError(f"'{file}' is not UTF-8 text.", "Save it again with the encoding UTF-8.") from None
+    except (OSError, ValueError) as error:
+        neighbours = map(str, file.parent.glob("*.pam")) if isinstance(error, FileNotFoundError) else ()
+        remedy = did_you_mean(str(file), neighbours, "Give the path of a .pam file; for a model's text, use pk.parse.")
+        raise PamelaError(f"Cannot read '{str(file)[:200]}': {getattr(error, 'strerror', error)}.", remedy) from None
+    return Model(source, file.stem, parser.parse(source, file.name))._checked()

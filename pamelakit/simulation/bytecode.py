@@ -1,0 +1,224 @@
+"""Compiles a model with all its values into instructions for a stack machine.
+
+A process is then a program counter and a few values, so it needs no Python stack however deep it recurses.
+"""
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from enum import IntEnum, auto
+from typing import Any, NamedTuple
+
+from pamelakit.errors import Span
+from pamelakit.language import limits
+from pamelakit.language import syntax as ast
+from pamelakit.language.arithmetic import OPERATIONS, Exact, Value
+from pamelakit.language.faults import UndefinedError
+
+_FOLDING_DEPTH = 50
+
+
+class Op(IntEnum):
+    """The comments give each instruction's `a` and `b`."""
+
+    CONSTANT = auto()  # value
+    LOCAL = auto()  # slot
+    APPLY = auto()  # function, number of operands
+    DRAW = auto()  # distribution, number of arguments
+    JUMP = auto()  # target
+    JUMP_UNLESS = auto()  # target
+    CALL = auto()  # name, number of arguments
+    RETURN = auto()
+    RANGE = auto()  # slot of the index (the last index is in the next slot), least steps of one round
+    NEXT = auto()  # slot, target when the range is done
+    FORK_RANGE = auto()  # slot, where the parent goes on; the children start at the next instruction
+    FORK = auto()  # where each child starts, where the parent goes on
+    END = auto()
+    MEMBER = auto()  # declaration, number of index values; for a resource the servers lie on top of them
+    SECONDS = auto()
+    DELAY = auto()
+    ACQUIRE = auto()  # how deep in the stack the resource lies
+    RELEASE = auto()
+    SHARE = auto()
+    SYNCHRONISE = auto()  # action
+
+
+class Instruction(NamedTuple):
+    op: Op
+    a: Any
+    b: Any
+    span: Span
+    owner: str
+    slots: Mapping[str, int]  # the local names here
+
+
+class Routine(NamedTuple):
+    entry: int
+    slots: int
+    pure: bool  # it gives a value that depends on its arguments alone
+
+
+class Code(NamedTuple):
+    instructions: list[Instruction]
+    routines: dict[str, Routine]
+
+
+def _larger(so_far: Value | None, value: Value) -> Value:
+    return value if so_far is None else max(so_far, value)
+
+
+class Compiler:
+    def __init__(self, program: ast.Program, values: Mapping[str, Exact]) -> None:
+        self._program = program
+        self._constants: dict[str, Value | None] = dict(values)
+        self._least_steps: dict[str, int] = {}
+        self._instructions: list[Instruction] = []
+        self._owner = "main"
+        self._slots: dict[str, int] = {}
+        self._in_use = self._most_in_use = self._folding_depth = 0
+
+    def compile(self) -> Code:
+        main = self._program["main"]
+        self._emit(main, Op.CALL, "main", 0)
+        self._emit(main, Op.END)
+        names = dict.fromkeys(("main", *ast.reachable(self._program, main)))
+        random = ast.random_names(self._program)
+        with limits.deep_stack():
+            routines = {name: self._routine(self._program[name], name not in random) for name in reversed(names)}  # callees mostly first
+        return Code(self._instructions, routines)
+
+    def _routine(self, declaration: ast.Declaration, steady: bool) -> Routine:
+        entry, self._owner = len(self._instructions), declaration.name
+        self._slots = {name: slot for slot, name in enumerate(declaration.formals)}
+        self._in_use = self._most_in_use = len(self._slots)
+        match declaration:
+            case ast.Numeric() | ast.Process():
+                self._least_steps[declaration.name] = self._node(declaration.body)
+            case ast.Resource():
+                self._nodes(*declaration.index, declaration.servers)
+                self._emit(declaration.servers, Op.MEMBER, declaration, len(declaration.index))
+            case ast.Signal():
+                self._nodes(*(ast.Local(declaration.span, name) for name in declaration.formals))
+                self._emit(declaration, Op.MEMBER, declaration, len(declaration.formals))
+        self._emit(declaration, Op.RETURN)
+        return Routine(entry, self._most_in_use, steady and not isinstance(declaration, ast.Process))
+
+    def _emit(self, node: ast.Node, op: Op, a: Any = None, b: Any = None) -> int:
+        self._instructions.append(Instruction(op, a, b, node.span, self._owner, self._slots))
+        return len(self._instructions) - 1
+
+    def _point_here(self, instruction: int, operand: str) -> None:
+        self._instructions[instruction] = self._instructions[instruction]._replace(**{operand: len(self._instructions)})  # type: ignore[arg-type]
+
+    def _constant(self, node: ast.Node) -> Value | None:
+        match node:
+            case ast.Number():
+                return node.value
+            case ast.Operation():
+                operands = list(map(self._constant, node.operands))
+                with suppress(UndefinedError):  # a fault only if it is reached
+                    return None if None in operands else OPERATIONS[node.operator](*operands)
+            case ast.Reference(arguments=()):
+                declaration = self._program[node.name]
+                if node.name not in self._constants and self._folding_depth < _FOLDING_DEPTH:
+                    self._folding_depth += 1
+                    self._constants[node.name] = self._constant(declaration.body) if isinstance(declaration, ast.Numeric) else None
+                    self._folding_depth -= 1
+                return self._constants.get(node.name)
+        return None
+
+    def _nodes(self, *nodes: ast.Node) -> int:
+        return sum(map(self._node, nodes))
+
+    def _node(self, node: ast.Node) -> int:
+        """Gives the least number of steps that it takes, so that a hopeless loop is refused before it starts."""
+        if (value := self._constant(node)) is not None:
+            self._emit(node, Op.CONSTANT, value)
+            return 0
+        steps = 0
+        match node:
+            case ast.Local():
+                self._emit(node, Op.LOCAL, self._slots[node.name])
+            case ast.Operation():
+                steps = self._nodes(*node.operands)
+                self._emit(node, Op.APPLY, OPERATIONS[node.operator], len(node.operands))
+            case ast.Draw():
+                self._nodes(*node.arguments)
+                self._emit(node, Op.DRAW, node.distribution, len(node.arguments))
+            case ast.Reference():
+                self._nodes(*node.arguments)
+                self._emit(node, Op.CALL, node.name, len(node.arguments))
+                steps = self._least_steps.get(node.name, 0) if isinstance(self._program[node.name], ast.Process) else 0
+            case ast.If():
+                self._node(node.condition)
+                skip = self._emit(node, Op.JUMP_UNLESS)
+                steps = self._node(node.then)
+                leave = self._emit(node, Op.JUMP)
+                self._point_here(skip, "a")
+                steps = min(steps, self._node(node.otherwise))
+                self._point_here(leave, "a")
+            case ast.Loop():
+                steps = self._loop(node)
+            case ast.Sequence():
+                steps = self._nodes(*node.steps)
+            case ast.Parallel():
+                starts: list[int] = []
+                fork = self._emit(node, Op.FORK, starts)
+                for branch in node.branches:
+                    starts.append(len(self._instructions))
+                    steps += self._node(branch)
+                    self._emit(branch, Op.END)
+                self._point_here(fork, "b")
+            case _:
+                steps = self._action(node)
+        return steps
+
+    def _action(self, node: ast.Node) -> int:
+        match node:
+            case ast.Synchronise():
+                self._node(node.target)
+                self._emit(node, Op.SYNCHRONISE, node.action)
+            case ast.Using():
+                self._node(node.resource)
+                self._emit(node.resource, Op.ACQUIRE, -1)
+                steps = self._node(node.body)
+                self._emit(node, Op.RELEASE)
+                return steps
+            case ast.Delay():
+                self._seconds(node.time)
+                self._emit(node, Op.DELAY)
+            case ast.Use():
+                self._node(node.resource)
+                self._seconds(node.time)
+                shared = getattr(self._program[node.resource.name], "discipline", None) == "ps"
+                for op in (Op.SHARE,) if shared else (Op.ACQUIRE, Op.DELAY, Op.RELEASE):
+                    self._emit(node, op, -2)
+        return 0
+
+    def _seconds(self, time: ast.Node) -> None:
+        if (value := self._constant(time)) is not None and value >= 0:
+            self._emit(time, Op.CONSTANT, float(value))
+        else:
+            self._node(time)
+            self._emit(time, Op.SECONDS)
+
+    def _loop(self, node: ast.Loop) -> int:
+        if node.kind in ("sum", "max"):
+            self._emit(node, Op.CONSTANT, 0 if node.kind == "sum" else None)
+        self._nodes(node.first, node.last)
+        outside, slot = self._slots, self._in_use
+        self._slots, self._in_use = {**outside, node.index: slot}, slot + 2
+        self._most_in_use = max(self._most_in_use, self._in_use)
+        start = self._emit(node, Op.RANGE, slot)
+        head = self._emit(node, Op.FORK_RANGE if node.kind == "par" else Op.NEXT, slot)
+        steps = 1 + self._node(node.body)
+        self._instructions[start] = self._instructions[start]._replace(b=steps)
+        if node.kind in ("sum", "max"):
+            self._emit(node, Op.APPLY, OPERATIONS["+"] if node.kind == "sum" else _larger, 2)
+        self._emit(node, Op.END if node.kind == "par" else Op.JUMP, head)
+        self._point_here(head, "b")
+        if node.kind == "max":
+            self._emit(node, Op.APPLY, lambda largest: largest or 0, 1)
+        self._slots, self._in_use = outside, slot
+        first, last = self._constant(node.first), self._constant(node.last)
+        return 0 if first is None or last is None else steps * max(0, math.floor(last) - math.ceil(first) + 1)

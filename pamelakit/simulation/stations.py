@@ -1,0 +1,130 @@
+"""The things that processes wait at: queues, shared servers, conditions and channels."""
+
+import heapq
+from collections import deque
+from collections.abc import Callable
+from typing import Protocol
+
+import simpy
+
+
+class Waiter(Protocol):
+    def resume_after(self, delay: float) -> None: ...
+
+
+class Station:
+    def __init__(self, name: str, clock: simpy.Environment) -> None:
+        self.name = name
+        self.clock = clock
+        self.waiting: deque[Waiter] = deque()  # SimPy's own queues are lists, which are slow when long
+
+
+class Condition(Station):
+    """Its methods, like those of a Channel, say whether the process may go on."""
+
+    signalled = False
+
+    def signal(self, _: Waiter) -> bool:
+        self.signalled = True
+        while self.waiting:
+            self.waiting.popleft().resume_after(0)
+        return True
+
+    def wait(self, process: Waiter) -> bool:
+        if not self.signalled:
+            self.waiting.append(process)
+        return self.signalled
+
+
+class Channel(Station):
+    tokens = 0
+
+    def send(self, _: Waiter) -> bool:
+        if self.waiting:
+            self.waiting.popleft().resume_after(0)
+        else:
+            self.tokens += 1
+        return True
+
+    def recv(self, process: Waiter) -> bool:
+        if self.tokens:
+            self.tokens -= 1
+            return True
+        self.waiting.append(process)
+        return False
+
+
+class Resource(Station):
+    """`busy` and `waited` are the seconds of service given, and the seconds that users spent beyond that."""
+
+    def __init__(self, name: str, clock: simpy.Environment, servers: float) -> None:
+        super().__init__(name, clock)
+        self.servers = servers
+        self.users = self.visits = 0
+        self.busy = self.waited = self._counted_until = 0.0
+
+    def _advance(self) -> float:
+        """Brings the tallies up to now, and gives the time that has passed."""
+        elapsed, self._counted_until = self.clock.now - self._counted_until, self.clock.now
+        self.busy += elapsed * min(self.users, self.servers)
+        self.waited += elapsed * max(0, self.users - self.servers)
+        return elapsed
+
+
+class Queue(Resource):
+    def acquire(self, process: Waiter) -> bool:
+        self._advance()
+        self.visits += 1
+        self.users += 1
+        if self.users > self.servers:
+            self.waiting.append(process)
+        return self.users <= self.servers
+
+    def release(self) -> None:
+        self._advance()
+        self.users -= 1
+        if self.waiting:
+            self.waiting.popleft().resume_after(0)
+
+
+class SharedServer(Resource):
+    """All users advance at one rate, so one counter of service serves for all, and only the next to end has a timer."""
+
+    def __init__(self, name: str, clock: simpy.Environment, servers: float) -> None:
+        super().__init__(name, clock, servers)
+        self._service = 0.0
+        self._ends: list[tuple[float, int, Waiter]] = []
+        self._timer: simpy.Event | None = None
+
+    def share(self, process: Waiter, seconds: float) -> None:
+        elapsed = self._advance()
+        self._service = self._service + elapsed * self._rate if self.users else 0.0
+        self.visits += 1
+        self.users += 1
+        heapq.heappush(self._ends, (self._service + seconds, self.visits, process))
+        self._set_timer()
+
+    @property
+    def _rate(self) -> float:
+        return min(1, self.servers / self.users)
+
+    def _set_timer(self) -> None:
+        self._timer = after(self.clock, max(0, self._ends[0][0] - self._service) / self._rate, self._finish)
+
+    def _finish(self, timer: simpy.Event) -> None:
+        if timer is not self._timer:
+            return
+        self._advance()
+        self._service = self._ends[0][0]
+        while self._ends and self._ends[0][0] <= self._service:
+            self.users -= 1
+            heapq.heappop(self._ends)[2].resume_after(0)
+        if self._ends:
+            self._set_timer()
+
+
+def after(clock: simpy.Environment, delay: float, action: Callable[[simpy.Event], None]) -> simpy.Event:
+    """Every event is a plain timeout, so SimPy runs simultaneous ones in the order in which they were scheduled."""
+    timer = clock.timeout(delay)
+    timer.callbacks.append(action)
+    return timer

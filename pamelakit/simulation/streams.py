@@ -1,0 +1,64 @@
+"""Each process's own stream of random values.
+
+The generator is SplitMix64, and every distribution is a short formula over it, so that another engine can draw the
+same values without NumPy's or Python's generators.
+"""
+
+import math
+
+from pamelakit.language.arithmetic import Value
+from pamelakit.language.faults import Fault, UndefinedError
+
+_MASK = 2**64 - 1
+_GOLDEN = 0x9E3779B97F4A7C15
+
+
+def _mix(bits: int) -> int:
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9 & _MASK
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB & _MASK
+    return bits ^ (bits >> 31)
+
+
+def child_key(key: int, number: int) -> int:
+    """The key of a seed's replication, or of a process's child, counted from 0."""
+    return _mix(_mix(key) ^ ((number + 1) * _GOLDEN & _MASK))
+
+
+class Stream:
+    def __init__(self, key: int) -> None:
+        self._state = key
+
+    def bits(self) -> int:
+        self._state = (self._state + _GOLDEN) & _MASK
+        return _mix(self._state)
+
+    def _unit(self) -> float:
+        """Strictly between 0 and 1."""
+        return ((self.bits() >> 12) + 0.5) / 2**52
+
+    def _gauss(self) -> float:
+        return math.sqrt(-2 * math.log(self._unit())) * math.cos(2 * math.pi * self._unit())
+
+    def draw(self, distribution: str, first: Value, last: Value) -> Value:
+        """`first` and `last` are its arguments. A normal value may be negative here."""
+        if distribution == "uniform":
+            if last < first:
+                raise UndefinedError(Fault.UNIFORM)
+            return first + (last - first) * self._unit()
+        if distribution == "bernoulli":
+            if not 0 <= first <= 1:
+                raise UndefinedError(Fault.PROBABILITY, first)
+            return int(self._unit() < first)
+        if distribution == "erlang" and (first < 1 or first % 1):
+            raise UndefinedError(Fault.STAGES, first)
+        if min(first, last) < 0:
+            raise UndefinedError(Fault.NEGATIVE_SHAPE, min(first, last))
+        match distribution:
+            case "exponential":
+                return -first * math.log(self._unit())
+            case "erlang":
+                return -last * sum(math.log(self._unit()) for _ in range(int(first))) / first
+            case "normal":
+                return first + last * self._gauss()
+        spread = math.sqrt(2 * math.log(math.hypot(1, last / first))) if first else 0
+        return first * math.exp(spread * self._gauss() - spread**2 / 2)

@@ -1,0 +1,1 @@
+"""Serialization analysis: from a syntax tree to formulas. docs/architecture.md maps the modules."""

@@ -1,0 +1,52 @@
+"""A process's cost, and how the costs of parallel branches combine."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+
+from pamelakit.symbolic import algebra
+from pamelakit.symbolic.facts import Facts
+from pamelakit.symbolic.maxima import largest
+from pamelakit.symbolic.ranges import Range
+from pamelakit.symbolic.terms import ZERO, Poly
+
+# A cost holds TIME and PATH. To find the bottleneck it also splits the time by what sets it: a resource's name, or
+# UNCONTENDED. A missing key means 0. No name in a model can equal one of these.
+Cost = dict[str, Poly]
+TIME, PATH, UNCONTENDED = "(time)", "(path)", "critical path"
+
+
+def combined(costs: list[Cost], combine: Callable[[tuple[Poly, ...]], Poly]) -> Cost:
+    once = cache(combine)  # time and path are often one term
+    return {key: once(tuple(cost.get(key, ZERO) for cost in costs)) for key in {k: 0 for cost in costs for k in cost}}
+
+
+def _if_longest(cost: Cost, time: Poly, facts: Facts) -> Cost:
+    """A branch passes on its blame only if it is the one that sets the time."""
+    gap = cost.get(TIME, ZERO) - time
+    return {key: value if key in (TIME, PATH) else algebra.choose(gap, ">=", value, ZERO, facts) for key, value in cost.items()}
+
+
+def longest(branches: list[Cost], facts: Facts) -> Cost:
+    if any(UNCONTENDED in cost for cost in branches):
+        time = algebra.maximum((cost.get(TIME, ZERO) for cost in branches), facts)
+        branches = [_if_longest(cost, time, facts) for cost in branches]
+    return combined(branches, lambda values: algebra.maximum([value for value in values if value] or [ZERO], facts))
+
+
+def longest_round(body: Cost, loop: Range, facts: Facts) -> Cost:
+    if UNCONTENDED in body and body[UNCONTENDED] != body[TIME]:
+        body = _if_longest(body, algebra.substitute(largest(body[TIME], loop, facts), {}, facts), loop.inside(facts))
+    return combined([body], lambda values: largest(values[0], loop, facts))
+
+
+def with_contention(branches: Cost, peaks: Mapping[str, Poly], blame: bool, facts: Facts) -> Cost:
+    """Parallel branches take as long as the longest of them, or as the busiest resource."""
+    alone = branches.get(TIME, ZERO)
+    time = algebra.maximum((alone, *peaks.values()), facts)
+    cost = {**branches, TIME: time}
+    if blame and time != alone:
+        for key in {**branches, **peaks}:
+            if key not in (TIME, PATH):
+                if_contended = algebra.choose(peaks[key] - time, ">=", time, ZERO, facts) if key in peaks else ZERO
+                cost[key] = algebra.choose(alone - time, ">=", branches.get(key, ZERO), if_contended, facts)
+    return cost

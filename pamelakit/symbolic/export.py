@@ -1,0 +1,192 @@
+"""From our terms to SymPy expressions, arranged as a person would write them."""
+
+import math
+from fractions import Fraction
+from functools import cache
+from typing import Any
+
+import sympy
+from sympy.codegen.cfunctions import log2
+
+from pamelakit.symbolic.costs import PATH, TIME
+from pamelakit.symbolic.effects import Definition
+from pamelakit.symbolic.terms import VALUE, Atom, Poly
+
+_MOST_TERMS_TO_FACTOR = 16
+
+
+class mod(sympy.Function):  # type: ignore[misc]  # noqa: N801
+    """Floored remainder. SymPy's own Mod simplifies some nested remainders wrongly."""
+
+    @classmethod
+    def eval(cls, value: Any, modulus: Any) -> Any:
+        return value - modulus * sympy.floor(value / modulus) if value.is_number and modulus.is_number else None
+
+
+class gcd(sympy.Function):  # type: ignore[misc]  # noqa: N801
+    """Of whole numbers. SymPy's own takes symbols for polynomials, and gives 1."""
+
+    @classmethod
+    def eval(cls, left: Any, right: Any) -> Any:
+        return sympy.igcd(left, right) if left.is_Integer and right.is_Integer else None
+
+
+class PendingMax(sympy.Function):  # type: ignore[misc]
+    """A Max that waits until its sums are worked out; SymPy's own refuses a Sum with numeric limits."""
+
+    settled = sympy.Max
+
+    @classmethod
+    def eval(cls, *parts: Any) -> Any:
+        return cls.settled(*parts) if all(part.is_comparable and not part.has(sympy.Sum) for part in parts) else None
+
+
+class PendingMin(PendingMax):
+    settled = sympy.Min
+
+
+class MaxOver(sympy.Function):  # type: ignore[misc]
+    """MaxOver(Lambda(i, body), first, last): the largest body, or 0 over an empty range. `doit` works it out."""
+
+    def doit(self, **hints: Any) -> Any:
+        body, first, last = (part.doit(**hints) if position else part for position, part in enumerate(self.args))
+        if not (first.is_Integer and last.is_Integer) or body.free_symbols:
+            return self
+        return max((body(index).doit(**hints) for index in range(first, last + 1)), default=sympy.S.Zero)
+
+
+class Exporter:
+    """Recursions and tallies become named functions, and `definitions` says what each is."""
+
+    def __init__(self, term: Poly) -> None:
+        self._symbols: dict[Atom, Any] = {}
+        self._taken = {atom.detail.name for atom in term.free}
+        self._poly = cache(self._poly_afresh)
+        self.definitions: dict[str, tuple[Definition, str]] = {}
+        self.expression = self._poly(term)
+
+    def _poly_afresh(self, term: Poly) -> Any:
+        if len(term.terms) > 1 and term.atoms:
+            return self._factored(term) or self._expanded(term)
+        return self._expanded(term)
+
+    def _expanded(self, term: Poly) -> Any:
+        products = []
+        for monomial, coefficient in term.terms.items():
+            factors = [sympy.Rational(coefficient.numerator, coefficient.denominator)]
+            for atom, power in monomial:
+                factors.append(self._atom(atom) ** power)
+            products.append(sympy.Mul(*factors))
+        return sympy.Add(*products)
+
+    def _factored(self, term: Poly) -> Any:
+        """N (N + 1) / 2, or P (a + b); None if there is no common factor."""
+        common = Poly({tuple(f for f in next(iter(term.common_factor().terms)) if f[1] > 0 or len(term.terms) > 2): 1})
+        rest = term.without(common)
+        parts = [rest]
+        polynomial = all(power > 0 for monomial in rest.terms for _, power in monomial)
+        if polynomial and 2 < len(rest.terms) <= _MOST_TERMS_TO_FACTOR and len(rest.atoms) <= 6:
+            parts = _factors(rest)
+        if not common.atoms and len(parts) == 1:
+            return None
+        # Halves and sixths come from summing, and read best in front. Decimals are the user's own, and stay inside.
+        scale = Fraction(1)
+        for position, part in enumerate(parts):
+            content = part.content()
+            content = content if content.denominator % 5 or content.denominator % 3 == 0 else Fraction(1)
+            content *= -1 if _reads_negative(part) else 1
+            parts[position], scale = part * (1 / content), scale * content
+        factors = [self._expanded(part) for part in (common * scale, *parts)]
+        return sympy.Mul(*factors)
+
+    def _symbol(self, atom: Atom) -> Any:
+        if atom not in self._symbols:
+            name = atom.detail.name
+            while atom.detail.serial and name in self._taken:
+                name += "'"
+            self._symbols[atom] = sympy.Symbol(name, integer=True) if atom.detail.serial else sympy.Symbol(name)
+        return self._symbols[atom]
+
+    def _atom(self, atom: Atom) -> Any:
+        if atom.kind == "variable":
+            return self._symbol(atom)
+        if atom.kind == "if":
+            return sympy.Piecewise(*self._pieces(atom), evaluate=False)
+        if atom.kind.endswith("_over"):
+            return self._loop(atom)
+        if _is_ceiling(atom):
+            return -sympy.ceiling(self._quotient(-atom.arguments[0]), evaluate=False)
+        if atom.kind == "floor":
+            return sympy.floor(self._quotient(atom.arguments[0]), evaluate=False)
+        parts = list(map(self._poly, atom.arguments))
+        if atom.kind in ("max", "min"):
+            extreme = PendingMax if atom.kind == "max" else PendingMin
+            return (extreme.settled if atom.closed else extreme)(*parts, evaluate=False)
+        if atom.kind == "call":
+            definition, wanted = atom.detail
+            prefix = {TIME: "T_", PATH: "path_", VALUE: "", "peak": "demand_"}[wanted]
+            name = prefix + definition.name
+            while wanted == "peak" and self.definitions.get(name, atom.detail) != atom.detail:
+                name += "'"
+            self.definitions.setdefault(name, atom.detail)
+            return sympy.Function(name)(*parts)
+        functions = {"mod": mod, "gcd": gcd, "log": sympy.log, "log2": log2, "exp": sympy.exp, "^": sympy.Pow}
+        return parts[0] if atom.kind == "group" else functions[atom.kind](*parts)
+
+    def _quotient(self, term: Poly) -> Any:
+        above, below = map(self._expanded, term.fraction)
+        return sympy.Mul(above, 1 / below, evaluate=False) if above.is_Add and below.is_Number and below != 1 else above / below
+
+    def _loop(self, atom: Atom) -> Any:
+        first, last = map(self._poly, atom.arguments[:2])
+        index = self._symbol(atom.detail)
+        self._taken.add(index.name)
+        body = self._poly(atom.arguments[2])
+        self._taken.discard(index.name)
+        if atom.kind == "sum_over":
+            return sympy.Sum(body, (index, first, last))
+        return MaxOver(sympy.Lambda(index, body), first, last)
+
+    def _pieces(self, atom: Atom) -> list[tuple[Any, Any]]:
+        test, then, otherwise = atom.arguments
+        left = Poly({m: c for (m, c), shown in zip(test.terms.items(), _shown_signs(test), strict=True) if shown > 0})
+        if not left.atoms:
+            condition = (sympy.Le if atom.detail == ">=" else sympy.Eq)(self._poly(left - test), self._poly(left), evaluate=False)
+        else:
+            condition = (sympy.Ge if atom.detail == ">=" else sympy.Eq)(self._poly(left), self._poly(left - test), evaluate=False)
+        rest = self._pieces(otherwise.atom) if otherwise.atom and otherwise.atom.kind == "if" else [(self._poly(otherwise), True)]
+        return [(self._poly(then), condition), *rest]
+
+
+def _shown_signs(term: Poly) -> list[Any]:
+    """The coefficients as they will be shown, where a negated floor is a ceiling."""
+    return [c * math.prod((-1) ** abs(p) for a, p in m if _is_ceiling(a)) for m, c in term.terms.items()]
+
+
+def _reads_negative(term: Poly) -> bool:
+    """Whether its leading term is negated. Parameters lead indices, and indices lead numbers."""
+    depths = (max((atom.rank[0] for atom, _ in monomial), default=math.inf) for monomial in term.terms)
+    return bool(min(zip(depths, (sign < 0 for sign in _shown_signs(term)), strict=True))[1])
+
+
+def _is_ceiling(atom: Atom) -> bool:
+    """Whether floor(x) reads better as -ceil(-x)."""
+    return atom.kind == "floor" and _reads_negative(atom.arguments[0].fraction[0])
+
+
+def _factors(term: Poly) -> list[Poly]:
+    """Its irreducible factors, with the constant in the last."""
+    atoms = term.atoms
+    powers = {tuple(dict(m).get(atom, 0) for atom in atoms): sympy.Rational(c.numerator, c.denominator) for m, c in term.terms.items()}
+    if max(map(sum, powers)) > 8:
+        return [term]
+    constant, found = sympy.Poly.from_dict(powers, *sympy.symbols(f"x:{len(atoms)}"), domain="QQ").factor_list()
+    factors = [
+        Poly.sum(
+            math.prod((atom.poly**p for atom, p in zip(atoms, exponents, strict=True)), start=Poly.of(Fraction(int(c.p), int(c.q))))
+            for exponents, c in factor.terms()
+        )
+        for factor, multiplicity in found
+        for _ in range(multiplicity)
+    ]
+    return [*factors[:-1], factors[-1] * Fraction(int(constant.p), int(constant.q))]

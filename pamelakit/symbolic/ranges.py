@@ -1,0 +1,175 @@
+"""A loop's range, and the ways in which a term can depend on its index. Sums and maxima share these."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from pamelakit.symbolic import algebra
+from pamelakit.symbolic.facts import Facts
+from pamelakit.symbolic.terms import ONE, ZERO, Atom, Poly
+
+MOST_SPLITS = 12
+MOST_UNROLLED = 6
+
+
+@dataclass(frozen=True)
+class Range:
+    """The whole numbers from `first` to `last`."""
+
+    index: Atom
+    first: Poly
+    last: Poly
+
+    @property
+    def count(self) -> Poly:
+        """Negative if the range is reversed."""
+        return self.last - self.first + 1
+
+    def inside(self, facts: Facts) -> Facts:
+        return facts.within(self.index, self.first, self.last)
+
+    def between(self, first: Poly, last: Poly) -> "Range":
+        return replace(self, first=first, last=last)
+
+    def at(self, body: Poly, position: Poly, facts: Facts) -> Poly:
+        return algebra.substitute(body, {self.index: position}, facts)
+
+    def unrolled(self, body: Poly, facts: Facts) -> list[Poly] | None:
+        count = self.count.constant
+        if count is None or count > MOST_UNROLLED or body.size > 100:
+            return None
+        return [self.at(body, self.first + step, facts) for step in range(int(count))]
+
+
+def affine(value: Poly, index: Atom) -> tuple[Poly, Poly] | None:
+    """Slope and intercept, neither of which depends on the index."""
+    return value.linear_in(index) if all(atom is index or index not in atom.free for atom in value.atoms) else None
+
+
+def sole_dependence(value: Poly, index: Atom) -> tuple[Atom, Poly, Poly] | None:
+    """The atom, slope and intercept, if the value is linear in the one atom that depends on the index."""
+    moving = [atom for atom in value.atoms if index in atom.free]
+    line = value.linear_in(moving[0]) if len(moving) == 1 else None
+    return (moving[0], *line) if line else None
+
+
+def exposed(value: Poly, index: Atom) -> Iterator[Atom]:
+    """The atoms that depend on the index and are evaluated whenever the value is, innermost first."""
+    for atom in value.atoms:
+        if index in atom.free and atom is not index:
+            for part in atom.arguments[: {"if": 1, "sum_over": 2, "max_over": 2}.get(atom.kind)]:
+                yield from exposed(part, index)
+            yield atom
+
+
+def _crossing(test: Poly, index: Atom, facts: Facts) -> tuple[Poly, bool] | None:
+    """The index from which `test >= 0` changes its truth for good, and its truth from there on."""
+    if not (found := sole_dependence(test, index)):
+        return None
+    atom, slope, intercept = found
+    rising = facts.positive(slope)
+    if not rising and not facts.positive(-slope):
+        return None
+    root = -intercept * algebra.invert(slope)
+    step = algebra.ceiling(root, facts) if rising else algebra.floor(root, facts) + 1
+    if atom is index:
+        return step, rising
+    inner = _crossing(atom.arguments[0] - step, index, facts) if atom.kind == "floor" else None
+    return (inner[0], inner[1] == rising) if inner else None
+
+
+def _as_choice(atom: Atom, facts: Facts) -> tuple[Poly, str, Poly, Poly] | None:
+    parts = atom.arguments
+    if atom.kind == "if":
+        return parts[0], atom.detail, parts[1], parts[2]
+    if atom.kind in ("max", "min"):
+        left, right = (Atom(atom.kind, part, *parts[2:]).poly if parts[2:] else part for part in parts[:2])
+        return (parts[0] - parts[1]) * (1 if atom.kind == "max" else -1), ">=", left, right
+    if atom.kind == "mod":  # that wraps round at most once, as (p + 1) mod P does
+        value, modulus = parts
+        for low in (value, value + modulus):
+            if facts.nonnegative(low) and facts.positive(modulus * 2 - low):
+                return low - modulus, ">=", low - modulus, low
+    return None
+
+
+class Cases(NamedTuple):
+    """One atom of the body takes the first form or the second, by a test that is the same all through the loop."""
+
+    test: Poly
+    relation: str
+    forms: tuple[tuple[Atom, Poly], tuple[Atom, Poly]]
+
+
+class Split(NamedTuple):
+    """One atom of the body takes one form below `step`, and another from there on."""
+
+    step: Poly
+    below: tuple[Atom, Poly]
+    above: tuple[Atom, Poly]
+
+
+def find_split(body: Poly, loop: Range, facts: Facts) -> Cases | Split | None:
+    for atom in exposed(body, loop.index):
+        if not (choice := _as_choice(atom, loop.inside(facts))):
+            continue
+        test, relation, then, otherwise = choice
+        if loop.index not in test.free:
+            return Cases(test, relation, ((atom, then), (atom, otherwise)))
+        if crossing := _crossing(test, loop.index, facts):
+            if relation == "==":
+                then = Atom("if", -test, then, otherwise, detail=">=").poly
+            below, above = (otherwise, then) if crossing[1] else (then, otherwise)
+            return Split(crossing[0], (atom, below), (atom, above))
+        if (line := affine(test, loop.index)) and facts.sign(line[0]) and not facts.nonzero(line[0]):
+            flat = Atom("if", line[1], then, otherwise, detail=relation).poly
+            return Cases(line[0], "==", ((atom, flat), (atom, atom.poly)))
+    return None
+
+
+def rewritten(body: Poly, change: tuple[Atom, Poly], loop: Range, facts: Facts) -> Poly:
+    """The body, with one atom in the form that it takes in this range."""
+    inside = loop.inside(facts)
+    atom, form = change
+    return algebra.substitute(body, {atom: algebra.substitute(form, {}, inside)}, inside)
+
+
+class Cycle(NamedTuple):
+    """An atom that is `position div period` or `position mod period`, where position = stride * index + offset."""
+
+    atom: Atom
+    stride: Poly
+    offset: Poly
+    period: Poly
+
+    def span(self, loop: Range) -> tuple[Poly, Poly]:
+        """The least and greatest position, for a stride of 1 or -1."""
+        ends = (loop.first, loop.last) if self.stride == ONE else (loop.last, loop.first)
+        return self.stride * ends[0] + self.offset, self.stride * ends[1] + self.offset
+
+
+def as_cycle(atom: Atom, index: Atom, facts: Facts) -> Cycle | None:
+    if atom.kind not in ("floor", "mod"):
+        return None
+    position, period = atom.arguments[0].fraction if atom.kind == "floor" else atom.arguments
+    line = affine(position, index)
+    if line and line[0] != ZERO and index not in period.free and facts.positive(period):
+        return Cycle(atom, *line, period) if all(map(facts.whole, (*line, period))) else None
+    return None
+
+
+def cycles(body: Poly, index: Atom, facts: Facts) -> list[Cycle]:
+    return [cycle for atom in exposed(body, index) if (cycle := as_cycle(atom, index, facts))]
+
+
+def residue_classes(body: Poly, loop: Range, facts: Facts) -> list[tuple[Poly, Range]] | None:
+    """The loop as a few interleaved ones, in each of which a short cycle such as i mod 2 stands still."""
+    periods = [cycle.period.constant for cycle in cycles(body, loop.index, facts)]
+    period = next((int(period) for period in periods if period and period <= 3), None)
+    if period is None:
+        return None
+    classes = []
+    for start in (loop.first + residue for residue in range(period)):
+        turns = Range(facts.fresh("k"), ZERO, algebra.floor((loop.last - start) * Poly.of(period) ** -1, facts))
+        classes.append((loop.at(body, start + turns.index.poly * period, turns.inside(facts)), turns))
+    return classes

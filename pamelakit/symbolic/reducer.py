@@ -1,0 +1,181 @@
+"""Evaluates a model's formulas at any values of its parameters.
+
+The formula that people see assumes the usual case: counts are whole and at least 1, and divisors are not 0. A point
+outside that case gets an analysis of its own, so that it is right too.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from pamelakit.errors import PamelaError
+from pamelakit.language import limits
+from pamelakit.language import syntax as ast
+from pamelakit.language.arithmetic import Exact
+from pamelakit.language.faults import UndefinedError
+from pamelakit.language.parameters import Parameter, checked_value, missing_value, require_known
+from pamelakit.symbolic.analysis import Analysis
+from pamelakit.symbolic.effects import Check
+from pamelakit.symbolic.exact import TooMuchWorkError
+from pamelakit.symbolic.terms import ZERO, Atom, Poly, variable
+from pamelakit.symbolic.vectorised import Array, Evaluator, Points
+
+_USUAL, _ZERO, _FRACTIONAL = range(3)
+_Case = tuple[tuple[str, int], ...]  # the parameters that are not as usual
+
+
+class Reducer:
+    def __init__(self, program: ast.Program, parameters: Mapping[str, Parameter]) -> None:
+        self.program = program
+        self.parameters = dict(parameters)
+        self._analyses: dict[tuple[_Case, bool], Analysis] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Reducer, (self.program, self.parameters)
+
+    def analysis(self, case: _Case = (), blame: bool = False) -> Analysis:
+        if (case, blame) not in self._analyses:
+            terms = {name: _term(parameter, dict(case).get(name, _USUAL)) for name, parameter in self.parameters.items()}
+            try:
+                self._analyses[case, blame] = Analysis(self.program, terms, blame)
+            except UndefinedError as error:
+                raise error.at(self.program["main"].span) from None
+        return self._analyses[case, blame]
+
+    def verify(self) -> None:
+        """Reports the faults that no choice of values could avoid."""
+        with suppress(TooMuchWorkError), limits.deep_stack():
+            self._faulty(self.analysis().checks, Evaluator(), Points({}, {}, 1), strict=True)
+
+    def evaluate(self, keys: list[str], given: Mapping[str, Any], blame: bool = False, strict: bool = True) -> Array:
+        """A value for each key, in the broadcast shape of `given`. Unless `strict`, a faulty point gives NaN."""
+        constants, columns, shape = self._inputs(given)
+        size = int(np.prod(shape))
+        results = np.full((len(keys), size), np.nan)
+        for case, rows in self._cases(constants, columns, size):
+            analysis = self.analysis(case, blame)
+            terms = [analysis.cost.get(key, ZERO) for key in keys]
+            needed = frozenset().union(*(term.free for term in terms))
+            self._require_values(needed, {*constants, *columns})
+            atoms = needed.union(*(check.violated.free | (check.culprit or ZERO).free for check in analysis.checks))
+            points = Points(
+                {atom: constants[atom.detail.name] for atom in atoms if atom.detail.name in constants},
+                {atom: columns[atom.detail.name][rows] for atom in atoms if atom.detail.name in columns},
+                size if isinstance(rows, slice) else len(rows),
+            )
+            with limits.deep_stack():
+                results[:, rows] = self._values(terms, analysis.checks, points, blame, strict)
+        return results.reshape(len(keys), *shape)
+
+    def _values(self, terms: list[Poly], checks: list[Check], points: Points, blame: bool, strict: bool) -> Array:
+        values = np.full((len(terms), points.size), np.nan)
+        sound = np.flatnonzero(~self._faulty(checks, Evaluator(), points, strict))
+        if len(sound):
+            evaluator, points = Evaluator(near_is_equal=blame), points if len(sound) == points.size else points.take(sound)
+            try:
+                values[:, sound] = [evaluator.values(term, points) for term in terms]
+            except UndefinedError as error:
+                if strict:
+                    raise error.at(self.program["main"].span) from None
+                for half in np.array_split(np.arange(len(sound)), 2) if len(sound) > 1 else ():
+                    values[:, sound[half]] = self._values(terms, [], points.take(half), blame, strict)
+        return values
+
+    def _faulty(self, checks: list[Check], evaluator: Evaluator, points: Points, strict: bool) -> Array:
+        faulty = np.zeros(points.size, bool)
+        have = {*points.constants, *points.columns}
+        for check in checks:
+            if not check.violated.free <= have or not len(rows := np.flatnonzero(~faulty)):
+                continue
+            try:
+                faulty[rows] = evaluator.values(check.violated, points.take(rows)) > 0
+            except UndefinedError as error:
+                raise error.at(check.span) from None
+            if strict and faulty.any():
+                raise _explained(check, evaluator, points.take(np.flatnonzero(faulty)[:1]))
+        return faulty
+
+    def _require_values(self, needed: frozenset[Atom], have: set[str]) -> None:
+        names = {atom.detail.name for atom in needed} - have
+        if names:
+            raise missing_value([parameter for name, parameter in self.parameters.items() if name in names])
+
+    def _inputs(self, given: Mapping[str, Any]) -> tuple[dict[str, Exact], dict[str, Array], tuple[int, ...]]:
+        require_known(given, self.parameters)
+        constants = {name: p.default for name, p in self.parameters.items() if p.default is not None and name not in given}
+        arrays = {}
+        for name, value in given.items():
+            parameter = self.parameters[name]
+            if isinstance(value, np.ndarray) or np.iterable(value) and not isinstance(value, str):
+                arrays[name] = _checked_array(parameter, value)
+            else:
+                constants[name] = checked_value(parameter, value)
+            if parameter.value is not None and np.any(arrays.get(name, constants.get(name)) != np.float64(parameter.value)):
+                message = f"'{name}' was bound to {float(parameter.value):.10g} before the model was reduced."
+                raise PamelaError(message, f"Reduce the model without binding it, or bind it anew: model.bind({name}=…).")
+        try:
+            shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
+        except ValueError:
+            shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
+            raise PamelaError(f"The arrays' shapes do not match: {shapes}.", "For every combination, use model.sweep.") from None
+        return constants, {name: np.broadcast_to(array, shape).ravel() for name, array in arrays.items()}, shape
+
+    def _cases(self, constants: dict[str, Exact], columns: dict[str, Array], size: int) -> Iterator[tuple[_Case, Any]]:
+        unusual = {}
+        for name, value in (constants | columns).items():
+            parameter, values = self.parameters[name], np.asarray(value)
+            if parameter.value is None and (parameter.count or parameter.divisor):
+                state = _ZERO * (values == 0) * _assumed_positive(parameter)
+                if parameter.count and values.dtype.kind not in "iu":
+                    state = state + _FRACTIONAL * (values % 1 != 0)
+                if np.any(state):
+                    unusual[name] = np.broadcast_to(state, size)
+        if size and not unusual:
+            yield (), slice(None)
+        elif size:
+            states, groups = np.unique(list(unusual.values()), axis=1, return_inverse=True)
+            for group, column in enumerate(states.T.tolist()):
+                yield tuple(item for item in zip(unusual, column, strict=True) if item[1]), np.flatnonzero(groups == group)
+
+    def assumptions(self) -> str:
+        """The usual case, in words."""
+        used = ast.reachable(self.program, self.program["main"])
+        groups: dict[str, list[str]] = {}
+        for name, parameter in self.parameters.items():
+            if name in used and parameter.value is None and (parameter.count or _assumed_positive(parameter)):
+                pattern = ("whole {} ≥ 1" if parameter.count else "{} > 0") if _assumed_positive(parameter) else "whole {}"
+                groups.setdefault(pattern, []).append(name)
+        return " and ".join(pattern.format(", ".join(names)) for pattern, names in groups.items())
+
+
+def _assumed_positive(parameter: Parameter) -> bool:
+    return parameter.default != 0 and (parameter.divisor or (parameter.count and parameter.low != 0))
+
+
+def _term(parameter: Parameter, state: int) -> Poly:
+    if parameter.value is not None or state == _ZERO:
+        return Poly.of(parameter.value or 0)
+    positive = state == _FRACTIONAL or _assumed_positive(parameter)
+    return variable(parameter.name, whole=parameter.count and state == _USUAL, sign=">" if positive else ">=").poly
+
+
+def _checked_array(parameter: Parameter, values: Any) -> Array:
+    array = np.asarray(values if hasattr(values, "dtype") else np.array(list(values), dtype=object))
+    if array.dtype.kind in "iu" or array.dtype == np.float64:
+        for extreme in (array.min(), array.max()) if array.size else ():
+            checked_value(parameter, extreme)
+        return array
+    exact = [checked_value(parameter, value) for value in array.flat]
+    if all(isinstance(value, int) and value < 2**63 for value in exact):
+        return np.array(exact, np.int64).reshape(array.shape)
+    return np.array(exact, dtype=object).reshape(array.shape)
+
+
+def _explained(check: Check, evaluator: Evaluator, point: Points) -> PamelaError:
+    values = point.point(0)
+    shown = check.culprit is not None and check.culprit.free <= values.keys()
+    error = check.fault.error(check.span, evaluator.values(check.culprit or ZERO, point)[0] if shown else None)
+    setting = ", ".join(sorted(f"{atom.detail.name} = {float(values[atom]):.10g}" for atom in check.violated.free))
+    return PamelaError(f"{error.message} This happens at {setting}.", error.remedy, error.span) if setting else error

@@ -1,0 +1,140 @@
+"""The results of reduction, as users hold them."""
+
+import html
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pamelakit.language import limits
+from pamelakit.language import syntax as ast
+from pamelakit.symbolic.costs import PATH, TIME, UNCONTENDED
+from pamelakit.symbolic.reducer import Reducer
+from pamelakit.symbolic.terms import ZERO, Poly
+
+if TYPE_CHECKING:
+    from pamelakit.symbolic.export import Exporter
+
+_LONGEST_SHOWN = 3000  # atoms and terms
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Formula:
+    """A time in seconds as a function of the parameters. Call it with numbers or arrays; defaults fill the rest."""
+
+    _reducer: Reducer
+    _key: str
+
+    @property
+    def _term(self) -> Poly:
+        return self._reducer.analysis().cost.get(self._key, ZERO)
+
+    def __call__(self, /, **values: Any) -> Any:
+        result = self._reducer.evaluate([self._key], values)[0]
+        return result if result.ndim else float(result)
+
+    def _or_nan(self, values: dict[str, Any]) -> Any:
+        """As a call, but with NaN where the model is at fault, for searches and plots that range widely."""
+        return self._reducer.evaluate([self._key], values, strict=False)[0]
+
+    @property
+    def closed(self) -> bool:
+        """False if a sum, a search or a recursion is left to evaluate."""
+        return self._term.closed
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The names that it depends on."""
+        names = {atom.detail.name for atom in self._term.free}
+        return tuple(name for name in self._reducer.parameters if name in names)
+
+    @cached_property
+    def _exported(self) -> "Exporter":
+        from pamelakit.symbolic.export import Exporter  # SymPy is slow to import, and evaluation does without it
+
+        with limits.deep_stack():
+            return Exporter(self._term)
+
+    @property
+    def expr(self) -> Any:
+        """The SymPy expression. It holds under the reduction's `assumptions`; a call is right outside them too."""
+        return self._exported.expression
+
+    def _typeset(self, latex: bool) -> str:
+        from pamelakit.symbolic.printing import as_latex, as_text
+
+        if self._term.size > _LONGEST_SHOWN:
+            return r"\text{(too long to show)}" if latex else "(too long to show)"
+        with limits.deep_stack():
+            return (as_latex if latex else as_text)(self.expr)
+
+    def __repr__(self) -> str:
+        return self._typeset(latex=False)
+
+    def _repr_latex_(self) -> str:
+        return f"$\\displaystyle {self._typeset(latex=True)}$"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reduction:
+    """`time` is a lower bound on the run time, and `critical_path` the time without contention."""
+
+    time: Formula
+    critical_path: Formula
+    assumptions: str
+    notes: tuple[str, ...]
+    _reducer: Reducer
+
+    def bottleneck(self, /, **values: Any) -> Any:
+        """The resource that sets the largest part of the bound, or "critical path"; for arrays, an array of these."""
+        resources = [name for name, part in self._reducer.program.items() if isinstance(part, ast.Resource)]
+        shares = self._reducer.evaluate([UNCONTENDED, *resources], values, blame=True)
+        names = np.array([UNCONTENDED, *resources], dtype=object)
+        return names[np.argmax(shares >= shares.max(axis=0) * (1 - 1e-9), axis=0)]
+
+    def __repr__(self) -> str:
+        lines = [f"time           {self.time}", f"critical path  {self.critical_path}"]
+        lines += [f"for {self.assumptions}"] * bool(self.assumptions)
+        return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
+
+    def _repr_html_(self) -> str:
+        rows = [("time bound", "T", self.time), ("critical path", r"\varphi", self.critical_path)]
+        formulas = r" \\ ".join(rf"\text{{{name}}} && {sign} &= {value._typeset(latex=True)}" for name, sign, value in rows)
+        remarks = [f"For {self.assumptions}."] * bool(self.assumptions) + list(self.notes)
+        return (
+            f"<div>\\(\\displaystyle\\begin{{aligned}}{html.escape(formulas)}\\end{{aligned}}\\)</div>"
+            + "".join(f"<div><small>{html.escape(remark)}</small></div>" for remark in remarks)
+        )
+
+
+def reduce(reducer: Reducer) -> Reduction:
+    reducer.verify()
+    return Reduction(Formula(reducer, TIME), Formula(reducer, PATH), reducer.assumptions(), _notes(reducer), reducer)
+
+
+def _notes(reducer: Reducer) -> tuple[str, ...]:
+    program, analysis = reducer.program, reducer.analysis()
+    nodes = [node for name in ("main", *ast.reachable(program, program["main"])) for node in program[name].walk()]
+    notes = []
+    if any(isinstance(node, ast.Synchronise) for node in nodes):
+        notes.append(
+            "wait, signal, send and recv count as nothing, so the bound is true but may be loose. "
+            "Simulate to see what they cost, and whether they deadlock."
+        )
+    if "main" in ast.random_names(program):
+        notes.append("The model has random values: this is a lower bound on the mean time. Simulate for the mean itself.")
+    notes += [
+        f"On {span.place}, the mean of a random value cannot be proved to keep the bound true, so a smaller value "
+        "stands in and the bound may be loose. Simulate."
+        for span in analysis.unaveraged
+    ]
+    for atom in analysis.cost.get(TIME, ZERO).walk():
+        if atom.kind == "call":
+            definition, wanted = atom.detail
+            notes.append(
+                f"demand_{definition.name} is the largest demand on one '{definition.name}', counted when it is evaluated."
+                if wanted == "peak"
+                else f"'{definition.name}' is recursive, and is worked out when the formula is evaluated."
+            )
+    return tuple(dict.fromkeys(notes))

@@ -1,0 +1,100 @@
+"""CSV, TSV, Markdown tables and columns of text."""
+
+import csv
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import chain, islice
+
+import pandas as pd
+
+from pamelakit.errors import PamelaError
+from pamelakit.measurements.layout import HEADER_WITHIN, Row, find_header, find_table, is_comment
+from pamelakit.measurements.names import QUALIFIER, names_a_time
+from pamelakit.measurements.runs import from_cells
+from pamelakit.measurements.table import Options
+from pamelakit.measurements.units import UNIT
+
+_SEPARATORS = "\t;|,"  # the comma comes last, because it is also a decimal mark
+_RULE = re.compile(r"(?=.*(?:--|==|\|:?-))[-=+:|\s]+|```\w*\s*")  # or a Markdown fence
+_COLUMN_LIMIT = 1000
+_LINE_LIMIT = 100_000
+# Spaces both separate cells and occur in them, so there are three ways to see a cell in a column of text.
+_SPACED = {
+    "wide gaps": re.compile(r'"[^"]*"|\S+(?:(?:(?<!\d) | (?![-+.\d]))[^\s"]+)*'),
+    "words with units": re.compile(
+        rf'"[^"]*"|(?:(?:{QUALIFIER}) (?=time|clock))*\S+'
+        rf"(?: [(\[][^()\[\]]{{0,40}}[)\]]|(?<=\w) (?:/ |in )?(?:{UNIT})(?!\S))?",
+        re.IGNORECASE,
+    ),
+    "words": re.compile(r'"[^"]*"|\S+'),
+}
+
+
+def read(source: str, text: str, options: Options) -> pd.DataFrame:
+    lines = text.split("\n")
+    if long := next((number for number, line in enumerate(lines, 1) if len(line) > _LINE_LIMIT), None):
+        raise PamelaError(f"{source}, line {long} has more than {_LINE_LIMIT:,} characters.", "Give each run a line.")
+    if declared := re.fullmatch(r'"?sep=(.)"?[;,\s]*', lines[0], re.IGNORECASE):  # Excel's own hint
+        lines[0], separator = "", declared[1]
+    else:
+        separator = max([*_sniff(lines), *_SPACED], key=lambda each: _merit(source, lines, each, options.columns))
+    rows = list(_rows(source, lines, separator))
+    return from_cells(find_table(source, "line", rows, options.columns, separator), options)
+
+
+def _sniff(lines: list[str]) -> list[str]:
+    """The separators of single lines. A title or a ragged row defeats a sniffer that sees them all at once."""
+    sniffer, found = csv.Sniffer(), set()
+    sniffer.preferred = list(_SEPARATORS)
+    for line in islice(filter(str.strip, lines), HEADER_WITHIN):
+        with suppress(csv.Error):
+            found.add(sniffer.sniff(line[:500], _SEPARATORS).delimiter)
+    return [separator for separator in _SEPARATORS if separator in found]
+
+
+def _merit(source: str, lines: list[str], separator: str, columns: Mapping[str, str]) -> tuple[bool, bool, int]:
+    """How well a separator explains the top of the file."""
+    rows: list[Row] = []
+    with suppress(PamelaError):  # reported later, if this separator wins
+        rows.extend(islice(_rows(source, lines, separator), 2 * HEADER_WITHIN))
+    start = find_header(rows, columns)
+    if start is None or (separator in _SPACED and re.search("[;|,]", "".join(rows[start].names))):
+        return False, False, -len(lines)
+    header = rows[start]
+    ragged = sum(not row.comment and not row.fits(header) for row in rows[start:])
+    return names_a_time(header.names, columns), header.width > 1, -ragged
+
+
+def _rows(source: str, lines: list[str], separator: str) -> Iterator[Row]:
+    numbered = enumerate(lines, 1)
+    for number, line in numbered:
+        if not line.strip() or _RULE.fullmatch(line):
+            continue
+        line = line.lstrip("\ufeff")  # each of several joined files may bring its byte-order mark
+        if comment := is_comment(line):
+            line = line.lstrip().lstrip("#")
+        if separator in _SPACED:
+            cells = [cell.strip('"') for cell in _SPACED[separator].findall(line)]
+        else:
+            # A quoted cell may run on over the next lines, but a stray quote in a comment must not.
+            more = () if comment else (following + "\n" for _, following in numbered)
+            cells = _split(f"{source}, line {number}", chain([line + "\n"], more), separator)
+        cells = [cell.strip() for cell in cells]
+        if any(cells[_COLUMN_LIMIT:]):
+            message = f"{source}, line {number} has more than {_COLUMN_LIMIT:,} cells."
+            raise PamelaError(message, "Give each run a line.")
+        if any(cells):
+            yield Row(number, cells[:_COLUMN_LIMIT], comment)
+
+
+def _split(place: str, lines: Iterator[str], separator: str) -> list[str]:
+    remedy = "Close the quotation mark on the same line, or remove it."
+    try:
+        cells = next(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+    except (csv.Error, ValueError) as error:
+        raise PamelaError(f"{place} cannot be split into cells: {error}.", "Look for an open quotation mark.") from None
+    swallowed = (line for cell in cells for line in cell.split("\n")[1:])
+    if any(line.count(separator) >= max(1, len(cells) - 1) and re.search(r"\d", line) for line in swallowed):
+        raise PamelaError(f"{place}: an open quotation mark takes in the rows below it.", remedy)
+    return cells

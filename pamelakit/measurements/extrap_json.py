@@ -1,0 +1,126 @@
+"""Extra-P's formats that are built on JSON: the new one, the old one with ids, JSON Lines and TaLPas."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from pamelakit.errors import PamelaError
+from pamelakit.measurements.extrap import DEFAULT, ROOT, Measurement, point_of, to_runs
+from pamelakit.measurements.table import Options, quote
+
+_T = TypeVar("_T")
+_KINDS = {dict: "an object", list: "a list", str: "text", int: "a whole number"}
+_REMEDY = "JSON is read in Extra-P's formats: JSON, JSON Lines and TaLPas. Save other tables as CSV."
+
+
+def recognises(text: str) -> bool:
+    """Also below a comment or a fence, which JSON forbids: the message should then be about JSON."""
+    return bool(re.match(r'(?:\s*+(?:#|//|```).*+)*+\s*+(?:\{\s*["}]|\[\s*[\[{])', text))
+
+
+def read(source: str, text: str, options: Options) -> pd.DataFrame:
+    first = text.lstrip().partition("\n")[0]
+    if '"measurements"' not in first and re.search(r'"(?:params|value)"\s*:|\}\s*;', first):
+        return to_runs(source, _lines(source, text), options)
+    document = _expect(source, _parse(source, text), dict, "the top level")
+    measurements = _with_ids if "callpaths" in document else _nested
+    return to_runs(source, measurements(source, document), options)
+
+
+def _parse(source: str, text: str, line: int | None = None) -> object:
+    place = f"{source}, line {line}" if line else source
+
+    def without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+        if len(result := dict(pairs)) < len(pairs):  # json would keep only the last
+            key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+            raise PamelaError(f"{place}: the key {quote(key)} occurs twice in one object.", "Merge the two.")
+        return result
+
+    try:
+        return json.loads(text, object_pairs_hook=without_repeats)
+    except json.JSONDecodeError as error:
+        message = f"{source}, line {line or error.lineno}, column {error.colno}: this is not valid JSON ({error.msg})."
+        raise PamelaError(message, "Check that the file is complete, and has no comments.") from None
+    except RecursionError:
+        raise PamelaError(f"{place}: the JSON is nested too deeply.", _REMEDY) from None
+    except ValueError:
+        raise PamelaError(f"{place}: a number has too many digits.", "Correct it.") from None
+
+
+def _expect(place: str, value: object, kind: type[_T], what: str) -> _T:
+    if not isinstance(value, kind):
+        raise PamelaError(f"{place}: {what} should be {_KINDS[kind]}.", _REMEDY)
+    return value
+
+
+def _get(place: str, holder: object, key: str, kind: type[_T], default: _T | None = None) -> _T:
+    fields = _expect(place, holder, dict, "each entry")
+    if key not in fields and default is None:
+        raise PamelaError(f"{place}: {key!r} is missing.", _REMEDY)
+    return _expect(place, fields.get(key, default), kind, repr(key))
+
+
+def _values(place: str, holder: object, key: str) -> list[object]:
+    value = _get(place, holder, key, object)
+    return value if isinstance(value, list) else [value]
+
+
+def _lines(source: str, text: str) -> Iterator[Measurement]:
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip():
+            # TaLPas is JSON Lines with semicolons for commas. Those within a name must stay.
+            line = re.sub(r'("(?:[^"\\]|\\.)*+"?)|;', lambda match: match[1] or ",", line)
+            place = f"{source}, line {number}"
+            entry = _expect(place, _parse(source, line, number), dict, "each line")
+            yield Measurement(
+                f"line {number}",
+                _get(place, entry, "parameters" if "parameters" in entry else "params", dict),
+                _get(place, entry, "callpath", str, ROOT),
+                _get(place, entry, "metric", str, DEFAULT),
+                _values(place, entry, "value"),
+            )
+
+
+def _nested(source: str, document: dict[str, Any]) -> Iterator[Measurement]:
+    parameters = [_expect(source, name, str, "each parameter") for name in _get(source, document, "parameters", list)]
+    for region, metrics in _get(source, document, "measurements", dict).items():
+        for metric, entries in _expect(source, metrics, dict, f"callpath {quote(region)}").items():
+            for number, entry in enumerate(_expect(source, entries, list, f"metric {quote(metric)}"), 1):
+                where = f"point {number} of {quote(metric)} in {quote(region)}"
+                place = f"{source}, {where}"
+                point = point_of(place, parameters, _values(place, entry, "point"))
+                yield Measurement(where, point, region, metric, _values(place, entry, "values"))
+
+
+def _with_ids(source: str, document: dict[str, Any]) -> Iterator[Measurement]:
+    def index(section: str, key: str, kind: type[_T]) -> dict[int, _T]:
+        place, entries = f"{source}, in {section!r}", _get(source, document, section, list)
+        by_id = {_get(place, entry, "id", int): _get(place, entry, key, kind) for entry in entries}
+        if len(by_id) < len(entries):
+            raise PamelaError(f"{place}: two entries have the same id.", "Give each its own.")
+        return by_id
+
+    def follow(place: str, entry: object, key: str, known: dict[int, _T]) -> _T:
+        if (wanted := _get(place, entry, key, int)) not in known:
+            raise PamelaError(f"{place}: {key} {wanted} is not defined.", "Check that the file is complete.")
+        return known[wanted]
+
+    parameters, regions, metrics = (index(section, "name", str) for section in ("parameters", "callpaths", "metrics"))
+    points = {}
+    for key, pairs in index("coordinates", "parameter_value_pairs", list).items():
+        place = f"{source}, coordinate {key}"
+        names = [follow(place, pair, "parameter_id", parameters) for pair in pairs]
+        points[key] = point_of(place, names, [_get(place, pair, "parameter_value", object) for pair in pairs])
+    for number, entry in enumerate(_get(source, document, "measurements", list), 1):
+        place = f"{source}, measurement {number}"
+        yield Measurement(
+            f"measurement {number}",
+            follow(place, entry, "coordinate_id", points),
+            follow(place, entry, "callpath_id", regions),
+            follow(place, entry, "metric_id", metrics),
+            _values(place, entry, "value"),
+        )

@@ -1,0 +1,152 @@
+"""Finding the table on a page of rows: its header, below any title, and its runs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from pamelakit.errors import PamelaError
+from pamelakit.measurements.durations import is_quantity
+from pamelakit.measurements.names import names_a_time
+from pamelakit.measurements.table import Table, listed, quote
+from pamelakit.measurements.units import fold, is_unit, split_unit
+
+HEADER_WITHIN = 200  # rows from the top
+_SPREADSHEET_ERRORS = ("#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!")
+
+
+@dataclass(frozen=True)
+class Row:
+    """A row that is not empty. A comment has lost its #, since it may be the header."""
+
+    number: int
+    cells: Sequence[object]
+    comment: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        return [" ".join(str(cell).split()) for cell in self.cells]
+
+    @property
+    def filled(self) -> list[object]:
+        return [cell for cell in self.cells if cell != ""]
+
+    @property
+    def width(self) -> int:
+        return max((i + 1 for i, cell in enumerate(self.cells) if cell != ""), default=0)
+
+    @property
+    def is_numeric(self) -> bool:
+        return not self.comment and sum(map(is_quantity, self.cells)) > max(1, len(self.filled) / 2)
+
+    def fits(self, header: "Row") -> bool:
+        return self.width <= header.width <= len(self.cells)
+
+
+def is_comment(text: str) -> bool:
+    return text.lstrip().startswith("#") and not text.lstrip().startswith(_SPREADSHEET_ERRORS)
+
+
+def find_header(rows: Sequence[Row], columns: Mapping[str, str]) -> int | None:
+    """The row of names that is most like a header: it names a time, and a run of its width comes next."""
+
+    def merit(index: int) -> tuple[int, ...]:
+        row = rows[index]
+        first = index + (2 if _units_below(rows, index, columns) else 1)
+        below = next((rows[i] for i in range(first, len(rows)) if not rows[i].comment), row)
+        leads = below.fits(row) and any(map(is_quantity, below.cells))
+        timed = names_a_time(row.names, columns) and (leads or not row.comment)
+        if index and _units_below(rows, index - 1, columns):
+            timed = False
+        return timed, leads, len(row.filled) > 1, -below.number if leads else 0, not row.comment, index
+
+    top = enumerate(rows[:HEADER_WITHIN])
+    best = max((i for i, row in top if row.filled and not any(map(is_quantity, row.cells))), key=merit, default=None)
+    return None if best is None else next(i for i, row in enumerate(rows) if _repeats(row, rows[best]))
+
+
+def _units_below(rows: Sequence[Row], index: int, columns: Mapping[str, str]) -> dict[int, str]:
+    """The units, by column, in a second row of the header that has 'ms' below 'time'."""
+    if index + 1 == len(rows) or any(map(is_quantity, rows[index + 1].cells)):
+        return {}
+    units = (fold(name).strip("()[]") for name in rows[index + 1].names)
+    pairs = enumerate(zip(rows[index].names, units, strict=False))
+    return {i: unit for i, (name, unit) in pairs if is_unit(unit) and names_a_time([name], columns)}
+
+
+def _repeats(row: Row, header: Row) -> bool:
+    same = (fold(str(a)) == fold(str(b)) for a, b in zip(row.filled, header.filled, strict=True))
+    return len(row.filled) == len(header.filled) and all(same)
+
+
+def find_table(source: str, noun: str, rows: Sequence[Row], columns: Mapping[str, str], separator: str = "") -> Table:
+    """Every row below the header is a run, a comment or the header again. `noun` is "line" or "row"."""
+
+    def error(row: Row, message: str, remedy: str) -> PamelaError:
+        return PamelaError(f"{source}, {noun} {row.number}: {message}", remedy)
+
+    if not rows:
+        raise PamelaError(f"{source} is empty.", "It needs a header, such as 'P,time', and a row for each run.")
+    start = find_header(rows, columns)
+    if start is None:
+        raise error(rows[0], "there is no header of column names.", "Put one above the runs, such as 'P,time'.")
+    header = rows[start]
+    names, units = header.names, _units_below(rows, start, columns)
+    for i, unit in units.items():
+        if (stated := split_unit(names[i])[1]) not in ("", unit):
+            raise error(rows[start + 1], f"{quote(unit)} contradicts {quote(names[i])}.", "State one unit.")
+        names[i] += "" if stated else f" ({unit})"
+
+    body = []
+    stems = sorted(split_unit(name)[0] for name in header.names)
+    for row in rows[start + (2 if units else 1) :]:
+        if _repeats(row, header):
+            continue
+        if row.comment:
+            if sorted(split_unit(name)[0] for name in row.names) == stems:
+                raise error(row, f"this header differs from that on {noun} {header.number}.", "Split the file here.")
+        elif not row.fits(header) or (separator == "," and _has_split_number(row, header, columns)):
+            raise error(
+                row,
+                f"the header has {header.width} columns, but this row has {len(row.cells)}: {listed(row.cells)}.",
+                "Give each column one name and one value, and start any other line with #."
+                + (" Between commas, a decimal comma needs quotes." if separator == "," else ""),
+            )
+        else:
+            body.append(row)
+    for row in rows[:start]:
+        if row.is_numeric or (body and not row.comment and any(_shape(row)) and _shape(row) == _shape(body[0])):
+            remedy = "Put one header above all the runs. If this is a title, start it with #."
+            raise error(row, f"these numbers have no header above them: {listed(row.filled)}.", remedy)
+    if not body:
+        raise error(header, f"there are no runs below {listed(header.filled)}.", "Add a row for each run.")
+
+    named = [i for i, name in enumerate(header.names) if name]
+    for i in sorted(set(range(header.width)) - set(named)):
+        stray = next((row for row in body if row.cells[i] != ""), None)
+        if stray and not (i < named[0] and len(named) > 1 and _counts_rows([row.cells[i] for row in body])):
+            raise error(stray, f"{quote(stray.cells[i])} is in column {i + 1}, which has no name.", "Name the column.")
+    remarks = [row for i, row in enumerate(rows) if i < start or (row.comment and not _repeats(row, header))]
+    return Table(
+        source,
+        [names[i] for i in named],
+        [[row.cells[i] for i in named] for row in body],
+        [f"{noun} {row.number}" for row in body],
+        remarks=" ".join(name for row in remarks for name in row.names),
+        point_is_decimal=separator == ",",
+    )
+
+
+def _shape(row: Row) -> list[bool]:
+    return [is_quantity(cell) for cell in row.cells[: row.width]]
+
+
+def _has_split_number(row: Row, header: Row, columns: Mapping[str, str]) -> bool:
+    """'1,2,5,' under 'P,time,notes' may be a time of 2,5 with no note, and not a row with a spare comma."""
+    return len(row.cells) > len(header.cells) and any(
+        str(row.cells[i]).isdigit() and str(row.cells[i + 1]).isdigit() and names_a_time([name], columns)
+        for i, name in enumerate(header.names)
+    )
+
+
+def _counts_rows(cells: list[object]) -> bool:
+    """Whether these are the row numbers that pandas and R write in a first column with no name."""
+    return any(list(map(str, cells)) == [str(first + i) for i in range(len(cells))] for first in (0, 1))

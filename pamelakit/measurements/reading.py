@@ -1,0 +1,105 @@
+"""The two ways in, and the choice of a reader for a file."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+from bs4.dammit import UnicodeDammit
+
+from pamelakit.errors import PamelaError
+from pamelakit.measurements import delimited, extrap_json, extrap_text, workbook
+from pamelakit.measurements.runs import from_frame
+from pamelakit.measurements.table import SIZE_LIMIT, SIZE_REMEDY, Options
+from pamelakit.measurements.units import KNOWN_UNITS, fold, is_unit
+
+
+def read_measurements(
+    path: str | os.PathLike[str],
+    columns: Mapping[str, str] | None = None,
+    *,
+    unit: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    metric: str | None = None,
+) -> pd.DataFrame:
+    """Read timed runs from CSV, TSV, columns of text, xlsx, or one of Extra-P's formats.
+
+    The result has a row for each run: its parameters, `time` in seconds, and any `machine` and `region`.
+    `columns` renames the file's columns, as in `{"nodes": "P", "solve": "time"}`. The rest settle what a file leaves
+    open: the `unit` of its times, its `decimal` mark, the `sheet` of a workbook, and the Extra-P `metric` to read.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise PamelaError(f"Measurements are read from a path, not from {type(path).__name__}.", "Name a file.")
+    options = _options({} if columns is None else columns, unit, decimal, sheet, metric)
+    source = os.fsdecode(path)
+    data = _contents(source)
+    if data.startswith(b"PK\x03\x04"):
+        _refuse_unused(source, "metric", metric)
+        return workbook.read(source, data, options)
+    _refuse_unused(source, "sheet", sheet)
+    text = _text(source, data)
+    if extrap_json.recognises(text):
+        return extrap_json.read(source, text, options)
+    if extrap_text.recognises(text):
+        return extrap_text.read(source, text, options)
+    _refuse_unused(source, "metric", metric)
+    return delimited.read(source, text, options)
+
+
+def as_runs(frame_or_path: pd.DataFrame | str | os.PathLike[str]) -> pd.DataFrame:
+    """The runs in a file, or a checked copy of a DataFrame of runs, with `time` in seconds."""
+    if isinstance(frame_or_path, pd.DataFrame):
+        return from_frame(frame_or_path)
+    if isinstance(frame_or_path, str | os.PathLike):
+        return read_measurements(frame_or_path)
+    raise PamelaError(
+        f"Measurements must be a DataFrame or the path of a file, not {type(frame_or_path).__name__}.",
+        "Pass one like pd.DataFrame({'P': [1, 2], 'time': [8.0, 4.1]}).",
+    )
+
+
+def _options(
+    columns: Mapping[str, str], unit: str | None, decimal: str | None, sheet: str | None, metric: str | None
+) -> Options:
+    if not isinstance(columns, Mapping) or not all(isinstance(x, str) and x for pair in columns.items() for x in pair):
+        raise PamelaError("`columns` must map names to names.", "Write it like columns={'nodes': 'P'}.")
+    for name, value in {"unit": unit, "decimal": decimal, "sheet": sheet, "metric": metric}.items():
+        if not isinstance(value, str | None):
+            raise PamelaError(f"`{name}` must be text, not {type(value).__name__}.", "Give it by name, in quotes.")
+    if unit is not None and not is_unit(unit := fold(unit)):
+        raise PamelaError(f"unit={unit!r} is not a known unit of time.", f"Use one of {KNOWN_UNITS}.")
+    if decimal not in (None, ".", ","):
+        raise PamelaError(f"decimal={decimal!r} is not a decimal mark.", "Use '.' or ','.")
+    return Options(columns, unit, decimal, sheet, metric)
+
+
+def _refuse_unused(source: str, name: str, value: str | None) -> None:
+    if value is not None:
+        raise PamelaError(f"{source} is in a format that has no {name}s.", f"Leave out {name}=.")
+
+
+def _contents(source: str) -> bytes:
+    try:
+        path = Path(source).expanduser()
+        if path.is_dir():
+            raise PamelaError(f"{source} is a folder.", "Name one file of measurements.")
+        if not path.is_file():
+            problem = "is not an ordinary file" if path.exists() else "does not exist"
+            raise PamelaError(f"{source} {problem}.", f"Check the path. The working folder is {Path.cwd()}.")
+        if path.stat().st_size > SIZE_LIMIT:
+            raise PamelaError(f"{source} is too large.", SIZE_REMEDY)
+        return path.read_bytes()
+    except (OSError, RuntimeError) as error:  # the second is for ~nobody
+        raise PamelaError(f"{source} cannot be read: {error}.", "Check the path and its permissions.") from None
+
+
+def _text(source: str, data: bytes) -> str:
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    if re.search(r"[\x00-\x08]", text):
+        raise PamelaError(
+            f"{source} is a binary file, and not an xlsx workbook.",
+            "Save it as CSV in UTF-8, or as xlsx with no password. The older xls format is not read.",
+        )
+    return re.sub(r"\r\n?", "\n", text)

@@ -70,6 +70,10 @@ class PamelaError(Exception):
         return f"PamelaError: {self}".split("\n")
 
 
+class DeclinedError(PamelaError):
+    """The model may be right, but it is past a limit or beyond the method that was asked for."""
+
+
 def did_you_mean(name: str, known: Iterable[str], otherwise: str = "") -> str:
     """A question that offers the known name nearest to `name`, or `otherwise` if none is near."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}

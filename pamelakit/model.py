@@ -1,6 +1,5 @@
 """The Model that users hold."""
 
-import html
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,6 +9,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
+from pamelakit import markup
 from pamelakit.errors import PamelaError, did_you_mean
 from pamelakit.language import checks, limits, parser
 from pamelakit.language import syntax as ast
@@ -97,7 +97,9 @@ class Model:
         used = ast.reachable(self._program, checks.require_main(self._program))
         return {name: parameter for name, parameter in self._parameters.items() if name in used}
 
-    def simulate(self, seed: int = 0, replications: int = 1, engine: str = "auto", *, max_steps: int = STEPS) -> Simulation:
+    def simulate(
+        self, seed: int = 0, replications: int = 1, engine: str = "auto", *, max_steps: int = STEPS
+    ) -> Simulation:
         """Runs the model event by event. The same seed gives the same runs."""
         if engine not in ("auto", "simpy"):
             raise PamelaError(f"There is no engine {engine!r}.", "Use 'auto' or 'simpy'.")
@@ -107,7 +109,9 @@ class Model:
         values = {name: parameter.setting or 0 for name, parameter in used.items()}
         return simulate(self._program, values, seed, replications, max_steps)
 
-    def sweep(self, grid: Mapping[str, Any], method: str = "bound", *, seed: int = 0, replications: int = 1) -> "pd.DataFrame":
+    def sweep(
+        self, grid: Mapping[str, Any], method: str = "bound", *, seed: int = 0, replications: int = 1
+    ) -> "pd.DataFrame":
         """The `time` at every combination of the grid's values, by "bound" or by "simulation"."""
         import numpy as np
         import pandas as pd
@@ -119,9 +123,14 @@ class Model:
             raise PamelaError(f"There is no method {method!r}.", "Use 'bound' or 'simulation'.")
         if "time" in grid:
             raise PamelaError("A parameter called 'time' cannot be swept: that is the result's column.", "Rename it.")
-        axes = [values if hasattr(values, "__len__") else list(values) if np.iterable(values) else [values] for values in grid.values()]
+        axes = [
+            values if hasattr(values, "__len__") else list(values) if np.iterable(values) else [values]
+            for values in grid.values()
+        ]
         if np.prod([float(len(axis)) for axis in axes]) > SWEEP_POINTS:
-            raise PamelaError(f"The grid has more than {SWEEP_POINTS:,} points, which is the limit.", "Sweep it in parts.")
+            raise PamelaError(
+                f"The grid has more than {SWEEP_POINTS:,} points, which is the limit.", "Sweep it in parts."
+            )
         table = pd.DataFrame(list(product(*axes)), columns=list(grid))
         if method == "bound":
             return table.assign(time=self._unbound(grid).reduce().time(**{name: table[name] for name in grid}))
@@ -130,7 +139,7 @@ class Model:
 
     def fit(self, runs: Any, free: Iterable[str] | None = None) -> "Fit":
         """Finds the `free` parameters from measured runs; by default, those with no value and no column."""
-        from pamelakit.fitting.fit import fit
+        from pamelakit.fitting.fit import fit  # pandas and SciPy are slow to import
 
         return fit(self, runs, free)
 
@@ -140,22 +149,20 @@ class Model:
 
         return Explorer(self, measured, machines, x)
 
-    def __repr__(self) -> str:
+    def _title(self) -> str:
         kind = "Model" if "main" in self._declarations else "Machine"
-        place = f" on {self.machine.name or 'a machine'}" if self.machine else ""
-        settings = ", ".join(parameter.describe() for parameter in self._parameters.values())
-        return f"<{kind}{f' {self.name}' if self.name else ''}{place}: {settings or 'no parameters'}>"
+        place = f"on {self.machine.name or 'a machine'}" if self.machine else None
+        return " ".join(filter(None, (kind, self.name, place)))
+
+    def __repr__(self) -> str:
+        return f"<{self._title()}: {', '.join(p.describe() for p in self._parameters.values()) or 'no parameters'}>"
 
     def _repr_html_(self) -> str:
-        rows = "".join(
-            f"<tr><th>{html.escape(name)}</th>"
-            + "".join(f"<td>{'' if cell is None else f'{float(cell):.6g}'}</td>" for cell in (p.setting, p.low, p.high))
-            + "</tr>"
+        rows = [
+            [name, *("" if figure is None else f"{float(figure):.6g}" for figure in (p.setting, p.low, p.high))]
             for name, p in self._parameters.items()
-        )
-        table = f"<table><tr><th>parameter</th><th>value</th><th>from</th><th>to</th></tr>{rows}</table>"
-        title = html.escape(repr(self)[1:].rpartition(": ")[0])
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{title}</p>{table if rows else ""}</div>'
+        ]
+        return markup.text(self._title()) + markup.table(["parameter", "value", "from", "to"], rows)
 
 
 def parse(source: str, *, name: str | None = None) -> Model:
@@ -168,7 +175,9 @@ def parse(source: str, *, name: str | None = None) -> Model:
 def load(path: "str | os.PathLike[str]") -> Model:
     """The model in a UTF-8 file."""
     if not isinstance(path, str | os.PathLike):
-        raise PamelaError(f"A Model or a path belongs here, not {type(path).__name__}.", "Use pk.parse(text) or pk.load(path).")
+        raise PamelaError(
+            f"A Model or a path belongs here, not {type(path).__name__}.", "Use pk.parse(text) or pk.load(path)."
+        )
     file = Path(path).expanduser()
     try:
         with file.open(encoding="utf-8-sig") as stream:

@@ -93,14 +93,16 @@ class Generator:
         if depth == 0 or self.random.random() < 0.25:
             word = self.pick(*scope, *scope, *scope[-1:], "N", "P", "")
             return name(word) if word else constant(self.pick(0, 1, 1, 2, 3, 5))
-        kind = self.pick("+", "+", "-", "-", "*", "div", "mod", "div", "mod", "+1", "-1", "min", "max", "if", "ceil")
+        kind = self.pick(*("+", "-", "div", "mod") * 2, "*", "+1", "-1", "min", "max", "if", "ceil")
         left = self.whole(scope, depth - 1)
         if kind in ("+1", "-1"):
             return binary(kind[0], left, constant(1))
         if kind in ("div", "mod", "ceil"):
             divisor = self.pick(name("P"), name("P"), name("N"), constant(2), constant(3), constant(5), None)
             divisor = divisor or self.whole(scope, 1)
-            return call("ceil", math.ceil, binary("/", left, divisor)) if kind == "ceil" else binary(kind, left, divisor)
+            return (
+                call("ceil", math.ceil, binary("/", left, divisor)) if kind == "ceil" else binary(kind, left, divisor)
+            )
         right = self.whole(scope, depth - 1)
         if kind == "if":
             return self.choice(self.condition(scope, 0), left, right)
@@ -192,12 +194,14 @@ class Generator:
             return Piece(f"using (lock({which.text})) {body.text}", run)
         a, b = (self.process(scope, self.pick(0, depth - 1, depth - 1), locked) for _ in range(2))
         if kind == "if":
-            return self.choice(self.condition(scope, 1), a, self.pick(b, Piece("delay(0)", lambda v: in_sequence([]))), "{}")
+            return self.choice(
+                self.condition(scope, 1), a, self.pick(b, Piece("delay(0)", lambda v: in_sequence([]))), "{}"
+            )
         return Piece(f"{{ {a.text} {kind} {b.text} }}", lambda v: combine([a.run(v), b.run(v)]))
 
 
 def random_model(random, depth=3):
-    """The text, and a function from the parameters' values to the true Cost, or to None if the model is at fault."""
+    """The text, and a function from the parameters to the true Cost, or to None where the model is at fault."""
     main = Generator(random).process([], depth)
 
     def unrolled(**values):

@@ -240,3 +240,7 @@ def test_any_text_gives_runs_or_a_message(tmp_path, header, pieces):
 def test_real_runs(reference):
     path = reference / "data/scaling/runs.csv"
     assert_frame_equal(read_measurements(path), pd.read_csv(path), rtol=1e-12, atol=0)
+
+
+def test_a_program_s_three_decimals_are_decimals(read):
+    assert read("P time\n1 12.500\n2 6.250\n")["time"].tolist() == [12.5, 6.25]

@@ -36,7 +36,8 @@ def settle(value: Value, *operands: Value) -> Value:
             value = value.numerator
         elif value.denominator > _APPROXIMATE:
             nearest = round(value)
-            if abs(value - nearest) <= _NOISE * min(_APPROXIMATE, max(map(abs, (value, *operands)))):
+            size = max(max(part, -part) for part in (value, *operands))
+            if abs(value - nearest) <= _NOISE * min(_APPROXIMATE, size):
                 value = nearest
             elif value.denominator > _UNWIELDY:
                 value = Fraction(_decimal(value))

@@ -12,7 +12,10 @@ class Fault(Enum):
 
     DIVISION = "Division by zero.", "Guard it with an 'if', or change the values so that the divisor is not 0."
     NEGATIVE_TIME = "Negative time.", "A time must be 0 or more. Correct it, or write max(0, …)."
-    SERVERS = "This resource has zero servers, or another impossible number of them.", "Give fcfs a whole number from 1 up, and ps any number above 0."
+    SERVERS = (
+        "This resource has zero servers, or another impossible number of them.",
+        "Give fcfs a whole number from 1 up, and ps any number above 0.",
+    )
     SERVER_CONFLICT = (
         "One resource is given two different numbers of servers.",
         "Equal indices are one resource, so write the servers in terms of the index.",

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pamelakit.errors import PamelaError
+from pamelakit.errors import DeclinedError
 
 SOURCE_CHARACTERS = 1_000_000
 NESTING = 100  # within one declaration
@@ -26,6 +26,6 @@ def deep_stack() -> Iterator[None]:
         try:
             yield
         except RecursionError:
-            raise PamelaError("The model is nested too deeply to analyse.", "Flatten it, or simulate it.") from None
+            raise DeclinedError("The model is nested too deeply to analyse.", "Flatten it, or simulate it.") from None
         finally:
             sys.setrecursionlimit(before)

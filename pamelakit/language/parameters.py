@@ -48,13 +48,15 @@ def parameters_of(program: ast.Program) -> dict[str, Parameter]:
             if isinstance(declared, ast.Parameter):
                 default, low, high = figures = _figures(declared, program, constants)
                 whole = all(isinstance(figure, int | None) for figure in figures) and (high is None or high > 1)
-                found[name] = Parameter(name, default, low, high, whole and name in counts, name in divisors, declared.span)
+                found[name] = Parameter(
+                    name, default, low, high, whole and name in counts, name in divisors, declared.span
+                )
     return found
 
 
 def _figures(declared: ast.Parameter, program: ast.Program, constants: dict[str, Exact]) -> list[Exact | None]:
     nodes = declared.default, declared.low, declared.high
-    default, low, high = figures = [node and _constant(node, program, constants) for node in nodes]
+    default, low, high = figures = [_constant(node, program, constants) if node else None for node in nodes]
     for node, figure in zip(nodes, figures, strict=True):
         if node and figure and figure < 0:
             raise PamelaError("A parameter cannot be negative.", "Subtract it where it is used.", node.span)
@@ -110,15 +112,19 @@ class _Flow:
             self._mark(owner, node.name)
         if in_role and isinstance(node, ast.Reference):
             self._mark(node.name, None)
-        chosen = {id(part) for part in self._parts_in_role(node, in_role)}
+        chosen = {id(part) for part in self._parts_in_role(node, owner, in_role)}
         for child in node.children():
             self._visit(child, owner, id(child) in chosen)
 
-    def _parts_in_role(self, node: ast.Node, in_role: bool) -> Iterable[ast.Node]:
+    def _parts_in_role(self, node: ast.Node, owner: str, in_role: bool) -> Iterable[ast.Node]:
         match node:
             case ast.Reference() if node.name in self._program:
                 formals = self._program[node.name].formals
-                return [part for part, name in zip(node.arguments, formals, strict=True) if (node.name, name) in self._marked]
+                return [
+                    part
+                    for part, name in zip(node.arguments, formals, strict=True)
+                    if (node.name, name) in self._marked
+                ]
             case ast.Numeric() if in_role:
                 return [node.body]
             case ast.If() if in_role:
@@ -131,11 +137,23 @@ class _Flow:
                 return [node.servers]
             case ast.Operation(operator="div" | "mod" | "gcd") if self._counting:
                 return node.operands
+            case ast.Operation(operator="<" | "<=" | "==" | "!=" | ">=" | ">" | "min" | "max") if (
+                self._counting
+                and any(
+                    isinstance(part, ast.Local) and part.name not in self._program[owner].formals
+                    for part in node.operands
+                )
+            ):
+                return node.operands  # compared with a loop index
+            case ast.Draw(distribution="uniform") if in_role and self._counting:
+                return node.arguments
             case ast.Operation(operator="div" | "mod" | "invert" | "log" | "log2") if not self._counting:
                 return node.operands[-1:]
             case ast.Operation(operator="+" | "negate") if in_role and self._counting:
                 return node.operands
-            case ast.Operation(operator="*" | "invert" | "^" | "min" | "max" | "sqrt" | "log2" | "floor" | "ceil") if in_role:
+            case ast.Operation(operator="*" | "invert" | "^" | "min" | "max" | "sqrt" | "log2" | "floor" | "ceil") if (
+                in_role
+            ):
                 return node.operands
         return []
 
@@ -164,7 +182,7 @@ def checked_value(parameter: Parameter, value: object) -> Exact:
         message = f"The parameter '{parameter.name}' needs a number, not {type(value).__name__}."
         raise PamelaError(message, "Give it one number; for several, use model.sweep.", parameter.span)
     if number is None or not 0 <= number <= limits.LARGEST_NUMBER:
-        shown = "that large" if number and abs(number) > limits.LARGEST_NUMBER else value
+        shown = "that large" if number and max(number, -number) > limits.LARGEST_NUMBER else value
         message = f"The parameter '{parameter.name}' cannot be {shown}."
         raise PamelaError(message, "Parameters are non-negative numbers, up to 1e300.", parameter.span)
     return number

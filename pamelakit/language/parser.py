@@ -66,7 +66,7 @@ class _Text:
         return Span(self._source, token.start_pos, token.end_pos, self._origin)
 
     def parse(self) -> Any:
-        parser = _grammar().parse_interactive(start="model")
+        parser: Any = _grammar().parse_interactive(start="model")
         try:
             for token in _grammar().lex(self._source, dont_ignore=True):
                 if token.type == "COMMENT":
@@ -97,7 +97,9 @@ class _Text:
         at_end = token.type == "$END"
         if (at_end or token in _DECLARATIONS) and self._open_brackets and {"RPAR", "RBRACE"} & set(expected):
             bracket = self._open_brackets[-1]
-            return PamelaError(f"This '{bracket}' is never closed.", f"Add its '{_CLOSERS[bracket]}'.", self._span(bracket))
+            return PamelaError(
+                f"This '{bracket}' is never closed.", f"Add its '{_CLOSERS[bracket]}'.", self._span(bracket)
+            )
         if at_end:
             return PamelaError("The model ends too early.", self._expectation(expected), self._span(previous))
         remedy = self._hint(previous, token, expected) or self._expectation(expected)
@@ -136,7 +138,7 @@ class _Text:
             return "A process belongs here, such as delay(1)."
         if "NAME" in expected:
             return "A name belongs here."
-        possible = _grammar().parse_interactive(start="model")
+        possible: Any = _grammar().parse_interactive(start="model")
         for token in self._tokens:
             possible.feed_token(token)
         # LALR's own list is merged over contexts, so ask which tokens would really be taken.

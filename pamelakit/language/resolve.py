@@ -13,8 +13,16 @@ from pamelakit.language.arithmetic import exact
 from pamelakit.language.faults import Fault
 
 UNITS: dict[str, int | Fraction] = {
-    **{"ns": Fraction(1, 10**9), "us": Fraction(1, 10**6), "ms": Fraction(1, 10**3), "s": 1},
-    **{"kB": 10**3, "MB": 10**6, "GB": 10**9, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30},
+    "ns": Fraction(1, 10**9),
+    "us": Fraction(1, 10**6),
+    "ms": Fraction(1, 10**3),
+    "s": 1,
+    "kB": 10**3,
+    "MB": 10**6,
+    "GB": 10**9,
+    "KiB": 2**10,
+    "MiB": 2**20,
+    "GiB": 2**30,
 }
 FUNCTIONS = {
     **dict.fromkeys(("min", "max"), ("a", "b", "…")),

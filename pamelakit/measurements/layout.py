@@ -131,7 +131,7 @@ def find_table(source: str, noun: str, rows: Sequence[Row], columns: Mapping[str
         [[row.cells[i] for i in named] for row in body],
         [f"{noun} {row.number}" for row in body],
         remarks=" ".join(name for row in remarks for name in row.names),
-        point_is_decimal=separator == ",",
+        point_is_decimal=separator not in (None, "", "\t", ";"),  # those are how spreadsheets save 1.234,5
     )
 
 

@@ -84,7 +84,9 @@ class Compiler:
         names = dict.fromkeys(("main", *ast.reachable(self._program, main)))
         random = ast.random_names(self._program)
         with limits.deep_stack():
-            routines = {name: self._routine(self._program[name], name not in random) for name in reversed(names)}  # callees mostly first
+            routines = {
+                name: self._routine(self._program[name], name not in random) for name in reversed(names)
+            }  # callees mostly first
         return Code(self._instructions, routines)
 
     def _routine(self, declaration: ast.Declaration, steady: bool) -> Routine:
@@ -122,7 +124,9 @@ class Compiler:
                 declaration = self._program[node.name]
                 if node.name not in self._constants and self._folding_depth < _FOLDING_DEPTH:
                     self._folding_depth += 1
-                    self._constants[node.name] = self._constant(declaration.body) if isinstance(declaration, ast.Numeric) else None
+                    self._constants[node.name] = (
+                        self._constant(declaration.body) if isinstance(declaration, ast.Numeric) else None
+                    )
                     self._folding_depth -= 1
                 return self._constants.get(node.name)
         return None

@@ -6,7 +6,7 @@ from typing import Any
 
 import simpy
 
-from pamelakit.errors import PamelaError, Span
+from pamelakit.errors import DeclinedError, PamelaError, Span
 from pamelakit.language import limits
 from pamelakit.language import syntax as ast
 from pamelakit.language.arithmetic import Value, settle
@@ -46,10 +46,12 @@ class Run:
         self.steps_left -= steps
         if self.steps_left < foreseen:
             message = f"The simulation would pass its limit of {self.max_steps:,} steps."
-            raise PamelaError(message, "Use smaller values, raise max_steps, or take the bound from reduce().", span)
+            raise DeclinedError(message, "Use smaller values, raise max_steps, or take the bound from reduce().", span)
 
     def member(self, declaration: ast.Declaration, index: tuple[Value, ...], servers: Value) -> stations.Station:
-        if isinstance(declaration, ast.Resource) and (servers <= 0 or (declaration.discipline == "fcfs" and servers % 1)):
+        if isinstance(declaration, ast.Resource) and (
+            servers <= 0 or (declaration.discipline == "fcfs" and servers % 1)
+        ):
             raise UndefinedError(Fault.SERVERS, servers)
         station: stations.Station | None = self.stations.get((declaration.name, index))
         if station is None:
@@ -59,7 +61,9 @@ class Run:
                 station = resource(name, self.clock, float(servers))
             else:
                 assert isinstance(declaration, ast.Signal)
-                station = (stations.Condition if declaration.kind == "condition" else stations.Channel)(name, self.clock)
+                station = (stations.Condition if declaration.kind == "condition" else stations.Channel)(
+                    name, self.clock
+                )
             self.stations[declaration.name, index] = station
         elif isinstance(station, stations.Resource) and station.servers != float(servers):
             raise UndefinedError(Fault.SERVER_CONFLICT)
@@ -71,7 +75,10 @@ class Run:
         # One from each place in the text comes first, so that a crowd at one place hides no other.
         places = {process.waits_at.span.start: (process, station) for process, station in reversed(stuck)}
         shown = list(dict.fromkeys([*reversed(places.values()), *stuck]))[:_WAITERS_SHOWN]
-        lines = [f"  {process.describe()} waits for {_wanted(station)} on {process.waits_at.span.place}" for process, station in shown]
+        lines = [
+            f"  {process.describe()} waits for {_wanted(station)} on {process.waits_at.span.place}"
+            for process, station in shown
+        ]
         lines += [f"  and {len(stuck) - len(shown):,} more"] * (len(stuck) > len(shown))
         return PamelaError(
             "\n".join([f"Deadlock at {self.clock.now:.6g} s: no process can go on.", *lines]),
@@ -113,7 +120,7 @@ class _Process:
 
     def describe(self) -> str:
         """Its innermost named process and the values there; for a helper with none, its callers' too."""
-        words = []
+        words: list[str] = []
         process: _Process | None = self
         while process and len(words) < 3:
             for counter, values, _ in [(process.counter, process.locals, None), *process.callers[::-1]][:3]:
@@ -234,7 +241,9 @@ class _Process:
         self.run.live += count
         if self.run.live > LIVE_PROCESSES:
             message = f"More than {LIVE_PROCESSES:,} processes would be alive at once, which is the limit."
-            raise PamelaError(message, "Use smaller values, stop any endless recursion, or take the bound from reduce().", span)
+            raise DeclinedError(
+                message, "Use smaller values, stop any endless recursion, or take the bound from reduce().", span
+            )
         for number, (start, values) in enumerate(children, self.born):
             _Process(self.run, start, values, child_key(self.key, number), self).resume_after(0)
         self.born += count

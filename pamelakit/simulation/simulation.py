@@ -1,6 +1,5 @@
 """Replicated runs, and their result as users hold it."""
 
-import html
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pamelakit import markup
 from pamelakit.errors import PamelaError
 from pamelakit.language import syntax as ast
 from pamelakit.language.arithmetic import Exact
@@ -49,7 +49,9 @@ class Simulation:
             return 0.0, math.inf
         from scipy.special import stdtrit
 
-        error = stdtrit(len(self.times) - 1, (1 + _CONFIDENCE) / 2) * self.times.std(ddof=1) / math.sqrt(len(self.times))
+        error = (
+            stdtrit(len(self.times) - 1, (1 + _CONFIDENCE) / 2) * self.times.std(ddof=1) / math.sqrt(len(self.times))
+        )
         return max(0.0, self.time - float(error)), self.time + float(error)
 
     @cached_property
@@ -66,7 +68,9 @@ class Simulation:
         if not self._random or len(self.times) == 1:
             return f"Simulated time {self.time:.6g} s"
         low, high = self.interval
-        return f"Simulated time {self.time:.6g} s (95% interval {low:.6g} to {high:.6g}, {len(self.times)} replications)"
+        return (
+            f"Simulated time {self.time:.6g} s (95% interval {low:.6g} to {high:.6g}, {len(self.times)} replications)"
+        )
 
     def __repr__(self) -> str:
         return "\n".join([self._headline(), *(f"Note: {note}" for note in self.notes)])
@@ -76,7 +80,7 @@ class Simulation:
         remarks = [*self.notes, *[f"The busiest of {len(table):,} resources:"] * (len(table) > _RESOURCES_SHOWN)]
         return (
             f"<p>{self._headline()}</p>"
-            + "".join(f"<div><small>{html.escape(remark)}</small></div>" for remark in remarks)
+            + markup.remarks(remarks)
             + (table.head(_RESOURCES_SHOWN).to_html(float_format="{:.4g}".format) if len(table) else "")
         )
 
@@ -87,7 +91,9 @@ def _whole(name: str, value: Any, least: int, most: float) -> int:
     return int(value)
 
 
-def simulate(program: ast.Program, values: Mapping[str, Exact], seed: int, replications: int, max_steps: int) -> Simulation:
+def simulate(
+    program: ast.Program, values: Mapping[str, Exact], seed: int, replications: int, max_steps: int
+) -> Simulation:
     seed = _whole("seed", seed, 0, 2**64 - 1)
     replications = _whole("replications", replications, 1, REPLICATIONS)
     max_steps = _whole("max_steps", max_steps, 1, 10**18)
@@ -111,7 +117,9 @@ def simulate(program: ast.Program, values: Mapping[str, Exact], seed: int, repli
     if run.draws and replications == 1:
         notes.append("This is one run of a random model. Ask for more replications to get an interval.")
     if negative:
-        notes.append(f"{negative:,} of {normal:,} normal draws were negative and counted as 0, which raises their mean.")
+        notes.append(
+            f"{negative:,} of {normal:,} normal draws were negative and counted as 0, which raises their mean."
+        )
     frozen = np.array(times)
     frozen.flags.writeable = False
     return Simulation(frozen, tuple(notes), bool(run.draws), tallies)

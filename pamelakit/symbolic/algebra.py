@@ -53,7 +53,9 @@ def numeric_value(value: Poly) -> Fraction | int | None:
         return value.constant
     try:
         terms = (
-            OPERATIONS["*"](c, *(OPERATIONS["^"](OPERATIONS[a.kind](*map(numeric_value, a.arguments)), p) for a, p in m))
+            OPERATIONS["*"](
+                c, *(OPERATIONS["^"](OPERATIONS[a.kind](*map(numeric_value, a.arguments)), p) for a, p in m)
+            )
             for m, c in value.terms.items()
         )
         return exact(OPERATIONS["+"](*terms))
@@ -69,7 +71,8 @@ def floor(value: Poly, facts: Facts) -> Poly:
     if (constant := _irrationals_folded(value).constant) is not None:
         return Poly.of(math.floor(constant))
     whole = Poly({m: c for m, c in value.terms.items() if facts.whole(Poly({m: c}))})
-    whole += math.floor((value - whole).terms.get((), 0)) if abs((value - whole).terms.get((), 0)) > 1 else 0
+    if not -1 <= (offset := (value - whole).terms.get((), 0)) <= 1:
+        whole += math.floor(offset)
     rest = value - whole
     if rest.constant is not None:
         return whole + math.floor(rest.constant)
@@ -138,6 +141,10 @@ def choose(test: Poly, relation: str, then: Poly, otherwise: Poly, facts: Facts)
         return then
     if (holds := decide(test, relation, facts)) is not None:
         return then if holds else otherwise
+    if relation == "==" and len(test.atoms) == 2 and all(atom.kind == "mod" for atom in test.atoms):
+        (left, modulus), (right, other) = (atom.arguments for atom in test.atoms)
+        if modulus == other and test.primitive() in ((gap := test.atoms[0].poly - test.atoms[1].poly), -gap):
+            return choose(modulo(left - right, modulus, facts), "==", then, otherwise, facts)
     if len(test.atoms) == 1 and (inner := test.atoms[0]).kind == "if" and test.linear_in(inner):
         inner_test, *outcomes = inner.arguments
         if any(outcome.constant is not None for outcome in outcomes) and not facts.effort.tired:
@@ -146,7 +153,7 @@ def choose(test: Poly, relation: str, then: Poly, otherwise: Poly, facts: Facts)
             return choose(inner_test, inner.detail, yes, no, facts)
     above, below = test.fraction
     test = above if facts.positive(below) else test
-    test *= 1 / test.content()
+    test = test.primitive()
     if test.atoms and test.terms[max(test.terms, key=lambda m: [(atom.rank, p) for atom, p in m[::-1]])] < 0:
         if relation == "==":
             test = -test
@@ -156,10 +163,7 @@ def choose(test: Poly, relation: str, then: Poly, otherwise: Poly, facts: Facts)
 
 
 def decide(test: Poly, relation: str, facts: Facts) -> bool | None:
-    test = _irrationals_folded(test)
-    if relation == "==":
-        return False if facts.nonzero(test) else True if facts.zero(test) else None
-    return True if facts.nonnegative(test) else False if facts.positive(-test) else None
+    return facts.decide(_irrationals_folded(test), relation)
 
 
 def _without_choice(test: Poly, relation: str, then: Poly, otherwise: Poly, facts: Facts) -> Poly:
@@ -242,7 +246,9 @@ def substitute(value: Poly, changes: Mapping[Atom, Poly], facts: Facts) -> Poly:
                 facts.effort.spend()
                 done[atom, facts] = changes[atom] if atom in changes else of_atom(atom, facts)
         return Poly.sum(
-            math.prod((done[a, facts] ** p if done[a, facts] else ZERO for a, p in monomial), start=Poly.of(coefficient))
+            math.prod(
+                (done[a, facts] ** p if done[a, facts] else ZERO for a, p in monomial), start=Poly.of(coefficient)
+            )
             for monomial, coefficient in value.terms.items()
         )
 
@@ -257,7 +263,11 @@ def substitute(value: Poly, changes: Mapping[Atom, Poly], facts: Facts) -> Poly:
             then, otherwise = map(of_poly, parts[1:], facts.branches(test, atom.detail))
             return choose(test, atom.detail, then, otherwise, facts)
         if atom.kind.endswith("_over"):
-            first, last, index = of_poly(parts[0], facts), of_poly(parts[1], facts), facts.fresh(atom.detail.detail.name)
+            first, last, index = (
+                of_poly(parts[0], facts),
+                of_poly(parts[1], facts),
+                facts.fresh(atom.detail.detail.name),
+            )
             body = substitute(parts[2], {**changes, atom.detail: index.poly}, facts.within(index, first, last))
             return kept_loop(atom.kind, body, index, first, last, facts)
         operands = [of_poly(part, facts) for part in parts]

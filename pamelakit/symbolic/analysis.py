@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from pamelakit.errors import PamelaError, Span
+from pamelakit.errors import DeclinedError, Span
 from pamelakit.language import limits
 from pamelakit.language import syntax as ast
 from pamelakit.language.faults import Fault, UndefinedError
@@ -167,7 +167,7 @@ class Analysis:
         self._depth += 1
         if self._depth > limits.DEFINITION_DEPTH:
             message = f"Definitions use one another more than {limits.DEFINITION_DEPTH} deep."
-            raise PamelaError(message, "Write the chain as a loop or a recursion, or simulate it.", node.span)
+            raise DeclinedError(message, "Write the chain as a loop or a recursion, or simulate it.", node.span)
         facts.effort.spend(4)
         inner = _Place(dict(zip(declaration.formals, arguments, strict=True)), facts)
         cost = (self._cost if isinstance(declaration, ast.Process) else self._value)(declaration.body, inner)
@@ -180,7 +180,7 @@ class Analysis:
         resources = [part.name for part in used if isinstance(part, ast.Resource)]
         random = node.name in self._random
         if random and isinstance(declaration, ast.Numeric):
-            raise PamelaError("A recursive function with random values cannot be reduced.", "Simulate it.", node.span)
+            raise DeclinedError("A recursive function with random values cannot be reduced.", "Simulate it.", node.span)
         inherited = [atom for part in used for atom in self._parameters.get(part.name, ZERO).atoms]
         key = node.name, tuple(map(facts.whole, arguments))
         if key not in self._definitions:
@@ -188,13 +188,17 @@ class Analysis:
             definition = Definition(node.name, len(self._definitions), (*formals, *inherited), node.span, random=random)
             self._definitions[key] = definition
             definition.values, definition.effects = self._body(node, (formal.poly for formal in formals), self._root)
+        elif not self._definitions[key].values:
+            self._definitions[key].span = node.span  # the call inside the recursion is the one to point at
 
         def call(value: str) -> Poly:
             return self._definitions[key].call(value, (*arguments, *(atom.poly for atom in inherited)))
 
         place.require(node.span, [(Fault.RECURSION, call("checks"), None)])
         place.effects.loads += [Load(name, (call("loads"),), ONE, recursive=True) for name in resources]
-        return {name: call(name) for name in ([VALUE] if isinstance(declaration, ast.Numeric) else self._keys(resources))}
+        return {
+            name: call(name) for name in ([VALUE] if isinstance(declaration, ast.Numeric) else self._keys(resources))
+        }
 
     # Numbers
 
@@ -250,7 +254,9 @@ class Analysis:
         fold, draws = total if node.kind == "sum" else largest, effects.draws
         means: list[Poly | None] = [body, body if node.kind == "sum" else None]
         for averager in map(chance.Averager, reversed(draws)):
-            means = [mean and averager.bound(mean, side, inner.facts) for mean, side in zip(means, (1, -1), strict=True)]
+            means = [
+                mean and averager.bound(mean, side, inner.facts) for mean, side in zip(means, (1, -1), strict=True)
+            ]
             effects.checks = [averager.check(check, inner.facts) for check in effects.checks]
             self.unaveraged += [node.span] * averager.lost
         place.effects.absorb(replace(effects, draws=[]), facts, loop)
@@ -273,4 +279,4 @@ def _require_consistent_servers(resource: ast.Resource) -> None:
     if strays(resource.servers):
         message = "Reduction cannot tell that uses with equal indices agree on the number of servers."
         remedy = "Write the servers in terms of the index, as in fcfs(p div 8, 1 + p div 8), or simulate."
-        raise PamelaError(message, remedy, resource.servers.span)
+        raise DeclinedError(message, remedy, resource.servers.span)

@@ -53,7 +53,7 @@ def as_discrete(value: Poly, draw: Draw, facts: Facts) -> tuple[Draw, Poly] | No
         else:
             above = algebra.function("exp", -algebra.maximum((ZERO, root), facts) * algebra.invert(given[0]))
         coin = Draw(facts.fresh("coin", sign=">="), "bernoulli", (above if side == 1 else ONE - above,))
-        return coin, value.replaced(atom, algebra.when(coin.variable.poly, *atom.arguments[1:], facts))
+        return coin, value.replaced(atom, algebra.when(coin.variable.poly, atom.arguments[1], atom.arguments[2], facts))
     return None
 
 
@@ -103,7 +103,9 @@ class Averager:
     def check(self, check: Check, facts: Facts) -> Check:
         """A discrete draw is checked at every outcome, and another at its mean. Simulation checks each value drawn."""
         if self._variable not in check.violated.free:
-            return check if not check.culprit or self._variable not in check.culprit.free else replace(check, culprit=None)
+            return (
+                check if not check.culprit or self._variable not in check.culprit.free else replace(check, culprit=None)
+            )
         if self._draw.distribution in _DISCRETE:
             violated = self.bound(check.violated, 1, facts)
         else:
@@ -117,7 +119,13 @@ class Averager:
             return value
         if self._draw.distribution in _DISCRETE:
             return Poly.sum(
-                _weighted(total(value, faces, facts) if faces else algebra.substitute(value, {self._variable: outcome}, facts), chance, facts)
+                _weighted(
+                    total(value, faces, facts)
+                    if faces
+                    else algebra.substitute(value, {self._variable: outcome}, facts),
+                    chance,
+                    facts,
+                )
                 for outcome, chance, faces in _outcomes(self._draw)
             )
         result = ZERO
@@ -148,7 +156,11 @@ class Averager:
         parts, steady = atom.arguments, [self._variable not in part.free for part in atom.arguments]
         if atom.kind == "if" and steady[0]:
             then, otherwise = map(self.bound, parts[1:], (side, side), facts.branches(parts[0], atom.detail))
-            return None if then is None or otherwise is None else algebra.choose(parts[0], atom.detail, then, otherwise, facts)
+            return (
+                None
+                if then is None or otherwise is None
+                else algebra.choose(parts[0], atom.detail, then, otherwise, facts)
+            )
         if all(steady[:2]) and (atom.kind == "sum_over" or (atom.kind, side) == ("max_over", 1)):
             loop = Range(atom.detail, *parts[:2])
             body = self.bound(parts[2], side, loop.inside(facts))
@@ -161,7 +173,13 @@ class Averager:
             if atom.kind == "floor" and side:
                 self.lost |= side == 1
                 return mean - (side == 1)
-            return mean if atom.kind == "group" else algebra.function("exp", mean) if (atom.kind, side) == ("exp", 1) else None
+            return (
+                mean
+                if atom.kind == "group"
+                else algebra.function("exp", mean)
+                if (atom.kind, side) == ("exp", 1)
+                else None
+            )
         return None
 
     def _moment(self, power: int, side: int) -> Poly | None:

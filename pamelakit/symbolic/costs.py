@@ -23,7 +23,10 @@ def combined(costs: list[Cost], combine: Callable[[tuple[Poly, ...]], Poly]) -> 
 def _if_longest(cost: Cost, time: Poly, facts: Facts) -> Cost:
     """A branch passes on its blame only if it is the one that sets the time."""
     gap = cost.get(TIME, ZERO) - time
-    return {key: value if key in (TIME, PATH) else algebra.choose(gap, ">=", value, ZERO, facts) for key, value in cost.items()}
+    return {
+        key: value if key in (TIME, PATH) else algebra.choose(gap, ">=", value, ZERO, facts)
+        for key, value in cost.items()
+    }
 
 
 def longest(branches: list[Cost], facts: Facts) -> Cost:

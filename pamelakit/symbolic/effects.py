@@ -68,18 +68,39 @@ class Load:
     def inside(self, frame: Frame, facts: Facts) -> "Load":
         """The load of a loop or an `if` round this one. The frame goes into the amount where it can."""
         if isinstance(frame, Range) and any(frame.index in term.free for term in self.placement):
-            return replace(self, frames=(frame, *self.frames))._turned_back(facts)
+            return replace(self, frames=(frame, *self.frames))._fused(facts)._turned_back(facts)
         reached = algebra.compare(">", frame.count, ZERO, facts) if isinstance(frame, Range) else frame
         frames = self.frames
         if not self._defined(facts) and not facts.nonzero(reached):
             frames = (reached, *frames)
         known = entered(frames, facts)[-1]
-        amount = total(self.amount, frame, known) if isinstance(frame, Range) else algebra.when(frame, self.amount, ZERO, known)
+        amount = (
+            total(self.amount, frame, known)
+            if isinstance(frame, Range)
+            else algebra.when(frame, self.amount, ZERO, known)
+        )
         return replace(self, amount=amount, frames=frames)
 
     def _defined(self, facts: Facts) -> bool:
         parts = zip(entered(self.frames, facts), [*map(frame_terms, self.frames), self.index], strict=True)
         return all(known.defined(term) for known, terms in parts for term in terms)
+
+    def _fused(self, facts: Facts) -> "Load":
+        """Rows and columns that are seen only as i * N + j are one loop."""
+        rows, columns = self.frames[0], self.frames[-1]
+        if len(self.frames) != 2 or not isinstance(rows, Range) or not isinstance(columns, Range):
+            return self
+        width = columns.count
+        if (
+            rows.index in columns.first.free | columns.last.free
+            or not facts.defined(width)
+            or not facts.positive(width)
+        ):
+            return self
+        cells = Range(facts.fresh("k"), rows.first * width + columns.first, rows.last * width + columns.last)
+        column = cells.index.poly - rows.index.poly * width
+        fused = replace(self, frames=()).substituted({columns.index: column}, cells.inside(facts))
+        return self if rows.index in fused.free else replace(fused, frames=(cells,))
 
     def _turned_back(self, facts: Facts) -> "Load":
         """Over a whole ring, (p + 1) mod P visits the same members as p does."""
@@ -92,7 +113,9 @@ class Load:
                 turned = replace(self, frames=()).substituted({cycle.atom: ring.index.poly}, ring.inside(facts))
                 if loop.index not in turned.free:
                     same = replace(ring, index=loop.index)  # so that it merges with the loop's other loads
-                    return replace(turned.substituted({ring.index: same.index.poly}, same.inside(facts)), frames=(same,))
+                    return replace(
+                        turned.substituted({ring.index: same.index.poly}, same.inside(facts)), frames=(same,)
+                    )
         return self
 
 
@@ -148,7 +171,7 @@ class Effects:
 
 @dataclass(eq=False, repr=False)
 class Definition:
-    """Terms that are evaluated on demand, at given values of the formals: a recursion, or a peak with no closed form."""
+    """Terms that are evaluated on demand, at values of the formals: a recursion, or a peak with no closed form."""
 
     name: str
     serial: int

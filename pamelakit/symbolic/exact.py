@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from pamelakit.errors import PamelaError
+from pamelakit.errors import DeclinedError, PamelaError
 from pamelakit.language import arithmetic, limits
 from pamelakit.language.arithmetic import OPERATIONS, Value
 from pamelakit.language.faults import Fault
@@ -19,16 +19,12 @@ STEPS = 3_000_000
 _CALLS_ON_PYTHONS_STACK = 8
 
 
-class TooMuchWorkError(PamelaError):
-    def __init__(self, limit: int) -> None:
-        message = f"This formula has no closed form, and evaluating it here would pass the limit of {limit:,} steps."
-        super().__init__(message, "Use smaller values, or simplify the part of the model that depends on a loop index.")
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return PamelaError, self.args
+def too_much_work(limit: int) -> DeclinedError:
+    message = f"This formula has no closed form, and evaluating it here would pass the limit of {limit:,} steps."
+    return DeclinedError(message, "Use smaller values, or simplify the part of the model that depends on a loop index.")
 
 
-class _TooDeep(Exception):  # noqa: N818
+class _TooDeep(Exception):
     """Asks the outermost call to work out a deeper one first, so that recursion needs no deep Python stack."""
 
 
@@ -41,7 +37,7 @@ class ExactEvaluator:
     def _spend(self, steps: int) -> None:
         self._steps += steps
         if self._steps > STEPS:
-            raise TooMuchWorkError(STEPS)
+            raise too_much_work(STEPS)
 
     def value(self, term: Poly, point: Point) -> Value:
         self._spend(1)
@@ -69,7 +65,7 @@ class ExactEvaluator:
             return max(values, default=0) if atom.kind == "max_over" else _settled_sum(values)
         operands = [self.value(part, point) for part in parts]
         if atom.kind == "call":
-            return self._call((*atom.detail, tuple(operands)))
+            return self._call((atom.detail[0], atom.detail[1], tuple(operands)))
         return operands[0] if atom.kind == "group" else OPERATIONS[atom.kind](*operands)
 
     def _rounds(self, frames: tuple[Frame, ...], point: Point) -> Iterator[Point]:
@@ -152,5 +148,5 @@ def _settled_sum(values: list[Value]) -> Value:
 def _endless(definition: Definition) -> PamelaError:
     if definition.random:
         message = f"'{definition.name}' recurses without end, or until a random value stops it; that cannot be reduced."
-        return PamelaError(message, "Simulate it, or give the recursion a fixed depth.", definition.span)
+        return DeclinedError(message, "Simulate it, or give the recursion a fixed depth.", definition.span)
     return Fault.RECURSION.error(definition.span)

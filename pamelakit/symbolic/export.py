@@ -15,7 +15,7 @@ from pamelakit.symbolic.terms import VALUE, Atom, Poly
 _MOST_TERMS_TO_FACTOR = 16
 
 
-class mod(sympy.Function):  # type: ignore[misc]  # noqa: N801
+class mod(sympy.Function):  # type: ignore[misc]
     """Floored remainder. SymPy's own Mod simplifies some nested remainders wrongly."""
 
     @classmethod
@@ -23,7 +23,7 @@ class mod(sympy.Function):  # type: ignore[misc]  # noqa: N801
         return value - modulus * sympy.floor(value / modulus) if value.is_number and modulus.is_number else None
 
 
-class gcd(sympy.Function):  # type: ignore[misc]  # noqa: N801
+class gcd(sympy.Function):  # type: ignore[misc]
     """Of whole numbers. SymPy's own takes symbols for polynomials, and gives 1."""
 
     @classmethod
@@ -81,7 +81,8 @@ class Exporter:
 
     def _factored(self, term: Poly) -> Any:
         """N (N + 1) / 2, or P (a + b); None if there is no common factor."""
-        common = Poly({tuple(f for f in next(iter(term.common_factor().terms)) if f[1] > 0 or len(term.terms) > 2): 1})
+        lowest = next(iter(term.common_factor().terms))
+        common = Poly({tuple(f for f in lowest if f[1] > 0 or all(f in monomial for monomial in term.terms)): 1})
         rest = term.without(common)
         parts = [rest]
         polynomial = all(power > 0 for monomial in rest.terms for _, power in monomial)
@@ -96,6 +97,9 @@ class Exporter:
             content = content if content.denominator % 5 or content.denominator % 3 == 0 else Fraction(1)
             content *= -1 if _reads_negative(part) else 1
             parts[position], scale = part * (1 / content), scale * content
+        mixed = [position for position, part in enumerate(parts) if min(_shown_signs(part)) < 0]
+        if mixed and _shown_signs(common * scale)[0] < 0:
+            parts[mixed[0]], scale = -parts[mixed[0]], -scale
         factors = [self._expanded(part) for part in (common * scale, *parts)]
         return sympy.Mul(*factors)
 
@@ -119,6 +123,13 @@ class Exporter:
         if atom.kind == "floor":
             return sympy.floor(self._quotient(atom.arguments[0]), evaluate=False)
         parts = list(map(self._poly, atom.arguments))
+        if (
+            atom.kind == "^"
+            and parts[0] != 0
+            and parts[1].is_Rational
+            and (spread := _power_of_each(atom, *parts)) is not None
+        ):
+            return spread
         if atom.kind in ("max", "min"):
             extreme = PendingMax if atom.kind == "max" else PendingMin
             return (extreme.settled if atom.closed else extreme)(*parts, evaluate=False)
@@ -135,7 +146,11 @@ class Exporter:
 
     def _quotient(self, term: Poly) -> Any:
         above, below = map(self._expanded, term.fraction)
-        return sympy.Mul(above, 1 / below, evaluate=False) if above.is_Add and below.is_Number and below != 1 else above / below
+        return (
+            sympy.Mul(above, 1 / below, evaluate=False)
+            if above.is_Add and below.is_Number and below != 1
+            else above / below
+        )
 
     def _loop(self, atom: Atom) -> Any:
         first, last = map(self._poly, atom.arguments[:2])
@@ -151,11 +166,28 @@ class Exporter:
         test, then, otherwise = atom.arguments
         left = Poly({m: c for (m, c), shown in zip(test.terms.items(), _shown_signs(test), strict=True) if shown > 0})
         if not left.atoms:
-            condition = (sympy.Le if atom.detail == ">=" else sympy.Eq)(self._poly(left - test), self._poly(left), evaluate=False)
+            condition = (sympy.Le if atom.detail == ">=" else sympy.Eq)(
+                self._poly(left - test), self._poly(left), evaluate=False
+            )
         else:
-            condition = (sympy.Ge if atom.detail == ">=" else sympy.Eq)(self._poly(left), self._poly(left - test), evaluate=False)
-        rest = self._pieces(otherwise.atom) if otherwise.atom and otherwise.atom.kind == "if" else [(self._poly(otherwise), True)]
+            condition = (sympy.Ge if atom.detail == ">=" else sympy.Eq)(
+                self._poly(left), self._poly(left - test), evaluate=False
+            )
+        rest = (
+            self._pieces(otherwise.atom)
+            if otherwise.atom and otherwise.atom.kind == "if"
+            else [(self._poly(otherwise), True)]
+        )
         return [(self._poly(then), condition), *rest]
+
+
+def _power_of_each(atom: Atom, base: Any, exponent: Any) -> Any:
+    """(N^3 / P)^(2/3) as N^2 / P^(2/3), where that leaves one root. It holds because parameters are not negative."""
+    (monomial, coefficient), *others = atom.arguments[0].terms.items()
+    if others or coefficient < 0 or not all(part.kind == "variable" and part.detail.sign for part, _ in monomial):
+        return None
+    powers = [root ** (power * exponent) for root, power in (part.as_base_exp() for part in sympy.Mul.make_args(base))]
+    return sympy.Mul(*powers) if sum(part.is_Pow and not part.exp.is_Integer for part in powers) <= 1 else None
 
 
 def _shown_signs(term: Poly) -> list[Any]:
@@ -177,13 +209,19 @@ def _is_ceiling(atom: Atom) -> bool:
 def _factors(term: Poly) -> list[Poly]:
     """Its irreducible factors, with the constant in the last."""
     atoms = term.atoms
-    powers = {tuple(dict(m).get(atom, 0) for atom in atoms): sympy.Rational(c.numerator, c.denominator) for m, c in term.terms.items()}
+    powers = {
+        tuple(dict(m).get(atom, 0) for atom in atoms): sympy.Rational(c.numerator, c.denominator)
+        for m, c in term.terms.items()
+    }
     if max(map(sum, powers)) > 8:
         return [term]
     constant, found = sympy.Poly.from_dict(powers, *sympy.symbols(f"x:{len(atoms)}"), domain="QQ").factor_list()
     factors = [
         Poly.sum(
-            math.prod((atom.poly**p for atom, p in zip(atoms, exponents, strict=True)), start=Poly.of(Fraction(int(c.p), int(c.q))))
+            math.prod(
+                (atom.poly**p for atom, p in zip(atoms, exponents, strict=True)),
+                start=Poly.of(Fraction(int(c.p), int(c.q))),
+            )
             for exponents, c in factor.terms()
         )
         for factor, multiplicity in found

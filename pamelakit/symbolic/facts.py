@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
 
-from pamelakit.errors import PamelaError
+from pamelakit.errors import DeclinedError
 from pamelakit.language.arithmetic import Exact
 from pamelakit.symbolic.terms import ONE, VALUE, ZERO, Atom, Poly, variable
 
@@ -49,7 +49,7 @@ class Effort:
         self.steps += steps
         if self.steps > _STEPS_IN_ALL:
             message = f"The model is too intricate to reduce: its algebra passed the limit of {_STEPS_IN_ALL:,} steps."
-            raise PamelaError(message, "Write repeated parts as loops, or simulate it.")
+            raise DeclinedError(message, "Write repeated parts as loops, or simulate it.")
 
 
 class Facts:
@@ -140,6 +140,11 @@ class Facts:
     def zero(self, value: Poly) -> bool:
         return self.nonnegative(value) and self.nonnegative(-value)
 
+    def decide(self, test: Poly, relation: str) -> bool | None:
+        if relation == "==":
+            return False if self.nonzero(test) else True if self.zero(test) else None
+        return True if self.nonnegative(test) else False if self.positive(-test) else None
+
     def sign(self, value: Poly) -> int:
         """1 if it is never negative, -1 if it is never positive, and otherwise 0."""
         return 1 if self.nonnegative(value) else -1 if self.nonnegative(-value) else 0
@@ -182,7 +187,9 @@ class Facts:
         parts = atom.arguments
         match atom.kind:
             case "if":
-                return self.defined(parts[0]) and all(map(Facts.defined, self.branches(parts[0], atom.detail), parts[1:]))
+                return self.defined(parts[0]) and all(
+                    map(Facts.defined, self.branches(parts[0], atom.detail), parts[1:])
+                )
             case "sum_over" | "max_over":
                 return all(map(self.defined, parts[:2])) and self.within(atom.detail, *parts[:2]).defined(parts[2])
             case "mod":
@@ -201,7 +208,7 @@ class Facts:
 
     def _plain(self, value: Poly, strict: bool) -> Claim:
         """The same claim with positive factors and denominators taken out."""
-        value = value * (1 / value.content())
+        value = value.primitive()
         if len(value.terms) > 1 or any(power < 0 for _, power in next(iter(value.terms))):
             for atom, power in next(iter(value.common_factor().terms)):
                 if self.positive(atom.poly):
@@ -219,12 +226,16 @@ class Facts:
         if claim not in self._proved:
             outermost = effort.proof_ends_at is None
             if effort.proof_ends_at is None:
-                effort.proof_ends_at = effort.steps + (_STEPS_FOR_A_PROOF if effort.steps < _STEPS_FOR_ALL_CLOSED_FORMS else 10)
+                effort.proof_ends_at = effort.steps + (
+                    _STEPS_FOR_A_PROOF if effort.steps < _STEPS_FOR_ALL_CLOSED_FORMS else 10
+                )
             if effort.steps > effort.proof_ends_at:
                 return False
             effort.steps += 1 + len(value.terms) // 8
             self._proved[claim] = False  # so that no proof leans on itself
-            proved = self._proved[claim] = self._term_by_term(value, strict) or self._search(*self._plain(value, strict))
+            proved = self._proved[claim] = self._term_by_term(value, strict) or self._search(
+                *self._plain(value, strict)
+            )
             if outermost:
                 effort.proof_ends_at = None
             elif not proved and effort.steps > effort.proof_ends_at:
@@ -234,7 +245,9 @@ class Facts:
     def _term_by_term(self, value: Poly, strict: bool) -> bool:
         if value.atom or any(coefficient < 0 for coefficient in value.terms.values()):
             return False
-        if not all(power % 2 == 0 or self.nonnegative(atom.poly) for monomial in value.terms for atom, power in monomial):
+        if not all(
+            power % 2 == 0 or self.nonnegative(atom.poly) for monomial in value.terms for atom, power in monomial
+        ):
             return False
         return not strict or any(all(self.positive(atom.poly) for atom, _ in monomial) for monomial in value.terms)
 
@@ -249,24 +262,29 @@ class Facts:
             return False
         if lead.kind == "floor" and powers.keys() <= {0, 1} and not strict:
             slope, rest, inside = powers[1], powers.get(0, ZERO), lead.arguments[0]
-            if slope.constant in (1, -1) and self.whole(rest) and (
-                self.nonnegative(inside + rest) if slope == ONE else self.positive(rest + 1 - inside)
+            if (
+                slope.constant in (1, -1)
+                and self.whole(rest)
+                and (self.nonnegative(inside + rest) if slope == ONE else self.positive(rest + 1 - inside))
             ):
                 return True
         for bound, bound_strict in self._bounds(lead):
-            if (left := self._eliminated(value, bound, lead)) and self._prove(left[0], strict and not (bound_strict and left[1])):
+            if (left := self._eliminated(value, bound, lead)) and self._prove(
+                left[0], strict and not (bound_strict and left[1])
+            ):
                 return True
         return (max(powers) > 1 and self._polynomial(powers, lead, strict)) or self._by_cases(value, lead, strict)
 
     def _eliminated(self, goal: Poly, bound: Poly, lead: Atom) -> tuple[Poly, bool] | None:
-        """A positive multiple of the goal, less a multiple of the bound that is never negative (if flagged, never 0)."""
+        """A positive multiple of the goal less a non-negative multiple of the bound, and whether that is positive."""
         of_goal, of_bound = goal.powers_of(lead), bound.powers_of(lead)
         degree = max(of_goal)
         if max(of_bound) != degree or min(*of_goal, *of_bound) < 0:
             return None
         for side in (1, -1):
-            goal_slope, bound_slope = of_goal[degree] * side, of_bound[degree] * side
-            if self.positive(bound_slope) and self.nonnegative(goal_slope):
+            if self.positive(bound_slope := of_bound[degree] * side) and self.nonnegative(
+                goal_slope := of_goal[degree] * side
+            ):
                 return goal * bound_slope - bound * goal_slope, self.positive(goal_slope)
         return None
 
@@ -295,6 +313,8 @@ class Facts:
         parts = lead.arguments
         if lead.kind == "if":
             cases = list(zip(self.branches(parts[0], lead.detail), parts[1:], strict=True))
+            if (holds := self.decide(parts[0], lead.detail)) is not None:
+                cases = [(self, parts[1 if holds else 2])]
         elif lead.kind in ("max", "min") and len(parts) == 2:
             gap = (parts[0] - parts[1]) * (1 if lead.kind == "max" else -1)
             cases = [(self.given(gap), parts[0]), (self.given(-gap, ">"), parts[1])]
@@ -322,7 +342,9 @@ class Facts:
 
         match atom.kind:
             case "variable" if atom.detail.sign:
-                yield (it - 1, False) if atom.detail.whole and atom.detail.sign == ">" else (it, atom.detail.sign == ">")
+                yield (
+                    (it - 1, False) if atom.detail.whole and atom.detail.sign == ">" else (it, atom.detail.sign == ">")
+                )
             case "group":
                 yield from ((it - parts[0], False), (parts[0] - it, False))
             case "max" | "min":
@@ -335,8 +357,9 @@ class Facts:
                 else:
                     yield it + 1 - parts[0], True
                 yield from at_least(parts[0], (1, 1), (0, 0))
-                if self.positive(-parts[0]):
-                    yield -it - 1, False
+                ceiling = next((level for level in (0, 1) if self.positive(-parts[0] + level)), None)
+                if ceiling is not None:
+                    yield -it + ceiling - 1, False
             case "mod" if self.positive(parts[1]):
                 yield it, False
                 yield (parts[1] - 1 - it, False) if self.whole(it) else (parts[1] - it, True)

@@ -19,7 +19,9 @@ def largest(body: Poly, loop: Range, facts: Facts) -> Poly:
         closed = closed_maximum(body, loop, facts.given(loop.count - 1))
     if closed is None:
         return algebra.kept_loop("max_over", body, loop.index, loop.first, loop.last, facts)
-    return algebra.choose(loop.count - 1, ">=", closed, ZERO, facts)
+    closed = algebra.choose(loop.count - 1, ">=", closed, ZERO, facts)
+    # Pieces were simplified apart, and often test again what an outer test has settled.
+    return algebra.substitute(closed, {}, facts) if closed != body and closed.size < 200 else closed
 
 
 def closed_maximum(body: Poly, loop: Range, facts: Facts, depth: int = 0) -> Poly | None:
@@ -168,14 +170,18 @@ def _in_pieces(body: Poly, loop: Range, facts: Facts, depth: int) -> Poly | None
             if algebra.decide(has_upper, ">=", facts) is False:
                 return piece(below, loop, facts)
             with_lower, with_upper = facts.given(has_lower), facts.given(has_upper)
-            lower = piece(below, loop.between(loop.first, algebra.minimum((loop.last, step - 1), with_lower)), with_lower)
+            lower = piece(
+                below, loop.between(loop.first, algebra.minimum((loop.last, step - 1), with_lower)), with_lower
+            )
             if lower is None:
                 return None
             upper = piece(above, loop.between(algebra.maximum((loop.first, step), with_upper), loop.last), with_upper)
             if upper is None:
                 return None
             both = algebra.maximum((lower, upper), with_lower.given(has_upper))
-            return algebra.choose(has_lower, ">=", algebra.choose(has_upper, ">=", both, lower, with_lower), upper, facts)
+            return algebra.choose(
+                has_lower, ">=", algebra.choose(has_upper, ">=", both, lower, with_lower), upper, facts
+            )
     return None
 
 
@@ -186,5 +192,9 @@ def _by_residues(body: Poly, loop: Range, facts: Facts, depth: int) -> Poly | No
         value = closed_maximum(part, turns, facts.given(occurs).given(turns.last), depth + 3)
         if value is None:
             return None
-        best = value if best is None else algebra.choose(occurs, ">=", algebra.maximum((best, value), facts.given(occurs)), best, facts)
+        best = (
+            value
+            if best is None
+            else algebra.choose(occurs, ">=", algebra.maximum((best, value), facts.given(occurs)), best, facts)
+        )
     return best

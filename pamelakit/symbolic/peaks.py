@@ -45,17 +45,36 @@ def _one_to_one(load: Load, facts: Facts) -> Poly | None:
 
 
 def _dealt(load: Load, facts: Facts) -> Poly | None:
-    """One loop that deals its rounds to the members in turn (mod), or in blocks (div)."""
-    loop = load.frames[0]
-    if len(load.frames) > 1 or not isinstance(loop, Range):
+    """Independent loops, each dealing its rounds along one axis of the index, in turn (mod) or in blocks (div)."""
+    loops = [frame for frame in load.frames if isinstance(frame, Range)]
+    indices = {loop.index for loop in loops}
+    if (
+        len(loops) < len(load.frames)
+        or any(indices & (loop.first.free | loop.last.free) for loop in loops)
+        or any(len(indices & term.free) > 1 for term in (*load.index, load.amount))
+    ):
         return None
-    known = facts.given(loop.count - 1)
-    moving = [term for term in load.index if loop.index in term.free]
-    found = ranges.sole_dependence(moving[0], loop.index) if len(moving) == 1 else None
-    if not found or not known.nonzero(found[1]) or not (cycle := ranges.as_cycle(found[0], loop.index, known)):
-        return None
-    value = (_in_turn if cycle.atom.kind == "mod" else _in_blocks)(load.amount, cycle, loop, known)
-    return None if value is None else algebra.choose(loop.count - 1, ">=", value, ZERO, facts)
+    levels = [facts]
+    for loop in loops:
+        levels.append(levels[-1].given(loop.count - 1))
+    value, known = load.amount, levels[-1]
+    for loop in sorted(loops, key=lambda loop: loop.index not in load.amount.free):
+        moving = [term for term in load.index if loop.index in term.free]
+        found = ranges.sole_dependence(moving[0], loop.index) if len(moving) == 1 else None
+        if not found or not known.nonzero(found[1]):
+            return None
+        if found[0] is loop.index:
+            dealt: Poly | None = largest(value, loop, known)
+        elif cycle := ranges.as_cycle(found[0], loop.index, known):
+            dealt = (_in_turn if cycle.atom.kind == "mod" else _in_blocks)(value, cycle, loop, known)
+        else:
+            return None
+        if dealt is None:
+            return None
+        value = dealt
+    for loop, outside in reversed(list(zip(loops, levels, strict=False))):
+        value = algebra.choose(loop.count - 1, ">=", value, ZERO, outside)
+    return value
 
 
 def _in_turn(amount: Poly, cycle: ranges.Cycle, loop: Range, facts: Facts) -> Poly | None:
@@ -119,7 +138,7 @@ def _members(load: Load, facts: Facts) -> tuple[list[Poly], list[Range]] | None:
                 return None
             loops.append(Range(facts.fresh("r"), *ends))
             member = loops[-1].index.poly
-            term = member if subject == term else term.replaced(*moving, member)
+            term = member if subject == term else term.replaced(subject.atoms[0], member)
         index.append(term)
     bounds = [end for loop in loops for end in (loop.first, loop.last)]
     return (index, loops) if all(map(facts.defined, [*index, *bounds])) else None
@@ -147,5 +166,9 @@ def _demand_on(member: list[Poly], load: Load, facts: Facts) -> Poly | None:
         demand = demand and algebra.choose(term - wanted, "==", demand, ZERO, levels[-1])
     for frame, known in reversed(list(zip(load.frames, levels, strict=False))):
         if demand is not None:
-            demand = closed_sum(demand, frame, known) if isinstance(frame, Range) else algebra.when(frame, demand, ZERO, known)
+            demand = (
+                closed_sum(demand, frame, known)
+                if isinstance(frame, Range)
+                else algebra.when(frame, demand, ZERO, known)
+            )
     return demand

@@ -30,7 +30,9 @@ def _in_reading_order(terms: Any) -> list[Any]:
 
 
 def _simplest_first(arguments: Any) -> list[Any]:
-    return sorted(arguments, key=lambda part: (len(part.free_symbols), sympy.count_ops(part), sympy.default_sort_key(part)))
+    return sorted(
+        arguments, key=lambda part: (len(part.free_symbols), sympy.count_ops(part), sympy.default_sort_key(part))
+    )
 
 
 class _Text(StrPrinter):  # type: ignore[misc]
@@ -44,7 +46,10 @@ class _Text(StrPrinter):  # type: ignore[misc]
 
     def _print_Mul(self, expr: Any) -> str:
         coefficient, rest = expr.as_coeff_Mul()
-        factors = sorted(sympy.Mul.make_args(rest), key=lambda factor: (not factor.as_base_exp()[0].is_Symbol, sympy.default_sort_key(factor)))
+        factors = sorted(
+            sympy.Mul.make_args(rest),
+            key=lambda factor: (not factor.as_base_exp()[0].is_Symbol, sympy.default_sort_key(factor)),
+        )
         below = [1 / factor for factor in factors if factor.is_Pow and factor.exp.is_negative]
         above = [factor for factor in factors if not (factor.is_Pow and factor.exp.is_negative)]
         size = abs(coefficient)
@@ -65,7 +70,9 @@ class _Text(StrPrinter):  # type: ignore[misc]
         if expr.exp == sympy.S.Half:
             return f"sqrt({self._print(expr.base)})"
         simple = [part.is_Symbol or part.is_Function or (part.is_Integer and part >= 0) for part in expr.args]
-        return "^".join(self._print(p) if plain else f"({self._print(p)})" for p, plain in zip(expr.args, simple, strict=True))
+        return "^".join(
+            self._print(p) if plain else f"({self._print(p)})" for p, plain in zip(expr.args, simple, strict=True)
+        )
 
     def _print_Max(self, expr: Any) -> str:
         return f"{expr.func.__name__[-3:].lower()}({self.stringify(_simplest_first(expr.args), ', ')})"
@@ -83,7 +90,8 @@ class _Text(StrPrinter):  # type: ignore[misc]
 
     def _print_Piecewise(self, expr: Any) -> str:
         *cases, (otherwise, _) = expr.args
-        return f"({''.join(f'if ({self._print(c)}) {self._print(value)} else ' for value, c in cases)}{self._print(otherwise)})"
+        tests = "".join(f"if ({self._print(test)}) {self._print(value)} else " for value, test in cases)
+        return f"({tests}{self._print(otherwise)})"
 
     def _print_Sum(self, expr: Any) -> str:
         text = self._print(expr.function)
@@ -130,7 +138,9 @@ class _Latex(LatexPrinter):  # type: ignore[misc]
         product = self._print(abs(coefficient))
         if above != 1:
             product += r"\," + (self._add_parens(self._print(above)) if above.is_Add else self._print(above))
-        return "- " * bool(coefficient < 0) + (product if below == 1 else rf"\frac{{{product}}}{{{self._print(below)}}}")
+        return "- " * bool(coefficient < 0) + (
+            product if below == 1 else rf"\frac{{{product}}}{{{self._print(below)}}}"
+        )
 
     def _print_Max(self, expr: Any, exp: str | None = None) -> str:
         parts = r",\; ".join(map(self._print, _simplest_first(expr.args)))
@@ -139,7 +149,9 @@ class _Latex(LatexPrinter):  # type: ignore[misc]
     _print_Min = _print_PendingMax = _print_PendingMin = _print_Max
 
     def _print_mod(self, expr: Any, exp: str | None = None) -> Any:
-        value, modulus = (self._print(part) if part.is_Atom else self._add_parens(self._print(part)) for part in expr.args)
+        value, modulus = (
+            self._print(part) if part.is_Atom else self._add_parens(self._print(part)) for part in expr.args
+        )
         return self._do_exponent(rf"\left({value} \bmod {modulus}\right)", exp)
 
     def _print_log2(self, expr: Any, exp: str | None = None) -> Any:

@@ -78,8 +78,8 @@ def _crossing(test: Poly, index: Atom, facts: Facts) -> tuple[Poly, bool] | None
     return (inner[0], inner[1] == rising) if inner else None
 
 
-def _as_choice(atom: Atom, facts: Facts) -> tuple[Poly, str, Poly, Poly] | None:
-    parts = atom.arguments
+def _as_choice(atom: Atom, loop: Range, facts: Facts) -> tuple[Poly, str, Poly, Poly] | None:
+    parts, inside = atom.arguments, loop.inside(facts)
     if atom.kind == "if":
         return parts[0], atom.detail, parts[1], parts[2]
     if atom.kind in ("max", "min"):
@@ -88,8 +88,14 @@ def _as_choice(atom: Atom, facts: Facts) -> tuple[Poly, str, Poly, Poly] | None:
     if atom.kind == "mod":  # that wraps round at most once, as (p + 1) mod P does
         value, modulus = parts
         for low in (value, value + modulus):
-            if facts.nonnegative(low) and facts.positive(modulus * 2 - low):
+            if inside.nonnegative(low) and inside.positive(modulus * 2 - low):
                 return low - modulus, ">=", low - modulus, low
+    cycle = as_cycle(atom, loop.index, facts)
+    if cycle and cycle.stride.constant in (1, -1) and facts.nonnegative(cycle.period + 1 - loop.count):
+        # The loop is too short to cross more than one multiple of the period.
+        turn = algebra.floor(cycle.span(loop)[0] * algebra.invert(cycle.period), facts)
+        past = cycle.stride * loop.index.poly + cycle.offset - turn * cycle.period
+        return past - cycle.period, ">=", *((turn + 1, turn) if atom.kind == "floor" else (past - cycle.period, past))
     return None
 
 
@@ -111,7 +117,7 @@ class Split(NamedTuple):
 
 def find_split(body: Poly, loop: Range, facts: Facts) -> Cases | Split | None:
     for atom in exposed(body, loop.index):
-        if not (choice := _as_choice(atom, loop.inside(facts))):
+        if not (choice := _as_choice(atom, loop, facts)):
             continue
         test, relation, then, otherwise = choice
         if loop.index not in test.free:
@@ -152,6 +158,8 @@ def as_cycle(atom: Atom, index: Atom, facts: Facts) -> Cycle | None:
     if atom.kind not in ("floor", "mod"):
         return None
     position, period = atom.arguments[0].fraction if atom.kind == "floor" else atom.arguments
+    if atom.kind == "floor" and facts.positive(-period):  # as a ceiling is, which is kept negated
+        position, period = -position, -period
     line = affine(position, index)
     if line and line[0] != ZERO and index not in period.free and facts.positive(period):
         return Cycle(atom, *line, period) if all(map(facts.whole, (*line, period))) else None

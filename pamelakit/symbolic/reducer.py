@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pamelakit.errors import PamelaError
+from pamelakit.errors import DeclinedError, PamelaError
 from pamelakit.language import limits
 from pamelakit.language import syntax as ast
 from pamelakit.language.arithmetic import Exact
@@ -18,7 +18,6 @@ from pamelakit.language.faults import UndefinedError
 from pamelakit.language.parameters import Parameter, checked_value, missing_value, require_known
 from pamelakit.symbolic.analysis import Analysis
 from pamelakit.symbolic.effects import Check
-from pamelakit.symbolic.exact import TooMuchWorkError
 from pamelakit.symbolic.terms import ZERO, Atom, Poly, variable
 from pamelakit.symbolic.vectorised import Array, Evaluator, Points
 
@@ -37,7 +36,9 @@ class Reducer:
 
     def analysis(self, case: _Case = (), blame: bool = False) -> Analysis:
         if (case, blame) not in self._analyses:
-            terms = {name: _term(parameter, dict(case).get(name, _USUAL)) for name, parameter in self.parameters.items()}
+            terms = {
+                name: _term(parameter, dict(case).get(name, _USUAL)) for name, parameter in self.parameters.items()
+            }
             try:
                 self._analyses[case, blame] = Analysis(self.program, terms, blame)
             except UndefinedError as error:
@@ -46,8 +47,9 @@ class Reducer:
 
     def verify(self) -> None:
         """Reports the faults that no choice of values could avoid."""
-        with suppress(TooMuchWorkError), limits.deep_stack():
-            self._faulty(self.analysis().checks, Evaluator(), Points({}, {}, 1), strict=True)
+        checks = self.analysis().checks
+        with suppress(DeclinedError), limits.deep_stack():
+            self._faulty(checks, Evaluator(), Points({}, {}, 1), strict=True)
 
     def evaluate(self, keys: list[str], given: Mapping[str, Any], blame: bool = False, strict: bool = True) -> Array:
         """A value for each key, in the broadcast shape of `given`. Unless `strict`, a faulty point gives NaN."""
@@ -73,7 +75,7 @@ class Reducer:
         values = np.full((len(terms), points.size), np.nan)
         sound = np.flatnonzero(~self._faulty(checks, Evaluator(), points, strict))
         if len(sound):
-            evaluator, points = Evaluator(near_is_equal=blame), points if len(sound) == points.size else points.take(sound)
+            evaluator, points = Evaluator(blame, strict), points if len(sound) == points.size else points.take(sound)
             try:
                 values[:, sound] = [evaluator.values(term, points) for term in terms]
             except UndefinedError as error:
@@ -81,7 +83,7 @@ class Reducer:
                     raise error.at(self.program["main"].span) from None
                 for half in np.array_split(np.arange(len(sound)), 2) if len(sound) > 1 else ():
                     values[:, sound[half]] = self._values(terms, [], points.take(half), blame, strict)
-        return values
+        return np.where(np.isfinite(values), values, np.nan)
 
     def _faulty(self, checks: list[Check], evaluator: Evaluator, points: Points, strict: bool) -> Array:
         faulty = np.zeros(points.size, bool)
@@ -104,22 +106,30 @@ class Reducer:
 
     def _inputs(self, given: Mapping[str, Any]) -> tuple[dict[str, Exact], dict[str, Array], tuple[int, ...]]:
         require_known(given, self.parameters)
-        constants = {name: p.default for name, p in self.parameters.items() if p.default is not None and name not in given}
+        constants = {
+            name: p.default for name, p in self.parameters.items() if p.default is not None and name not in given
+        }
         arrays = {}
         for name, value in given.items():
             parameter = self.parameters[name]
-            if isinstance(value, np.ndarray) or np.iterable(value) and not isinstance(value, str):
+            if isinstance(value, np.ndarray) or (np.iterable(value) and not isinstance(value, str)):
                 arrays[name] = _checked_array(parameter, value)
             else:
                 constants[name] = checked_value(parameter, value)
-            if parameter.value is not None and np.any(arrays.get(name, constants.get(name)) != np.float64(parameter.value)):
+            if parameter.value is not None and np.any(
+                arrays.get(name, constants.get(name)) != np.float64(parameter.value)
+            ):
                 message = f"'{name}' was bound to {float(parameter.value):.10g} before the model was reduced."
-                raise PamelaError(message, f"Reduce the model without binding it, or bind it anew: model.bind({name}=…).")
+                raise PamelaError(
+                    message, f"Reduce the model without binding it, or bind it anew: model.bind({name}=…)."
+                )
         try:
             shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
         except ValueError:
             shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
-            raise PamelaError(f"The arrays' shapes do not match: {shapes}.", "For every combination, use model.sweep.") from None
+            raise PamelaError(
+                f"The arrays' shapes do not match: {shapes}.", "For every combination, use model.sweep."
+            ) from None
         return constants, {name: np.broadcast_to(array, shape).ravel() for name, array in arrays.items()}, shape
 
     def _cases(self, constants: dict[str, Exact], columns: dict[str, Array], size: int) -> Iterator[tuple[_Case, Any]]:
@@ -137,7 +147,10 @@ class Reducer:
         elif size:
             states, groups = np.unique(list(unusual.values()), axis=1, return_inverse=True)
             for group, column in enumerate(states.T.tolist()):
-                yield tuple(item for item in zip(unusual, column, strict=True) if item[1]), np.flatnonzero(groups == group)
+                yield (
+                    tuple(item for item in zip(unusual, column, strict=True) if item[1]),
+                    np.flatnonzero(groups == group),
+                )
 
     def assumptions(self) -> str:
         """The usual case, in words."""
@@ -145,7 +158,9 @@ class Reducer:
         groups: dict[str, list[str]] = {}
         for name, parameter in self.parameters.items():
             if name in used and parameter.value is None and (parameter.count or _assumed_positive(parameter)):
-                pattern = ("whole {} ≥ 1" if parameter.count else "{} > 0") if _assumed_positive(parameter) else "whole {}"
+                pattern = (
+                    ("whole {} ≥ 1" if parameter.count else "{} > 0") if _assumed_positive(parameter) else "whole {}"
+                )
                 groups.setdefault(pattern, []).append(name)
         return " and ".join(pattern.format(", ".join(names)) for pattern, names in groups.items())
 

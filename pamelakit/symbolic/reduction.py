@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pamelakit import markup
 from pamelakit.language import limits
 from pamelakit.language import syntax as ast
 from pamelakit.symbolic.costs import PATH, TIME, UNCONTENDED
@@ -84,6 +85,7 @@ class Reduction:
     critical_path: Formula
     assumptions: str
     notes: tuple[str, ...]
+    _caveats: tuple[str, ...]  # those of the notes that say why the bound may be loose
     _reducer: Reducer
 
     def bottleneck(self, /, **values: Any) -> Any:
@@ -100,20 +102,24 @@ class Reduction:
 
     def _repr_html_(self) -> str:
         rows = [("time bound", "T", self.time), ("critical path", r"\varphi", self.critical_path)]
-        formulas = r" \\ ".join(rf"\text{{{name}}} && {sign} &= {value._typeset(latex=True)}" for name, sign, value in rows)
+        formulas = r" \\ ".join(
+            rf"\text{{{name}}} && {sign} &= {value._typeset(latex=True)}" for name, sign, value in rows
+        )
         remarks = [f"For {self.assumptions}."] * bool(self.assumptions) + list(self.notes)
         return (
             f"<div>\\(\\displaystyle\\begin{{aligned}}{html.escape(formulas)}\\end{{aligned}}\\)</div>"
-            + "".join(f"<div><small>{html.escape(remark)}</small></div>" for remark in remarks)
+            + markup.remarks(remarks)
         )
 
 
 def reduce(reducer: Reducer) -> Reduction:
     reducer.verify()
-    return Reduction(Formula(reducer, TIME), Formula(reducer, PATH), reducer.assumptions(), _notes(reducer), reducer)
+    caveats = _caveats(reducer)
+    notes = (*caveats, *_legends(reducer))
+    return Reduction(Formula(reducer, TIME), Formula(reducer, PATH), reducer.assumptions(), notes, caveats, reducer)
 
 
-def _notes(reducer: Reducer) -> tuple[str, ...]:
+def _caveats(reducer: Reducer) -> tuple[str, ...]:
     program, analysis = reducer.program, reducer.analysis()
     nodes = [node for name in ("main", *ast.reachable(program, program["main"])) for node in program[name].walk()]
     notes = []
@@ -123,17 +129,24 @@ def _notes(reducer: Reducer) -> tuple[str, ...]:
             "Simulate to see what they cost, and whether they deadlock."
         )
     if "main" in ast.random_names(program):
-        notes.append("The model has random values: this is a lower bound on the mean time. Simulate for the mean itself.")
+        notes.append(
+            "The model has random values: this is a lower bound on the mean time. Simulate for the mean itself."
+        )
     notes += [
         f"On {span.place}, the mean of a random value cannot be proved to keep the bound true, so a smaller value "
         "stands in and the bound may be loose. Simulate."
         for span in analysis.unaveraged
     ]
-    for atom in analysis.cost.get(TIME, ZERO).walk():
+    return tuple(dict.fromkeys(notes))
+
+
+def _legends(reducer: Reducer) -> tuple[str, ...]:
+    notes = []
+    for atom in reducer.analysis().cost.get(TIME, ZERO).walk():
         if atom.kind == "call":
             definition, wanted = atom.detail
             notes.append(
-                f"demand_{definition.name} is the largest demand on one '{definition.name}', counted when it is evaluated."
+                f"demand_{definition.name} is the largest demand on one '{definition.name}', counted at evaluation."
                 if wanted == "peak"
                 else f"'{definition.name}' is recursive, and is worked out when the formula is evaluated."
             )

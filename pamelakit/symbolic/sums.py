@@ -31,8 +31,7 @@ def _total(body: Poly, loop: Range, facts: Facts) -> Poly:
 
 
 def _kept(body: Poly, loop: Range, facts: Facts) -> Poly:
-    scale = body.content()
-    return algebra.kept_loop("sum_over", body * (1 / scale), loop.index, loop.first, loop.last, facts) * scale
+    return algebra.kept_loop("sum_over", body.primitive(), loop.index, loop.first, loop.last, facts) * body.content()
 
 
 def _all(parts: Iterable[Poly | None]) -> Poly | None:
@@ -190,6 +189,8 @@ def _from_zero(body: Poly, index: Atom, cycle: ranges.Cycle, end: Poly, facts: F
         shifted = algebra.substitute(body, {index: (position - cycle.offset) * cycle.stride}, places.inside(known))
         return closed_sum(shifted, places, known, depth) if len(cycle.period.terms) == 1 else None
 
+    if end == ONE:
+        return algebra.substitute(body, {index: -cycle.offset * cycle.stride}, facts)
     blocks = Range(facts.fresh("q"), ZERO, algebra.floor(end * algebra.invert(cycle.period), facts) - 1)
     if (full := block(blocks.index.poly, cycle.period, blocks.inside(facts))) is None:
         return None

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 from weakref import WeakValueDictionary
 
 from pamelakit.language.arithmetic import Exact, exact
@@ -39,7 +39,7 @@ class Atom:
     | call | the definition's arguments | (a Definition, which of its values) |
     """
 
-    _all: WeakValueDictionary[tuple[Any, ...], "Atom"] = WeakValueDictionary()
+    _all: ClassVar[WeakValueDictionary[tuple[Any, ...], "Atom"]] = WeakValueDictionary()
     kind: str
     arguments: tuple["Poly", ...]
     detail: Any
@@ -63,7 +63,7 @@ class Atom:
             atom.rank = max((variable.detail.serial for variable in atom.free), default=0), atom.size, fingerprint
         return atom
 
-    @property
+    @cached_property
     def poly(self) -> "Poly":
         return Poly({((self, 1),): 1})
 
@@ -88,6 +88,7 @@ def _product(left: Monomial, right: Monomial) -> Monomial:
 class Poly:
     def __init__(self, terms: dict[Monomial, Exact]) -> None:
         self.terms = terms
+        self._powers: dict[Atom, dict[int, Poly]] = {}
 
     @staticmethod
     def of(value: "Poly | Exact") -> "Poly":
@@ -97,8 +98,8 @@ class Poly:
     def collect(terms: Iterable[tuple[Monomial, Exact]]) -> "Poly":
         totals: dict[Monomial, Exact] = {}
         for monomial, coefficient in terms:
-            totals[monomial] = totals.get(monomial, 0) + coefficient
-        return Poly({monomial: exact(total) for monomial, total in totals.items() if total})
+            totals[monomial] = totals[monomial] + coefficient if monomial in totals else coefficient
+        return Poly({m: c if type(c) is int else exact(c) for m, c in totals.items() if c})
 
     @staticmethod
     def sum(parts: Iterable["Poly"]) -> "Poly":
@@ -115,6 +116,8 @@ class Poly:
 
     def __mul__(self, other: "Poly | Exact") -> "Poly":
         other = Poly.of(other)
+        if other.terms == ONE.terms:
+            return self
         if len(self.terms) * len(other.terms) > _MOST_PRODUCTS and min(len(self.terms), len(other.terms)) > 1:
             return Atom("group", self).poly * Atom("group", other).poly
         return Poly.collect((_product(m, n), c * d) for m, c in self.terms.items() for n, d in other.terms.items())
@@ -126,7 +129,9 @@ class Poly:
             result = Poly.of(Fraction(coefficient) ** exponent)
             for atom, power in monomial if exponent else ():
                 reopened = atom.kind == "group" and power < 0 < power * exponent
-                result *= atom.arguments[0] ** (power * exponent) if reopened else Poly({((atom, power * exponent),): 1})
+                result *= (
+                    atom.arguments[0] ** (power * exponent) if reopened else Poly({((atom, power * exponent),): 1})
+                )
             return result
         if exponent < 0:
             common = self.common_factor()
@@ -196,7 +201,10 @@ class Poly:
         return {monomial: Poly(terms) for monomial, terms in groups.items()}
 
     def powers_of(self, atom: Atom) -> dict[int, "Poly"]:
-        return {m[0][1] if m else 0: rest for m, rest in self.grouped(lambda other: other is atom).items()}
+        if atom not in self._powers:
+            groups = self.grouped(lambda other: other is atom)
+            self._powers[atom] = {monomial[0][1] if monomial else 0: rest for monomial, rest in groups.items()}
+        return self._powers[atom]
 
     def linear_in(self, atom: Atom) -> tuple["Poly", "Poly"] | None:
         """Slope and intercept."""
@@ -206,6 +214,10 @@ class Poly:
     def replaced(self, atom: Atom, value: "Poly") -> "Poly":
         """At the top level only, and with no simplification."""
         return Poly.sum(rest * value**power for power, rest in self.powers_of(atom).items())
+
+    def primitive(self) -> "Poly":
+        content = self.content()
+        return self if content == 1 else self * (1 / content)
 
     def content(self) -> Fraction:
         """The positive number that leaves coprime whole coefficients when divided out."""

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from pamelakit.language import arithmetic
 from pamelakit.language.arithmetic import Value
 from pamelakit.symbolic.effects import Definition, Frame
-from pamelakit.symbolic.exact import ExactEvaluator, Point, TooMuchWorkError
+from pamelakit.symbolic.exact import ExactEvaluator, Point, too_much_work
 from pamelakit.symbolic.ranges import Range
 from pamelakit.symbolic.terms import ONE, Atom, Monomial, Poly
 
@@ -64,11 +64,13 @@ class Points:
 
 
 class Evaluator:
-    """With `near_is_equal`, a difference that is lost in rounding counts as 0 and is not worked out exactly."""
+    """With `near_is_equal`, a difference that is lost in rounding counts as 0 and is not worked out exactly. Unless
+    `strict`, an overflow is not an error, and gives a value that is not finite."""
 
-    def __init__(self, near_is_equal: bool = False) -> None:
+    def __init__(self, near_is_equal: bool = False, strict: bool = True) -> None:
         self.exact = ExactEvaluator()
         self._near_is_equal = near_is_equal
+        self._strict = strict
         self._steps = 0
 
     def values(self, term: Poly, points: Points) -> Array:
@@ -76,6 +78,8 @@ class Evaluator:
             return self._poly(term, points).values
 
     def _redone(self, result: _Floats, doubtful: Array, term: Poly, points: Points) -> _Floats:
+        if not self._strict:
+            doubtful = doubtful & np.isfinite(result.values)
         if not doubtful.any():
             return result
         values = result.values.copy()
@@ -154,7 +158,9 @@ class Evaluator:
         first, last, error = parts[0].values, parts[-1].values, max(part.error for part in parts)
         match atom.kind:
             case "max" | "min" | "group":
-                return _Floats(reduce(np.minimum if atom.kind == "min" else np.maximum, (p.values for p in parts)), error)
+                return _Floats(
+                    reduce(np.minimum if atom.kind == "min" else np.maximum, (p.values for p in parts)), error
+                )
             case "gcd" if error == 0:
                 return _Floats(np.gcd(first.astype(np.int64), last.astype(np.int64)).astype(float), 0)
             case "gcd":
@@ -169,7 +175,9 @@ class Evaluator:
                 growth = np.abs(first) if atom.kind == "exp" else 2 / np.abs(values)
         errors = 4 * _ROUNDING + (error * growth if error else np.zeros(points.size))
         doubtful = ~(np.isfinite(values) & (errors <= max(_TOLERANCE, 100 * error)))
-        return self._redone(_Floats(values, errors.max(initial=_ROUNDING, where=~doubtful)), doubtful, atom.poly, points)
+        return self._redone(
+            _Floats(values, errors.max(initial=_ROUNDING, where=~doubtful)), doubtful, atom.poly, points
+        )
 
     def _division(self, atom: Atom, points: Points) -> _Floats:
         top, bottom = atom.arguments[0].fraction if atom.kind == "floor" else atom.arguments
@@ -229,7 +237,7 @@ class Evaluator:
         counts = np.maximum(0, self._poly(frame.count, points).values)
         self._require(counts.sum())
         if max(_magnitude(first.values), _magnitude(last.values)) >= _EXACT_BELOW:
-            raise TooMuchWorkError(STEPS)
+            raise too_much_work(STEPS)
         ends = np.cumsum(np.rint(counts).astype(np.int64))
         offsets = np.rint(last.values).astype(np.int64) + 1 - ends
         rounds, before = int(ends[-1]), self._steps
@@ -245,7 +253,7 @@ class Evaluator:
 
     def _require(self, steps: float) -> None:
         if self._steps + steps > STEPS:
-            raise TooMuchWorkError(STEPS)
+            raise too_much_work(STEPS)
 
     def _fold(self, atom: Atom, points: Points) -> _Floats:
         adding = atom.kind == "sum_over"
@@ -263,7 +271,9 @@ class Evaluator:
             return _Floats(values, 0)
         growth = np.nan_to_num(gross / np.abs(values), nan=1, posinf=np.inf)
         doubtful = (growth > 1000) | ~np.isfinite(values)
-        return self._redone(_Floats(values, (error + _SUMMING) * growth.max(initial=1, where=~doubtful)), doubtful, atom.poly, points)
+        return self._redone(
+            _Floats(values, (error + _SUMMING) * growth.max(initial=1, where=~doubtful)), doubtful, atom.poly, points
+        )
 
     def _calls(self, atom: Atom, points: Points) -> _Floats:
         definition, wanted = atom.detail
@@ -295,7 +305,7 @@ class Evaluator:
                 if sum(table.shape[1] for table in tables[1:]) > max(tables[0].shape[1], 16 * _CHUNK):
                     tables = [_summed_by_index(np.hstack(tables))]
                     if tables[0].shape[1] > _MEMBERS:
-                        raise TooMuchWorkError(_MEMBERS)
+                        raise too_much_work(_MEMBERS)
         return float(_summed_by_index(np.hstack(tables))[-1].max()) if tables else 0
 
 

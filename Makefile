@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: lab test lint bench lessons
+
+lab: .venv/.installed
+	$(BIN)/pamelakit lab notebooks $(JUPYTER_OPTIONS)
+
+test: .venv/.installed
+	$(BIN)/pytest --nbval --nbval-current-env -n 2 --dist loadfile
+
+lint: .venv/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: .venv/.installed
+	$(BIN)/python benchmarks/reduction.py
+
+lessons: .venv/.installed
+	$(BIN)/python scripts/refresh_lessons.py
+
+.venv/.installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pamelakit needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@

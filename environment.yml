@@ -1,0 +1,19 @@
+# binder/environment.yml is a copy of this file. After creating the environment, run: pip install .
+name: pamelakit
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - pip
+  - beautifulsoup4>=4.13
+  - ipython>=8.12
+  - ipywidgets>=8.1
+  - jupyterlab>=4.2
+  - lark>=1.2
+  - matplotlib-base>=3.8
+  - numpy>=2.0
+  - openpyxl>=3.1
+  - pandas>=2.2
+  - scipy>=1.13
+  - simpy>=4.1
+  - sympy>=1.13

@@ -1,0 +1,128 @@
+"""The `pamelakit` command."""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pamelakit as pk
+from pamelakit.errors import PamelaError
+
+
+def _lessons() -> list[Path]:
+    """A wheel holds them in the package, and a checkout beside it."""
+    package = Path(__file__).parent
+    folder = package / "lessons" if (package / "lessons").is_dir() else package.parent / "notebooks"
+    return sorted(path for path in folder.iterdir() if path.is_file())
+
+
+def _lab(options: argparse.Namespace) -> int:
+    folder, lessons = options.folder.expanduser(), _lessons()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for lesson in lessons:
+            if not os.path.lexists(folder / lesson.name):
+                shutil.copyfile(lesson, folder / lesson.name)
+    except OSError as error:
+        raise PamelaError(
+            f"Cannot put the lessons in '{folder}': {error.strerror}.", "Choose another folder."
+        ) from None
+    first = next(lesson.name for lesson in lessons if lesson.suffix == ".ipynb")
+    print(f"The lessons are in {folder}. Files that were there already are unchanged.", flush=True)
+    if options.no_open:
+        return 0
+    command = [sys.executable, "-m", "jupyterlab", f"--LabApp.default_url=/lab/tree/{first}", *options.jupyter]
+    with subprocess.Popen(command, cwd=folder) as server:
+        while server.returncode is None:
+            try:
+                server.wait()
+            except KeyboardInterrupt:  # JupyterLab gets it too, and asks before it stops
+                continue
+    return server.returncode
+
+
+def _pair(word: str) -> tuple[str, str]:
+    name, sign, value = word.partition("=")
+    if not sign:
+        raise argparse.ArgumentTypeError(f"'{word}' is not NAME=VALUE")
+    return name, value
+
+
+def _setting(word: str) -> tuple[str, float | int]:
+    name, value = _pair(word)
+    try:
+        return name, int(value) if value.isdecimal() else float(value)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"'{value}' is not a number") from None
+
+
+def _model(options: argparse.Namespace) -> pk.Model:
+    model = pk.load(options.model)
+    return (model.on(options.machine) if options.machine else model).bind(**dict(options.set))
+
+
+def _reduce(options: argparse.Namespace) -> None:
+    model = _model(options)
+    reduction = model.reduce()
+    print(reduction)
+    if all(parameter.setting is not None for parameter in model._used_parameters().values()):
+        print(f"At least {reduction.time():.6g} s. Bottleneck: {reduction.bottleneck()}")
+
+
+def _simulate(options: argparse.Namespace) -> None:
+    simulation = _model(options).simulate(options.seed, options.replications)
+    print(simulation)
+    if len(simulation.resources):
+        print(simulation.resources.to_string(max_rows=40))
+
+
+def _fit(options: argparse.Namespace) -> None:
+    print(_model(options).fit(pk.read_measurements(options.runs, columns=dict(options.column)), options.free))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="pamelakit", description=pk.__doc__)
+    parser.add_argument("--version", action="version", version=version("pamelakit"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    lab = commands.add_parser("lab", help="copy the lessons to a folder, overwriting nothing, and open them")
+    lab.add_argument("folder", type=Path, nargs="?", default=Path("pamelakit-lessons"))
+    lab.add_argument("--no-open", action="store_true", help="only copy them; any other option goes to JupyterLab")
+    lab.set_defaults(run=_lab)
+
+    def on_model(name: str, run: Any, purpose: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=purpose)
+        command.add_argument("model", help="a .pam file")
+        command.add_argument("--machine", help="a .pam file")
+        command.add_argument(
+            "--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help="bind a parameter"
+        )
+        command.set_defaults(run=run)
+        return command
+
+    on_model("reduce", _reduce, "print a model's formulas")
+    simulate = on_model("simulate", _simulate, "simulate a model")
+    simulate.add_argument("--seed", type=int, default=0)
+    simulate.add_argument("--replications", type=int, default=1)
+    fit = on_model("fit", _fit, "fit a model to measured runs")
+    fit.add_argument("runs", help="a file of measurements")
+    fit.add_argument("--free", action="append", metavar="NAME", help="an unknown; by default, all with no value")
+    fit.add_argument("--column", type=_pair, action="append", default=[], metavar="OLD=NEW", help="rename a column")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    options, others = parser.parse_known_args(arguments)
+    options.jupyter = others
+    if options.jupyter and options.run is not _lab:
+        parser.error(f"unrecognised arguments: {' '.join(options.jupyter)}")
+    try:
+        return options.run(options) or 0
+    except PamelaError as error:
+        print(f"pamelakit: {error}", file=sys.stderr)
+        return 1

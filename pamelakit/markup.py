@@ -1,0 +1,33 @@
+"""Figures for display, and HTML in which users' text stays text: escaped, and hidden from MathJax's '$'."""
+
+import html
+from collections.abc import Iterable, Sequence
+
+_PLAIN = 'class="mathjax_ignore tex2jax_ignore"'
+
+
+def rounded(value: float, digits: int = 3) -> str:
+    """1230 and 0.0123, with an exponent only beyond those that people read at a glance."""
+    return f"{float(f'{float(value):.{digits}g}'):g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
+
+
+def text(words: str, style: str = "") -> str:
+    return f'<div {_PLAIN} style="{style}">{html.escape(words)}</div>'
+
+
+def remarks(lines: Iterable[str]) -> str:
+    return "".join(text(line, "font-size: 90%; line-height: 1.5; opacity: 0.85") for line in lines)
+
+
+def problem(error: object) -> str:
+    """In fixed width, so that a caret stays under its column."""
+    bar = "padding: 4px 8px; border-left: 4px solid #d55e00"
+    return text(str(error), f"white-space: pre-wrap; font-family: monospace; line-height: 1.4; {bar}")
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    def line(tag: str, cells: Sequence[str]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+    body = "".join(line("td", row) for row in rows)
+    return f"<table {_PLAIN}><thead>{line('th', header)}</thead><tbody>{body}</tbody></table>" if rows else ""

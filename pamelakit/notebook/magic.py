@@ -1,0 +1,72 @@
+"""%%pamela."""
+
+import argparse
+import keyword
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
+from IPython.utils.process import arg_split  # type: ignore[attr-defined]
+
+from pamelakit.errors import DeclinedError, PamelaError
+from pamelakit.language import syntax as ast
+from pamelakit.model import Model, parse
+
+_USAGE = "Write: %%pamela NAME [--machine M]… [--measured VARIABLE_OR_PATH] [--x P] [--quiet]"
+
+
+class _Options(argparse.ArgumentParser):
+    def __init__(self) -> None:
+        super().__init__(add_help=False)
+        self.add_argument("name", nargs="?")
+        self.add_argument("--machine", action="append", default=[])
+        self.add_argument("--measured")
+        self.add_argument("--x")
+        self.add_argument("--quiet", action="store_true")
+
+    def error(self, message: str) -> NoReturn:
+        raise PamelaError(f"%%pamela: {message}.", _USAGE)
+
+
+@magics_class
+class PamelaMagics(Magics):
+    @no_var_expand
+    @cell_magic
+    def pamela(self, line: str, cell: str) -> Any:
+        """Parses the cell as a PAMELA model, stores it as NAME, and shows the explorer.
+
+        %%pamela NAME [--machine M]… [--measured VARIABLE_OR_PATH] [--x P] [--quiet]
+
+        M is a variable that holds a machine, a .pam file, or a machine in the measured runs. With one machine, NAME is
+        the program on it. A cell with no `main` is a machine, and shows its parameters.
+        """
+        options = _Options().parse_args([word.strip("'\"") for word in arg_split(line, strict=False)])
+        if options.name is not None and (not options.name.isidentifier() or keyword.iskeyword(options.name)):
+            raise PamelaError(f"'{options.name}' cannot be the name of a Python variable.", _USAGE)
+        assert self.shell is not None
+        variables = self.shell.user_ns
+        model = parse(cell, name=options.name)
+        machines = [variables[word] if isinstance(variables.get(word), Model) else word for word in options.machine]
+        stored = model
+        if len(machines) == 1 and (
+            not options.measured or isinstance(machines[0], Model) or machines[0].endswith(".pam")
+        ):
+            stored = model.on(machines[0])
+        if options.name:
+            variables[options.name] = stored
+        if "main" not in model._declarations:
+            return None if options.quiet else stored
+        _raise_certain_faults(stored)
+        return (
+            None
+            if options.quiet
+            else model.explore(variables.get(options.measured, options.measured), machines, options.x)
+        )
+
+
+def _raise_certain_faults(model: Model) -> None:
+    """A fault that no slider could mend fails the cell. A program may still be waiting for its machine."""
+    program = model._program
+    if ast.reachable(program, program["main"]).keys() <= program.keys():
+        with suppress(DeclinedError):
+            model.reduce()

@@ -1,0 +1,82 @@
+"""A slider for a parameter, with a box for typing an exact value."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import ipywidgets as widgets
+
+from pamelakit.language.parameters import Parameter
+from pamelakit.markup import rounded
+from pamelakit.plots.curves import is_wide
+
+_LONGEST_INTEGER_SLIDER = 128
+
+
+class Control(widgets.HBox):  # type: ignore[misc]
+    """`value` is the truth, since a logarithmic slider cannot show 0, nor the box every digit."""
+
+    def __init__(
+        self, parameter: Parameter, value: float, span: tuple[float, float], changed: Callable[[], None]
+    ) -> None:
+        self.value = value
+        self._count = parameter.count
+        self._changed = changed
+        self._showing = False
+        low, high = span
+        common = {"description": parameter.name, "readout": False, "tooltip": parameter.name}
+        if is_wide(low, high) and not (self._count and high - low <= _LONGEST_INTEGER_SLIDER):
+            self.slider = widgets.FloatLogSlider(
+                value=low, min=math.log10(low), max=math.log10(high), step=0.01, **common
+            )
+        elif self._count:
+            self.slider = widgets.IntSlider(min=int(low), max=int(high), **common)
+        else:
+            self.slider = widgets.FloatSlider(min=low, max=high, step=(high - low) / 200 or 1, **common)
+        self.slider.layout = widgets.Layout(flex="1 1 auto", width="auto", min_width="0")
+        self.slider.style.description_width = f"{min(14, max(5, len(parameter.name) + 1))}ch"
+        self._box = widgets.FloatText(layout=widgets.Layout(flex="0 0 84px", width="84px"))
+        super().__init__([self.slider, self._box], layout=widgets.Layout(flex="1 1 260px", overflow="hidden"))
+        self.show(value)
+        self.slider.observe(self._dragged, "value")
+        self._box.observe(lambda change: self._moved(change["new"]), "value")
+
+    def _position(self, value: float) -> float:
+        if isinstance(self.slider, widgets.FloatLogSlider):
+            return math.log10(value) if value > 0 else float(self.slider.min)
+        return value
+
+    def _dragged(self, change: dict[str, Any]) -> None:
+        # The browser rounds a value that we set to the slider's step and sends it back, which would undo a fit.
+        if abs(self._position(change["new"]) - self._position(self.value)) > 0.501 * self.slider.step:
+            digits = 4 if isinstance(self.slider, widgets.FloatLogSlider) else 6
+            self._moved(round(change["new"]) if self._count else float(rounded(change["new"], digits)), on_slider=False)
+
+    def _moved(self, value: float, on_slider: bool = True) -> None:
+        if not self._showing and value != self.value:
+            self.show(value, on_slider)
+            self._changed()
+
+    def show(self, value: float, on_slider: bool = True) -> None:
+        """Sets the value without a redraw. The slider's range grows to hold it."""
+        self.value, self._showing = value, True
+        try:
+            self._box.value = value if self._count else float(rounded(value, 4))
+            if on_slider and 0 <= value < math.inf:
+                slider, position = self.slider, self._position(value)
+                slider.max, slider.min = max(slider.max, position), min(slider.min, position)
+                slider.value = value
+        finally:
+            self._showing = False
+
+
+def starting_value(parameter: Parameter, measured: list[float]) -> float:
+    if parameter.value is not None or (parameter.default is not None and not measured):
+        return float(parameter.setting or 0)
+    if measured:
+        return float(parameter.default or 0) if parameter.default in measured else measured[0]
+    if parameter.low is None or parameter.high is None:
+        return 16 if parameter.count else 1
+    low, high = float(parameter.low), float(parameter.high)
+    middle = math.sqrt(low) * math.sqrt(high) if is_wide(low, high) else (low + high) / 2
+    return round(middle) if parameter.count else min(high, max(low, float(rounded(middle))))

@@ -1,0 +1,92 @@
+"""The machines that the explorer compares, each with its model and its measured runs."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pamelakit.errors import PamelaError
+from pamelakit.fitting import observations
+from pamelakit.language.parameters import Parameter
+from pamelakit.model import Model
+from pamelakit.plots.curves import MOST_PANELS
+
+
+@dataclass(frozen=True)
+class Target:
+    """`model` has nothing bound, so that sliders can move; `parameters` remember what was."""
+
+    name: str
+    model: Model
+    parameters: dict[str, Parameter]
+    runs: pd.DataFrame | None
+
+    @property
+    def columns(self) -> list[str]:
+        return [] if self.runs is None else observations.columns_of(self.runs, self.parameters)
+
+    def measured_values(self, name: str) -> list[float]:
+        """Most common first."""
+        return self.runs[name].value_counts().index.tolist() if self.runs is not None and name in self.columns else []
+
+    def belongs_to_machine(self, name: str) -> bool:
+        return self.parameters[name].span is not getattr(self.model._declarations.get(name), "span", None)
+
+    @property
+    def unknowns(self) -> list[str]:
+        """What the Fit button finds: those with no value, or failing that the program's rates, or the machine's."""
+        loose = {name: p for name, p in self.parameters.items() if name not in self.columns}
+        rates = [name for name, parameter in loose.items() if not parameter.count]
+        return (
+            [name for name in rates if loose[name].setting is None]
+            or [name for name in rates if not self.belongs_to_machine(name)]
+            or rates
+            or [name for name, parameter in loose.items() if parameter.setting is None]
+        )
+
+
+def targets_of(model: Model, measured: Any, machines: Any) -> tuple[list[Target], list[str]]:
+    """The targets, and notes on runs that none of them shows."""
+    runs = None if measured is None else observations.aligned(measured, ())
+    groups = {} if runs is None else observations.by_machine(runs)
+    labels = {label.casefold(): label for label in groups}
+    chosen = _chosen(model, machines, labels) or [(label, model) for label in groups if label]
+    chosen = chosen or [((model.machine and model.machine.name) or model.name or "", model)]
+    if len(chosen) > MOST_PANELS:
+        raise PamelaError(
+            f"There are {len(chosen)} machines, and {MOST_PANELS} fit side by side.", "Choose some, with machines=[…]."
+        )
+    targets = []
+    shown = set()
+    for name, joined in chosen:
+        label = name if name in groups else labels.get(name.casefold(), "")
+        shown.add(label)
+        own = observations.aligned(groups[label], joined.parameters) if label in groups else None
+        if own is not None:
+            observations.require_a_column(own, joined.parameters)
+        targets.append(Target(name, joined._unbound(joined.parameters), _in_use(joined), own))
+    hidden = [label for label in groups if label not in shown]
+    return targets, [f"No panel has the name of these measured machines: {', '.join(hidden)}."] * bool(hidden)
+
+
+def _in_use(model: Model) -> dict[str, Parameter]:
+    try:
+        return model._used_parameters()
+    except PamelaError:  # the explorer shows it
+        return dict(model.parameters)
+
+
+def _chosen(model: Model, machines: Any, labels: Mapping[str, str]) -> list[tuple[str, Model]]:
+    if isinstance(machines, Mapping):
+        return [(str(name), model.on(machine)) for name, machine in machines.items()]
+    chosen = []
+    for machine in [machines] if isinstance(machines, str | os.PathLike | Model) else machines or ():
+        if isinstance(machine, str) and machine.casefold() in labels and not Path(machine).is_file():
+            chosen.append((labels[machine.casefold()], model))
+        else:
+            joined = model.on(machine)
+            chosen.append(((joined.machine and joined.machine.name) or f"machine {len(chosen) + 1}", joined))
+    return chosen

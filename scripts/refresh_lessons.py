@@ -1,0 +1,15 @@
+"""Runs the lessons and saves their outputs."""
+
+from pathlib import Path
+
+import nbformat
+from nbclient import NotebookClient
+
+for path in sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb")):
+    lesson = nbformat.read(path, as_version=4)
+    resources = {"metadata": {"path": path.parent}}
+    NotebookClient(lesson, resources=resources, store_widget_state=False, record_timing=False).execute()
+    for output in (output for cell in lesson.cells for output in cell.get("outputs", ())):
+        # With no kernel behind it, JupyterLab would show an error in place of the widget's picture.
+        output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
+    nbformat.write(lesson, path)

@@ -1,0 +1,214 @@
+import base64
+
+import ipywidgets as widgets
+import numpy as np
+import pandas as pd
+import pytest
+from examples import REPAIR, model, refused
+from IPython.core.interactiveshell import InteractiveShell
+
+import pamelakit as pk
+from pamelakit.notebook import explorer as explorer_module
+
+P = 2 ** np.arange(6)
+AMDAHL = """numeric parameter P   numeric parameter serial   numeric parameter work
+process main = delay(serial) ; par (p = 1, P) delay(work / P)"""
+RUNS = pd.concat(
+    pd.DataFrame({"machine": name, "P": P, "time": serial + 64 / P}) for name, serial in (("<b>$a_1$", 2), ("new", 0.5))
+)
+
+
+def parts(widget, kind, description=None):
+    own = [widget] if isinstance(widget, kind) and description in (None, getattr(widget, "description", "")) else []
+    return own + [part for child in getattr(widget, "children", ()) for part in parts(child, kind, description)]
+
+
+def sliders(widget, name):
+    return parts(widget, widgets.IntSlider | widgets.FloatSlider | widgets.FloatLogSlider, name)
+
+
+def text_of(widget):
+    return " ".join(part.value for part in parts(widget, widgets.HTML))
+
+
+def press(widget, name):
+    parts(widget, widgets.Button, name)[0].click()
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """The panels of the latest picture."""
+    panels, draw = [], explorer_module.side_by_side
+
+    def recording(latest, *labels):
+        panels[:] = latest
+        return draw(latest, *labels)
+
+    monkeypatch.setattr(explorer_module, "side_by_side", recording)
+    return panels
+
+
+def test_a_slider_moves_the_curve_and_the_picture(drawn):
+    explorer = pk.parse(REPAIR).explore()
+    (image,), (slider,) = parts(explorer, widgets.Image), sliders(explorer, "N")
+    before = image.value
+    slider.value = 99.7
+    (panel,) = drawn
+    assert image.value != before
+    assert panel.bound == pytest.approx(np.maximum(1010, 10 * panel.x))
+    assert panel.path == pytest.approx(1010)
+    assert list(panel.limits) == ["server" if x > 101 else "critical path" for x in panel.x]
+    assert r"\max" in parts(explorer, widgets.HTMLMath)[0].value
+
+
+def test_sliders_suit_their_parameters():
+    source = """numeric parameter P = 4 in 1..64   numeric parameter N = 100 in 1..1e6
+    numeric parameter f = 0.5 in 0..1   numeric parameter t in 1us..1s
+    process main = par (p = 1, P) seq (i = 1, N) delay(f * t)"""
+    explorer = pk.parse(source).explore()
+    found = [(type(slider).__name__, slider.value) for name in "PNft" for slider in sliders(explorer, name)]
+    assert found == [
+        ("IntSlider", 4),
+        ("FloatLogSlider", 100),
+        ("FloatSlider", 0.5),
+        ("FloatLogSlider", pytest.approx(1e-3)),
+    ]
+
+
+def test_fit_moves_each_machine_s_sliders(drawn):
+    explorer = pk.parse(AMDAHL).explore(RUNS)
+    assert np.abs(drawn[0].errors).max() > 0.5
+    press(explorer, "Fit")
+    assert [slider.value for name in ("serial", "work") for slider in sliders(explorer, name)] == pytest.approx(
+        [2, 0.5, 64, 64]
+    )
+    assert all(np.abs(panel.errors).max() < 1e-6 and panel.band for panel in drawn)
+    sliders(explorer, "work")[0].value = 10**1.81  # 64, as a browser rounds it and sends it back
+    assert np.abs(drawn[0].errors).max() < 1e-6
+    sliders(explorer, "work")[0].value = 1
+    assert [panel.band is None for panel in drawn] == [True, False]
+
+
+def test_speed_up_and_efficiency(drawn):
+    explorer = pk.parse(AMDAHL).bind(serial=2, work=64).explore(RUNS)
+    for metric, divisor in (("speed-up", 1), ("efficiency", P)):
+        parts(explorer, widgets.Dropdown, "show")[0].value = metric
+        truth = 66 / (2 + 64 / P) / divisor
+        assert drawn[0].measured.middle == pytest.approx(truth)
+        assert drawn[0].bound[np.isin(drawn[0].x, P)] == pytest.approx(truth)
+
+
+def test_simulated_points_come_on_request_and_go_when_stale(drawn):
+    explorer = pk.parse(REPAIR).bind(N=2).explore()
+    assert drawn[0].simulated is None
+    press(explorer, "Simulate")
+    points = drawn[0].simulated
+    assert points.middle == pytest.approx(np.maximum(20.2 + 0.1 * (points.x - 1), 10 + 0.2 * points.x))
+    parts(explorer, widgets.Dropdown, "x axis")[0].value = "N"
+    assert drawn[0].simulated is None
+    assert drawn[0].bound == pytest.approx(10.1 * drawn[0].x)
+
+
+def test_machines_get_a_panel_each_and_their_own_runs(drawn):
+    program = model("process main = par (p = 1, P) compute(p, 64 / P, 0)", "P")
+    source = "numeric parameter rate = {} process compute(p, flops, bytes) = delay(flops / rate)"
+    explorer = program.explore(
+        RUNS, [pk.parse(source.format(rate), name=name) for name, rate in (("NEW", 1), ("next", 4))]
+    )
+    assert [(panel.title, panel.bound[0], bool(panel.measured)) for panel in drawn] == [
+        ("NEW", 64, True),
+        ("next", 16, False),
+    ]
+    assert len(sliders(explorer, "rate")) == 2
+    assert "No panel has the name" in text_of(explorer)
+
+
+def test_runs_at_other_sizes_are_filtered_or_followed_and_never_pooled(drawn):
+    sized = model("process main = delay(N / P)", "P N")
+    grid = pd.DataFrame(
+        [(p, n, n / p * spread) for p in P for n in (10, 20) for spread in (0.9, 1, 1.3)], columns=["P", "N", "time"]
+    )
+    assert "18 of 36 runs match" in text_of(sized.explore(grid))
+    assert np.array(drawn[0].measured[1:]) == pytest.approx(np.outer([1, 0.9, 1.3], 10 / P))
+    assert "follows the runs" in text_of(sized.explore(pd.DataFrame({"P": P, "N": 5 * P, "time": 5.0})))
+    assert drawn[0].bound == pytest.approx(5)
+
+
+def test_errors_show_inside_the_widget_and_go_away():
+    explorer = model(
+        "numeric parameter t = 1 in 0..9 channel c process main = delay(P * (5 - t)) ; recv(c)", "P"
+    ).explore()
+    sliders(explorer, "t")[0].value = 6
+    assert "Negative time" in text_of(explorer)
+    sliders(explorer, "t")[0].value = 2
+    assert "Negative time" not in text_of(explorer)
+    press(explorer, "Simulate")
+    assert "Deadlock" in text_of(explorer)
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["process main = delay(1)", "process main = delay(0)", "numeric parameter t = 0 in 0..0 process main = delay(t)"],
+)
+def test_degenerate_models_still_draw(source):
+    explorer = pk.parse(source).explore()
+    press(explorer, "Simulate")
+    assert repr(explorer) == "<Explorer>"
+
+
+def test_labels_stay_text_and_the_output_carries_a_picture():
+    explorer = pk.parse(AMDAHL).explore(RUNS.replace("new", r"$\frac{$ & %"))
+    assert "&lt;b&gt;$a_1$" in text_of(explorer)
+    assert "<b>" not in text_of(explorer)
+    bundle, _ = explorer._repr_mimebundle_()
+    assert base64.b64decode(bundle["image/png"]).startswith(b"\x89PNG")
+    assert "application/vnd.jupyter.widget-view+json" in bundle
+    assert "failed" not in bundle["text/plain"]
+
+
+class TestMagic:
+    @pytest.fixture
+    def shell(self, tmp_path, monkeypatch):
+        monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+        shell = InteractiveShell.instance()
+        shell.run_line_magic("load_ext", "pamelakit")
+        yield shell
+        InteractiveShell.clear_instance()
+
+    def test_it_stores_the_model_and_shows_the_explorer(self, shell, tmp_path):
+        RUNS.to_csv(tmp_path / "my {runs}.csv", index=False)
+        shell.user_ns["runs"] = RUNS
+        for measured in ("runs", f'"{tmp_path}/my {{runs}}.csv"'):
+            assert (
+                repr(shell.run_cell_magic("pamela", f"amdahl --measured {measured} --x P", AMDAHL))
+                == "<Explorer of <b>$a_1$, new>"
+            )
+        assert shell.user_ns["amdahl"].source == AMDAHL
+        assert shell.run_cell_magic("pamela", "amdahl --quiet", AMDAHL) is None
+
+    def test_a_cell_with_no_main_is_a_machine(self, shell):
+        shown = shell.run_cell_magic("pamela", "box", "numeric parameter gap = 3 process barrier(P) = delay(gap * P)")
+        assert "<td>gap</td><td>3</td>" in shown._repr_html_()
+        assert (
+            repr(shell.run_cell_magic("pamela", "job --machine box", "process main = barrier(2)"))
+            == "<Explorer of box>"
+        )
+        assert shell.user_ns["job"].reduce().time() == 6
+        assert "left to a machine" in repr(shell.run_cell_magic("pamela", "job", "process main = barrier(2)"))
+
+    @pytest.mark.parametrize(
+        ("body", "words"), [("delay(oops)", "Unknown name 'oops'"), ("delay(1 / 0)", "Division by zero")]
+    )
+    def test_a_mistake_fails_the_cell_with_no_traceback(self, shell, capsys, body, words):
+        assert not shell.run_cell(f"%%pamela broken\nprocess main = {body}").success
+        shown = capsys.readouterr().out
+        assert words in shown
+        assert "^" in shown
+        assert "Traceback" not in shown
+
+    @pytest.mark.parametrize(
+        ("line", "words"), [("a --colour", "--colour"), ("1st", "Python variable"), ("a --x Q", "no parameter 'Q'")]
+    )
+    def test_bad_options(self, shell, line, words):
+        with refused(words):
+            shell.run_cell_magic("pamela", line, AMDAHL)

@@ -13,6 +13,13 @@ from typing import Any
 import pamelakit as pk
 from pamelakit.errors import PamelaError
 
+_READING_HINTS = {
+    "unit": "the unit of times that state none",
+    "decimal": "the decimal mark, where the file leaves it open",
+    "sheet": "the sheet of a workbook",
+    "metric": "the Extra-P metric to read",
+}
+
 
 def _lessons() -> list[Path]:
     """A wheel holds them in the package, and a checkout beside it."""
@@ -82,7 +89,8 @@ def _simulate(options: argparse.Namespace) -> None:
 
 
 def _fit(options: argparse.Namespace) -> None:
-    print(_model(options).fit(pk.read_measurements(options.runs, columns=dict(options.column)), options.free))
+    hints = {name: getattr(options, name) for name in _READING_HINTS}
+    print(_model(options).fit(pk.read_measurements(options.runs, dict(options.column), **hints), options.free))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -112,6 +120,8 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument("runs", help="a file of measurements")
     fit.add_argument("--free", action="append", metavar="NAME", help="an unknown; by default, all with no value")
     fit.add_argument("--column", type=_pair, action="append", default=[], metavar="OLD=NEW", help="rename a column")
+    for name, purpose in _READING_HINTS.items():
+        fit.add_argument(f"--{name}", help=purpose)
     return parser
 
 

@@ -39,6 +39,7 @@ class Model:
     _declarations: ast.Program = field(compare=False)
     machine: "Model | None" = None
     _values: tuple[tuple[str, Exact], ...] = ()
+    _defaults: tuple[tuple[str, Exact], ...] = ()  # in place of the declared ones
 
     @cached_property
     def _program(self) -> ast.Program:
@@ -54,7 +55,8 @@ class Model:
             for name, parameter in of_machine.items()
             if declared[name].span is parameter.span or declared[name].default is None
         } | dict(self._values)
-        return {name: replace(parameter, value=values.get(name)) for name, parameter in declared.items()}
+        defaults = {name: parameter.default for name, parameter in declared.items()} | dict(self._defaults)
+        return {name: replace(p, value=values.get(name), default=defaults[name]) for name, p in declared.items()}
 
     @property
     def parameters(self) -> Mapping[str, Parameter]:
@@ -66,6 +68,10 @@ class Model:
         require_known(values, self._parameters)
         checked = {name: checked_value(self._parameters[name], value) for name, value in values.items()}
         return replace(self, _values=tuple(sorted((dict(self._values) | checked).items())))
+
+    def _with_defaults(self, values: Mapping[str, float]) -> "Model":
+        checked = {name: checked_value(self._parameters[name], value) for name, value in values.items()}
+        return replace(self, _defaults=tuple((dict(self._defaults) | checked).items()))
 
     def _unbound(self, names: Iterable[str]) -> "Model":
         names = set(names)
@@ -124,9 +130,10 @@ class Model:
         if "time" in grid:
             raise PamelaError("A parameter called 'time' cannot be swept: that is the result's column.", "Rename it.")
         axes = [
-            values if hasattr(values, "__len__") else list(values) if np.iterable(values) else [values]
+            list(values) if np.iterable(values) and not isinstance(values, range) else values
             for values in grid.values()
         ]
+        axes = [axis if np.iterable(axis) else [axis] for axis in axes]
         if np.prod([float(len(axis)) for axis in axes]) > SWEEP_POINTS:
             raise PamelaError(
                 f"The grid has more than {SWEEP_POINTS:,} points, which is the limit.", "Sweep it in parts."

@@ -122,6 +122,9 @@ class Generator:
             }
             return Piece(f"({a.text} {word} {b.text})", rule[word])
         left = self.whole(scope, 1)
+        if self.random.random() < 0.15:  # does a neighbour lie in another block?
+            size, near = self.pick(name("P"), name("N"), constant(4)), binary(self.pick("+", "-"), left, constant(1))
+            return binary(self.pick("==", "!="), binary("div", left, size), binary("div", near, size))
         if self.random.random() < 0.1:
             left = binary("*", left, name("t"))
         return binary(self.pick(*COMPARISONS), left, self.whole(scope, self.pick(0, 0, 1)))

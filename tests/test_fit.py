@@ -143,6 +143,7 @@ def test_defaults_are_held_unless_freed_and_a_steady_column_carries_over():
     assert list(sized.fit(runs).values) == ["a"]
     fit = sized.fit(runs, free=["a", "b"])
     assert fit.predict(P=4)["time"][0] == pytest.approx(35)
+    assert fit.model.bind(P=4).simulate().time == pytest.approx(35)
     assert fit.predict(P=4, N=128)["time"][0] == pytest.approx(67)
 
 

@@ -244,3 +244,12 @@ def test_real_runs(reference):
 
 def test_a_program_s_three_decimals_are_decimals(read):
     assert read("P time\n1 12.500\n2 6.250\n")["time"].tolist() == [12.5, 6.25]
+
+
+def test_a_run_behind_a_comment_sign_is_not_dropped_silently(read):
+    with pytest.warns(UserWarning, match="after a '#', on line 2[.]"):
+        assert len(read("machine,P,time\n#1,1,8\n# a remark\nb,2,3\n")) == 1
+
+
+def test_a_machine_in_another_letter_case_is_the_same_machine(read):
+    assert read("machine,P,time\nArcher,1,8\nARCHER,2,3\n")["machine"].tolist() == ["Archer", "Archer"]

@@ -89,6 +89,18 @@ def test_fit_moves_each_machine_s_sliders(drawn):
     assert [panel.band is None for panel in drawn] == [True, False]
 
 
+def test_fit_finds_a_count_with_no_value_and_leaves_a_bound_value_alone():
+    def fitted(built, times, names):
+        explorer = built.explore(pd.DataFrame({"P": P, "time": times}))
+        press(explorer, "Fit")
+        return [sliders(explorer, name)[0].value for name in names]
+
+    pool = model("resource r = fcfs(K) process main = par (p = 1, P) use(r, w / P)", "P K w")
+    assert fitted(pool, 100 / np.minimum(P, 4), "Kw") == pytest.approx([4, 100])
+    sized = model("numeric parameter t = 1 process main = delay(t * N / P)", "P N").bind(N=50)
+    assert fitted(sized, 100 / P, "Nt") == pytest.approx([50, 2])
+
+
 def test_speed_up_and_efficiency(drawn):
     explorer = pk.parse(AMDAHL).bind(serial=2, work=64).explore(RUNS)
     for metric, divisor in (("speed-up", 1), ("efficiency", P)):
@@ -130,7 +142,10 @@ def test_runs_at_other_sizes_are_filtered_or_followed_and_never_pooled(drawn):
     )
     assert "18 of 36 runs match" in text_of(sized.explore(grid))
     assert np.array(drawn[0].measured[1:]) == pytest.approx(np.outer([1, 0.9, 1.3], 10 / P))
-    assert "follows the runs" in text_of(sized.explore(pd.DataFrame({"P": P, "N": 5 * P, "time": 5.0})))
+    weak = sized.explore(pd.DataFrame({"P": P, "N": 5 * P, "time": 5.0}))
+    sliders(weak, "P")[0].value = 8
+    assert "follows the runs" in text_of(weak)
+    assert "P = 8: T ≥ 5 s" in text_of(weak)
     assert drawn[0].bound == pytest.approx(5)
 
 

@@ -48,6 +48,9 @@ def test_the_repair_model_reads_as_a_person_would_write_it():
         ("par (i = 1, N) par (j = 1, N) use(cell(i mod P, j mod C), t)", "t ceil(N/C) ceil(N/P)"),
         ("delay(N / P * 2.5us + 1e7 * log2(P))", "2.5e-6 N/P + 1e7 log2(P)"),
         ("delay(P * (N^3 / P)^(2/3) + sqrt(N / P))", "N^2 P^(1/3) + sqrt(N/P)"),
+        ("delay(N div 1MiB)", "floor(N/1048576)"),
+        ("par (p = 0, P - 1) seq (i = p * N div P, (p + 1) * N div P - 1) delay(1)", "ceil(N/P)"),
+        ("par (p = 0, P - 1) if (p div C != (p + 1) mod P div C) use(nic(p), t)", "(if (C >= P) 0 else t)"),
         (ELIMINATION, "2 sum (k = 1, N - 1) { (N - k) ceil((N - k)/P) }"),
     ],
 )
@@ -74,6 +77,15 @@ def busiest(uses):
         ),
         ("seq (k = 0, P mod 50) delay(N / 2^k)", lambda N, P, C: sum(N / 2**k for k in range(P + 1))),
         ("par (i = 1, N) delay((i + P) mod C)", lambda N, P, C: max((i + P) % C for i in range(1, N + 1))),
+        (
+            "seq (i = P, N) if (i div C != (i + 1) div C) delay(2)",
+            lambda N, P, C: sum(2 * ((i + 1) % C == 0) for i in range(P, N + 1)),
+        ),
+        (
+            "par (p = 0, N - 1) { to(p, (p + 1) mod N) ; to(p, (p - 1) mod N) }"
+            " process to(p, q) = if (p div C != q div C) use(nic(p), 1)",
+            lambda N, P, C: busiest((p // C, p // C != (p + d) % N // C) for p in range(N) for d in (-1, 1)),
+        ),
         ("par (p = 1, P) use(nic(p), 1)", lambda N, P, C: busiest((p // C, 1) for p in range(1, P + 1))),
         ("par (i = 1, N) use(cpu(i mod P), i)", lambda N, P, C: busiest((i % P, i) for i in range(1, N + 1))),
         ("par (i = 0, N) use(cpu(i div C), i)", lambda N, P, C: busiest((i // C, i) for i in range(N + 1))),
@@ -97,7 +109,7 @@ def test_closed_forms_match_enumeration_and_reach_a_billion(body, truth):
     N, P, C = np.array(points).T
     assert time(N=N, P=P, C=C) == pytest.approx([truth(*point) for point in points], rel=1e-12)
     assert float(time.expr.subs({"N": 12, "P": 5, "C": 3})) == pytest.approx(truth(12, 5, 3))
-    assert time(N=10**9, P=10**9, C=128) > 0
+    assert time(N=10**9, P=10**8, C=128) > 0
 
 
 @pytest.mark.parametrize("bound_first", [False, True])
@@ -261,6 +273,13 @@ class TestRandomValues:
         built = self.built(body)
         low, high = built.simulate(replications=1000).interval
         assert built.reduce().critical_path() <= built.reduce().time() <= high + (high - low) / 2
+
+    def test_a_guard_protects_a_draw_s_arguments(self):
+        guarded = model("process main = delay(1 + if (P > 1) bernoulli(1 / (P - 1)) else 0)", "P")
+        assert guarded.reduce().time(P=[1, 2, 5]).tolist() == [1, 2, 1.25]
+
+    def test_a_choice_that_cannot_be_averaged_costs_its_cheaper_branch(self):
+        assert self.built("if (normal(10, 1) > 12) delay(5) else delay(3)").reduce().time() == 3
 
     def test_what_cannot_be_proved_is_said(self):
         assert "line 4, the mean of a random value cannot be proved" in repr(

@@ -135,7 +135,7 @@ def fit(model: "Model", measured: Any, free: Iterable[str] | None) -> Fit:
     columns = observations.columns_of(runs, model.parameters)
     if free is None:
         free = [name for name, parameter in used.items() if parameter.setting is None and name not in columns]
-    names = list(dict.fromkeys([free] if isinstance(free, str) else free))
+    names = list(dict.fromkeys(free if np.iterable(free) and not isinstance(free, str) else [free]))
     require_known(names, model.parameters)
     if not names:
         message = "There is nothing to fit: every parameter has a value or a column."

@@ -78,9 +78,8 @@ class MachineFit:
         return notes
 
     def predict(self, given: Mapping[str, Any]) -> tuple[Array, Array, Array]:
-        """Time, low and high. A column that had one value in all the runs keeps it, unless it is given."""
-        steady = {name: values[0] for name, values in self.seen.settings.items() if (values == values[0]).all()}
-        point = {**self.values, **steady, **given}
+        """Time, low and high."""
+        point = {**self.values, **given}
         time = np.atleast_1d(self._formula(**point))
         others = {name: self.doubt.plausible[:, [k]] for k, name in enumerate(self.values) if name not in given}
         doublings = np.zeros(len(time))
@@ -114,4 +113,6 @@ def fit_machine(model: "Model", seen: Observations, free: list[Parameter]) -> Ma
             raise PamelaError(message, "Add the work that those runs do, or leave them out.")
         doubt = assess(problem, *solution, seen)
     values = {p.name: int(value) if p.count else float(value) for p, value in zip(free, solution[0], strict=True)}
-    return MachineFit(model, seen, values, doubt)
+    # A column with one value in all the runs says what was run, so predictions assume it unless told otherwise.
+    steady = {name: column[0] for name, column in seen.settings.items() if (column == column[0]).all()}
+    return MachineFit(model._with_defaults(steady) if steady else model, seen, values, doubt)

@@ -14,7 +14,7 @@ def check(program: ast.Program) -> None:
         if isinstance(declaration, ast.Resource) and declaration.name in random:
             message = f"The declaration of the resource '{declaration.name}' depends on a random value."
             raise PamelaError(message, "To pick one at random, draw its argument where it is used.", declaration.span)
-        for node in declaration.walk():
+        for node in declaration.descendants:
             if isinstance(node, ast.Using) and getattr(program[node.resource.name], "discipline", None) == "ps":
                 message = f"'using' holds a server, and '{node.resource.name}' is shared (ps), so it has none to hold."
                 raise PamelaError(message, "Declare it with fcfs, or write use(resource, time).", node.resource.span)
@@ -30,7 +30,7 @@ def _certain_references(node: ast.Node) -> Iterator[ast.Reference]:
         case ast.Loop():
             parts = [node.first, node.last]
         case _:
-            parts = list(node.children())
+            parts = node.children()
     for part in parts:
         yield from _certain_references(part)
 

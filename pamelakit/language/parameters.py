@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 
+import numpy as np
+
 from pamelakit.errors import PamelaError, Span, did_you_mean
 from pamelakit.language import limits
 from pamelakit.language import syntax as ast
@@ -174,6 +176,7 @@ def missing_value(missing: list[Parameter]) -> PamelaError:
 
 
 def checked_value(parameter: Parameter, value: object) -> Exact:
+    value = value.item() if isinstance(value, np.ndarray) and not value.ndim else value
     if isinstance(value, numbers.Rational):
         number: Exact | None = exact(Fraction(int(value.numerator), int(value.denominator)))
     elif isinstance(value, numbers.Real | Decimal):

@@ -153,7 +153,8 @@ class _Text:
         """In 'delay(p % 2)' the syntax error lies further on, but the comment is its cause."""
         for comment, previous in self._percent_comments:
             inside = self._open_brackets and self._open_brackets[-1].start_pos <= previous.start_pos
-            if inside and comment.count(")") + comment.count("}") > comment.count("(") + comment.count("{"):
+            closes = comment.count(")") + comment.count("}") > comment.count("(") + comment.count("{")
+            if (inside and closes) or (previous is self._tokens[-1] and "else" in comment.split()):
                 return PamelaError("This comment hides the rest of its line.", _USE_MOD, self._span(comment))
         return None
 
@@ -162,7 +163,7 @@ class _Text:
         for comment, previous in self._percent_comments:
             if previous.end_pos not in resolver.expression_ends or comment.column == 1:
                 continue
-            operand = re.split("[%#]", comment)[1]
+            operand = re.split(rf"[%#;]|\b(?:{'|'.join(_DECLARATIONS)}) .*=", comment)[1]
             try:
                 tree = _grammar().parse(f"({operand})", start="group")
             except UnexpectedInput:

@@ -307,7 +307,11 @@ class Resolver:
     def _literal(self, token: Token) -> int | Fraction:
         digits, exponent, unit = _LITERAL.findall(token)[0]
         if unit and unit not in UNITS:
-            remedy = f"The units are {', '.join(UNITS)}. To multiply, write {token.removesuffix(unit)} * {unit}."
+            remedy = f"The units are {', '.join(UNITS)}."
+            if unit in self._declared or unit in self._locals:
+                remedy += f" To multiply, write {token.removesuffix(unit)} * {unit}."
+            elif unit.startswith("_"):
+                remedy = "Write the digits with no '_', or with an exponent, as in 1e6."
             raise self._error(token, f"Unknown unit '{unit}'.", remedy)
         if len(token) > 400 or abs(int(exponent or 0)) > 400:
             raise self._error(token, "This number has too many digits.", "Numbers run from 1e-300 to 1e300.")

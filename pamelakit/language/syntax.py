@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Literal
 
@@ -14,17 +15,19 @@ from pamelakit.errors import Span
 class Node:
     span: Span = field(compare=False, repr=False)
 
-    def children(self) -> Iterator["Node"]:
-        for part in fields(self):
-            value = getattr(self, part.name)
-            yield from (child for child in (value if isinstance(value, tuple) else [value]) if isinstance(child, Node))
+    def children(self) -> list["Node"]:
+        values = [getattr(self, name) for name in self.__match_args__]
+        flat = [part for value in values for part in (value if isinstance(value, tuple) else (value,))]
+        return [part for part in flat if isinstance(part, Node)]
 
-    def walk(self) -> Iterator["Node"]:
-        pending = [self]
+    @cached_property
+    def descendants(self) -> list["Node"]:
+        """Itself and all below it, in the order of the text."""
+        found, pending = [], [self]
         while pending:
-            node = pending.pop()
-            yield node
-            pending.extend(reversed(list(node.children())))
+            found.append(pending.pop())
+            pending += reversed(found[-1].children())
+        return found
 
 
 @dataclass(frozen=True)
@@ -164,7 +167,7 @@ MACHINE_INTERFACE = {
 
 
 def references(node: Node) -> Iterator[Reference]:
-    return (part for part in node.walk() if isinstance(part, Reference))
+    return (part for part in node.descendants if isinstance(part, Reference))
 
 
 def reachable(program: Program, start: Node) -> dict[str, Reference]:
@@ -195,7 +198,7 @@ def recursive_names(program: Program) -> set[str]:
 
 def random_names(program: Program) -> set[str]:
     """The declarations that draw a random value, or use one that does."""
-    found = {name for name, part in program.items() if any(isinstance(node, Draw) for node in part.walk())}
+    found = {name for name, part in program.items() if any(isinstance(node, Draw) for node in part.descendants)}
     users, pending = users_of(program), list(found)
     while pending:
         new = users.get(pending.pop(), set()) - found

@@ -1,5 +1,6 @@
 """Finding the table on a page of rows: its header, below any title, and its runs."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -118,6 +119,12 @@ def find_table(source: str, noun: str, rows: Sequence[Row], columns: Mapping[str
             raise error(row, f"these numbers have no header above them: {listed(row.filled)}.", remedy)
     if not body:
         raise error(header, f"there are no runs below {listed(header.filled)}.", "Add a row for each run.")
+
+    comments = [row for row in rows[start:] if row.comment and row.fits(header) and any(_shape(row))]
+    if runs := [str(row.number) for row in comments if _shape(row)[1:] == _shape(body[0])[1:]]:
+        warnings.warn(
+            f"{source}: left out what looks like a run after a '#', on {noun} {', '.join(runs[:9])}.", stacklevel=2
+        )
 
     named = [i for i, name in enumerate(header.names) if name]
     for i in sorted(set(range(header.width)) - set(named)):

@@ -124,6 +124,9 @@ class _Reader:
         name, cells = self.names[index], self.table.column(index)
         if name in LABELS and (blank := [row for row, cell in enumerate(cells) if str(cell) == ""]):
             raise self.table.error(blank[0], f"the {name} is missing.", f"Name the {name} in every row.")
+        if name == "machine":  # ARCHER2 and archer2 are one machine, spelt as it first was
+            spellings: dict[str, str] = {}
+            return pd.Series([spellings.setdefault(str(cell).casefold(), str(cell)) for cell in cells])
         numbers = 0 if self._is_text(index) else sum(map(is_number, cells))
         if not numbers or 2 * numbers < sum(str(cell).lower() not in _GAPS for cell in cells):
             return pd.Series([str(cell) for cell in cells])

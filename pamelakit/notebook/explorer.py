@@ -93,8 +93,9 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
                     controls[name] = shared[name]
                     continue
                 among = [target] if own else self._targets
-                value = starting_value(parameter, [seen for other in among for seen in other.measured_values(name)])
-                controls[name] = Control(parameter, value, extent(among, name), self._slider_moved)
+                stops = [seen for other in among for seen in other.measured_values(name)]
+                value = starting_value(parameter, stops)
+                controls[name] = Control(parameter, value, extent(among, name), stops, self._slider_moved)
                 if not own:
                     shared[name] = controls[name]
             own_controls = [control for name, control in controls.items() if name not in shared]

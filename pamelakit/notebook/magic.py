@@ -3,12 +3,13 @@
 import argparse
 import keyword
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NoReturn
 
 from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
 from IPython.utils.process import arg_split  # type: ignore[attr-defined]
 
-from pamelakit.errors import DeclinedError, PamelaError
+from pamelakit.errors import DeclinedError, PamelaError, did_you_mean
 from pamelakit.language import syntax as ast
 from pamelakit.model import Model, parse
 
@@ -57,11 +58,16 @@ class PamelaMagics(Magics):
         if "main" not in model._declarations:
             return None if options.quiet else stored
         _raise_certain_faults(stored)
-        return (
-            None
-            if options.quiet
-            else model.explore(variables.get(options.measured, options.measured), machines, options.x)
-        )
+        return None if options.quiet else model.explore(_measured(options.measured, variables), machines, options.x)
+
+
+def _measured(word: str | None, variables: dict[str, Any]) -> Any:
+    if word is None or word in variables:
+        return variables.get(word or "")
+    if word.isidentifier() and not Path(word).exists():
+        remedy = did_you_mean(word, variables, "Run the cell that defines it first.")
+        raise PamelaError(f"There is no variable or file called '{word}'.", remedy)
+    return word
 
 
 def _raise_certain_faults(model: Model) -> None:

@@ -153,16 +153,18 @@ class Scene:
             )
 
     def _relative(self, panel: Panel, metric: str) -> Panel:
-        """Each series against its own time at the smallest measured x, where the speed-up is taken to be x."""
+        """Each series against its own time at the smallest measured x."""
         candidates = panel.measured.x if panel.measured else panel.x[np.isfinite(panel.bound)]
         start = min(candidates[candidates > 0], default=1)
         if start != 1:
-            self.notes.append(f"The speed-up is taken to be {rounded(start, 6)} at {self.x} = {rounded(start, 6)}.")
+            self.notes.append(f"The {metric} is relative to {self.x} = {rounded(start, 6)}.")
+        if self._followed:
+            self.notes.append("If the problem grows along the axis, the speed-up shown is the weak-scaling efficiency.")
 
         def scaled(xs: Array, times: Array, own: Array) -> Array:
             with np.errstate(all="ignore"):
-                speed_up = start * next(iter(own[xs == start]), np.nan) / times
-                values = speed_up / xs if metric == "efficiency" else speed_up
+                speed_up = next(iter(own[xs == start]), np.nan) / times
+                values = speed_up * start / xs if metric == "efficiency" else speed_up
             return np.where(np.isfinite(values), values, np.nan)
 
         def spread(points: Spread | None) -> Spread | None:
@@ -176,14 +178,15 @@ class Scene:
         )
 
     def reading(self) -> str:
-        """The bound at the sliders' own point."""
+        """The bound at the sliders' own point, or at the nearest run if the curve follows the runs."""
         if self.problem:
             return ""
+        values = self._at(np.abs(self._xs - self.values[self.x]).argmin()) if self.x and self._followed else self.values
         try:
             reduction = self.target.model.reduce()
-            time, limit = reduction.time(**self.values), reduction.bottleneck(**self.values)
+            time, limit = reduction.time(**values), reduction.bottleneck(**values)
         except PamelaError as error:
             self.problem = error
             return ""
-        where = f"{self.x} = {rounded(self.values[self.x], 6)}: " if self.x in self.values and self.x else ""
+        where = f"{self.x} = {rounded(values[self.x], 6)}: " if self.x in values and self.x else ""
         return f"{where}T ≥ {rounded(time)} s, limit: {limit}"

@@ -17,10 +17,16 @@ class Control(widgets.HBox):  # type: ignore[misc]
     """`value` is the truth, since a logarithmic slider cannot show 0, nor the box every digit."""
 
     def __init__(
-        self, parameter: Parameter, value: float, span: tuple[float, float], changed: Callable[[], None]
+        self,
+        parameter: Parameter,
+        value: float,
+        span: tuple[float, float],
+        stops: list[float],
+        changed: Callable[[], None],
     ) -> None:
         self.value = value
         self._count = parameter.count
+        self._stops = stops  # the measured values, which a drag could otherwise never hit exactly
         self._changed = changed
         self._showing = False
         low, high = span
@@ -47,10 +53,14 @@ class Control(widgets.HBox):  # type: ignore[misc]
         return value
 
     def _dragged(self, change: dict[str, Any]) -> None:
+        def near(value: float, steps: float) -> bool:
+            return bool(abs(self._position(change["new"]) - self._position(value)) <= steps * self.slider.step)
+
         # The browser rounds a value that we set to the slider's step and sends it back, which would undo a fit.
-        if abs(self._position(change["new"]) - self._position(self.value)) > 0.501 * self.slider.step:
+        if not near(self.value, 0.501):
             digits = 4 if isinstance(self.slider, widgets.FloatLogSlider) else 6
-            self._moved(round(change["new"]) if self._count else float(rounded(change["new"], digits)), on_slider=False)
+            plain = round(change["new"]) if self._count else float(rounded(change["new"], digits))
+            self._moved(next((stop for stop in self._stops if near(stop, 0.9)), plain), on_slider=False)
 
     def _moved(self, value: float, on_slider: bool = True) -> None:
         if not self._showing and value != self.value:

@@ -1,11 +1,11 @@
 """The machines that the explorer compares, each with its model and its measured runs."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pamelakit.errors import PamelaError
@@ -37,15 +37,17 @@ class Target:
 
     @property
     def unknowns(self) -> list[str]:
-        """What the Fit button finds: those with no value, or failing that the program's rates, or the machine's."""
+        """What the Fit button finds: those with no value, or failing that the rates that are least firmly set."""
         loose = {name: p for name, p in self.parameters.items() if name not in self.columns}
-        rates = [name for name, parameter in loose.items() if not parameter.count]
-        return (
-            [name for name in rates if loose[name].setting is None]
-            or [name for name in rates if not self.belongs_to_machine(name)]
-            or rates
-            or [name for name, parameter in loose.items() if parameter.setting is None]
-        )
+
+        def firmness(name: str) -> tuple[bool, ...]:
+            parameter = loose[name]
+            if parameter.setting is None:
+                return ()
+            return parameter.count, parameter.value is not None, self.belongs_to_machine(name)
+
+        least = min(map(firmness, loose), default=())
+        return [name for name in loose if firmness(name) == least]
 
 
 def targets_of(model: Model, measured: Any, machines: Any) -> tuple[list[Target], list[str]]:
@@ -83,7 +85,7 @@ def _chosen(model: Model, machines: Any, labels: Mapping[str, str]) -> list[tupl
     if isinstance(machines, Mapping):
         return [(str(name), model.on(machine)) for name, machine in machines.items()]
     chosen = []
-    for machine in [machines] if isinstance(machines, str | os.PathLike | Model) else machines or ():
+    for machine in machines if np.iterable(machines) and not isinstance(machines, str) else filter(None, [machines]):
         if isinstance(machine, str) and machine.casefold() in labels and not Path(machine).is_file():
             chosen.append((labels[machine.casefold()], model))
         else:

@@ -131,7 +131,7 @@ def _error_caption(errors: Array | None) -> str:
     median, worst = np.median(np.abs(errors)), errors[np.abs(errors).argmax()]
     words = (
         f"{error:{style}}" if error < 10 else f"×{rounded(1 + error, 2)}"
-        for error, style in ((median, ".0%"), (worst, "+.0%"))
+        for error, style in ((median, ".0%"), (worst, "+z.0%"))
     )
     return "error: median {}, worst {}".format(*words)
 

@@ -31,6 +31,7 @@ class Op(IntEnum):
     RETURN = auto()
     RANGE = auto()  # slot of the index (the last index is in the next slot), least steps of one round
     NEXT = auto()  # slot, target when the range is done
+    CROWD = auto()  # how many processes the nest of par loops that follows will start at once
     FORK_RANGE = auto()  # slot, where the parent goes on; the children start at the next instruction
     FORK = auto()  # where each child starts, where the parent goes on
     END = auto()
@@ -214,6 +215,8 @@ class Compiler:
         self._slots, self._in_use = {**outside, node.index: slot}, slot + 2
         self._most_in_use = max(self._most_in_use, self._in_use)
         start = self._emit(node, Op.RANGE, slot)
+        if crowd := self._crowd(node):
+            self._emit(node, Op.CROWD, crowd)
         head = self._emit(node, Op.FORK_RANGE if node.kind == "par" else Op.NEXT, slot)
         steps = 1 + self._node(node.body)
         self._instructions[start] = self._instructions[start]._replace(b=steps)
@@ -224,5 +227,16 @@ class Compiler:
         if node.kind == "max":
             self._emit(node, Op.APPLY, lambda largest: largest or 0, 1)
         self._slots, self._in_use = outside, slot
+        return steps * self._rounds(node)
+
+    def _rounds(self, node: ast.Loop) -> int:
+        """0 if it is not known yet."""
         first, last = self._constant(node.first), self._constant(node.last)
-        return 0 if first is None or last is None else steps * max(0, math.floor(last) - math.ceil(first) + 1)
+        return 0 if first is None or last is None else max(0, math.floor(last) - math.ceil(first) + 1)
+
+    def _crowd(self, node: ast.Node) -> int:
+        return (
+            self._rounds(node) * (1 + self._crowd(node.body))
+            if isinstance(node, ast.Loop) and node.kind == "par"
+            else 0
+        )

@@ -1,7 +1,8 @@
 """One run of a compiled model on SimPy's clock."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 import simpy
@@ -19,10 +20,11 @@ STEPS = 20_000_000
 LIVE_PROCESSES = 2_000_000
 _REMEMBERED_CALLS = 200_000
 _WAITERS_SHOWN = 8
+_SUSPECT_CROWD, _SUSPECT_DEPTH, _REHEARSED_STEPS = 30_000, 8, 400_000
 
 # Looking a member up on the enumeration would cost more than most instructions do.
-(CONSTANT, LOCAL, APPLY, DRAW, JUMP, JUMP_UNLESS, CALL, RETURN, RANGE, NEXT, FORK_RANGE, FORK, END) = list(Op)[:13]
-(MEMBER, SECONDS, DELAY, ACQUIRE, RELEASE, SHARE, SYNCHRONISE) = list(Op)[13:]
+(CONSTANT, LOCAL, APPLY, DRAW, JUMP, JUMP_UNLESS, CALL, RETURN, RANGE, NEXT, CROWD, FORK_RANGE, FORK) = list(Op)[:13]
+(END, MEMBER, SECONDS, DELAY, ACQUIRE, RELEASE, SHARE, SYNCHRONISE) = list(Op)[13:]
 
 
 class Run:
@@ -37,10 +39,29 @@ class Run:
         self.live = 1
         self.draws = self.normal_draws = self.negative_normal_draws = 0
         self.time = math.nan
+        self._key, self._rehearsed = key, False
         _Process(self, 0, [], key, None).resume_after(0)
+        self._run()
+
+    def _run(self) -> None:
         self.clock.run()
         if math.isnan(self.time):
             raise self._deadlock()
+
+    def schedule(self, delay: float, action: Callable[[object], None]) -> None:
+        stations.after(self.clock, delay, action)
+
+    def require_room(self, processes: int, span: Span) -> None:
+        if self.live + processes > LIVE_PROCESSES:
+            message = f"More than {LIVE_PROCESSES:,} processes would be alive at once, which is the limit."
+            raise DeclinedError(message, "Use smaller values, or take the bound from reduce().", span)
+
+    def rehearse(self) -> None:
+        """A recursion that forks without end would fill the memory long before it got deep."""
+        if not self._rehearsed:
+            self._rehearsed = True
+            with suppress(DeclinedError):
+                _Rehearsal(self.code, self._key, _REHEARSED_STEPS)
 
     def spend(self, steps: int, span: Span, foreseen: int = 0) -> None:
         self.steps_left -= steps
@@ -87,6 +108,27 @@ class Run:
         )
 
 
+class _Rehearsal(Run):
+    """Runs depth first, and nothing waits. What a process does never depends on the time, so its faults are real."""
+
+    def __init__(self, code: Code, key: int, max_steps: int) -> None:
+        self._due: list[Callable[[object], None]] = []
+        super().__init__(code, key, max_steps)
+
+    def _run(self) -> None:
+        while self._due:
+            self._due.pop()(None)
+
+    def schedule(self, delay: float, action: Callable[[object], None]) -> None:
+        self._due.append(action)
+
+    def member(self, declaration: ast.Declaration, index: tuple[Value, ...], servers: Value) -> stations.Station:
+        return stations.Open("", self.clock)
+
+    def rehearse(self) -> None:
+        pass
+
+
 def _shown(value: Value) -> str:
     return str(value) if isinstance(value, int) else f"{float(value):.15g}"
 
@@ -112,7 +154,7 @@ class _Process:
         self.born = self.running = 0  # children
 
     def resume_after(self, delay: float) -> None:
-        stations.after(self.run.clock, delay, self._resume)
+        self.run.schedule(delay, self._resume)
 
     @property
     def waits_at(self) -> Instruction:
@@ -133,7 +175,7 @@ class _Process:
             process = process.parent if process.depth else None
         return " in ".join(words)
 
-    def _resume(self, _: simpy.Event) -> None:
+    def _resume(self, _: object) -> None:
         try:
             self._execute()
         except UndefinedError as error:
@@ -192,6 +234,8 @@ class _Process:
                 before, last = self.locals[a : a + 2] = math.ceil(first) - 1, math.floor(last)
                 rounds = max(0, last - before)
                 run.spend(rounds, span, foreseen=rounds * (b - 1))
+            elif op is CROWD:
+                run.require_room(a, span)
             elif op is FORK_RANGE:
                 before, last = self.locals[a : a + 2]
                 copies = ([*self.locals[:a], index, *self.locals[a + 1 :]] for index in range(before + 1, last + 1))
@@ -238,12 +282,10 @@ class _Process:
         return value
 
     def _fork(self, children: Iterable[tuple[int, list[Any]]], count: int, span: Span) -> None:
+        self.run.require_room(count, span)
         self.run.live += count
-        if self.run.live > LIVE_PROCESSES:
-            message = f"More than {LIVE_PROCESSES:,} processes would be alive at once, which is the limit."
-            raise DeclinedError(
-                message, "Use smaller values, stop any endless recursion, or take the bound from reduce().", span
-            )
+        if self.run.live > _SUSPECT_CROWD and self.depth > _SUSPECT_DEPTH:
+            self.run.rehearse()
         for number, (start, values) in enumerate(children, self.born):
             _Process(self.run, start, values, child_key(self.key, number), self).resume_after(0)
         self.born += count

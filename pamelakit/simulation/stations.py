@@ -54,6 +54,18 @@ class Channel(Station):
         return False
 
 
+class Open(Station):
+    """Stands in for any other, and holds no one up."""
+
+    def acquire(self, _: Waiter | None = None) -> bool:
+        return True
+
+    release = signal = wait = send = recv = acquire
+
+    def share(self, process: Waiter, seconds: float) -> None:
+        process.resume_after(seconds)
+
+
 class Resource(Station):
     """`busy` and `waited` are the seconds of service given, and the seconds that users spent beyond that."""
 

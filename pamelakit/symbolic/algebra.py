@@ -15,10 +15,16 @@ from pamelakit.symbolic.terms import ONE, ZERO, Atom, Poly
 
 _MOST_RIVALS = 12  # a longer max compares only terms of the same shape
 _HIGHEST_POWER = 12
+_LARGEST_TEST_TO_STUDY = 300
 
 
 def invert(value: Poly) -> Poly:
     return value**-1 if value else ZERO
+
+
+def _within_range(value: Poly) -> Poly:
+    """Repeated squaring would otherwise grow a coefficient until memory ran out."""
+    return Poly.collect((monomial, exact(settle(coefficient))) for monomial, coefficient in value.terms.items())
 
 
 def function(kind: str, *arguments: Poly) -> Poly:
@@ -40,10 +46,7 @@ def power(base: Poly, exponent: Poly) -> Poly:
     if base == ONE:
         return ONE
     if isinstance(whole := exponent.constant, int) and abs(whole) <= _HIGHEST_POWER:
-        raised = base**whole if base or whole >= 0 else ZERO
-        for coefficient in raised.terms.values():
-            settle(coefficient)
-        return raised
+        return _within_range(base**whole) if base or whole >= 0 else ZERO
     return function("^", base, exponent)
 
 
@@ -139,6 +142,8 @@ def choose(test: Poly, relation: str, then: Poly, otherwise: Poly, facts: Facts)
     facts.effort.spend()
     if then == otherwise:
         return then
+    if test.size > _LARGEST_TEST_TO_STUDY:
+        return Atom("if", test, then, otherwise, detail=relation).poly
     if (holds := decide(test, relation, facts)) is not None:
         return then if holds else otherwise
     if relation == "==" and len(test.atoms) == 2 and all(atom.kind == "mod" for atom in test.atoms):
@@ -151,6 +156,19 @@ def choose(test: Poly, relation: str, then: Poly, otherwise: Poly, facts: Facts)
             sides = zip(outcomes, facts.branches(inner_test, inner.detail), strict=True)
             yes, no = (choose(test.replaced(inner, value), relation, then, otherwise, known) for value, known in sides)
             return choose(inner_test, inner.detail, yes, no, facts)
+    if len(test.atoms) == 1 and test.atoms[0].kind == "floor" and (line := test.linear_in(test.atoms[0])):
+        # floor(P / C) >= 1 reads better as P >= C.
+        slope, level, inside = (
+            line[0].constant or 0,
+            (-line[1].without(line[0])).constant or 0,
+            test.atoms[0].arguments[0],
+        )
+        if relation == "==" and (side := facts.sign(test)):
+            return choose(test * -side, ">=", then, otherwise, facts)
+        if relation == ">=" and slope > 0:
+            return choose(inside - math.ceil(level), ">=", then, otherwise, facts)
+        if relation == ">=":
+            return choose(inside - math.floor(level) - 1, ">=", otherwise, then, facts)
     above, below = test.fraction
     test = above if facts.positive(below) else test
     test = test.primitive()
@@ -202,8 +220,7 @@ def apply(operator: str, operands: list[Poly], facts: Facts) -> Poly:
         case "*":
             product = ONE
             for operand in operands:
-                product *= operand
-                settle(product.constant or 0)
+                product = _within_range(product * operand)
             return product
         case "negate":
             return -first

@@ -161,6 +161,9 @@ class Averager:
                 if then is None or otherwise is None
                 else algebra.choose(parts[0], atom.detail, then, otherwise, facts)
             )
+        if atom.kind == "if" and side and all(steady[1:]) and all(map(facts.defined, parts[1:])):
+            self.lost = True
+            return algebra.apply("min" if side == 1 else "max", list(parts[1:]), facts)
         if all(steady[:2]) and (atom.kind == "sum_over" or (atom.kind, side) == ("max_over", 1)):
             loop = Range(atom.detail, *parts[:2])
             body = self.bound(parts[2], side, loop.inside(facts))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 from pamelakit.errors import Span
 from pamelakit.language.faults import Fault
@@ -11,7 +12,7 @@ from pamelakit.symbolic.facts import Facts
 from pamelakit.symbolic.maxima import largest
 from pamelakit.symbolic.ranges import Range
 from pamelakit.symbolic.sums import total
-from pamelakit.symbolic.terms import ZERO, Atom, Poly
+from pamelakit.symbolic.terms import ONE, ZERO, Atom, Poly
 
 Frame = Range | Poly  # a loop, or a condition that must not be 0
 
@@ -151,6 +152,13 @@ class Draw:
     distribution: str
     arguments: tuple[Poly | None, ...]
 
+    def guarded(self, condition: Poly, facts: Facts) -> "Draw":
+        """Averaging takes the arguments out from under their `if`, where they may have no value; 1 suits any draw."""
+        arguments = (
+            a if a is None or facts.defined(a) else algebra.when(condition, a, ONE, facts) for a in self.arguments
+        )
+        return replace(self, arguments=tuple(arguments))
+
 
 @dataclass
 class Effects:
@@ -166,7 +174,7 @@ class Effects:
             checks = list(map(partial(Check.inside, frame=frame, facts=facts), checks))
         self.loads += loads
         self.checks += [check for check in checks if check.violated]
-        self.draws += inner.draws
+        self.draws += [draw if isinstance(frame, Range | None) else draw.guarded(frame, facts) for draw in inner.draws]
 
 
 @dataclass(eq=False, repr=False)
@@ -180,6 +188,9 @@ class Definition:
     values: dict[str, Poly] = field(default_factory=dict)
     effects: Effects = field(default_factory=Effects)
     random: bool = False
+    results: dict[tuple[str, tuple[Any, ...]], Any] = field(
+        default_factory=dict
+    )  # kept from one evaluation to the next
 
     def call(self, value: str, arguments: Iterable[Poly]) -> Poly:
         """`value` is a key of `values`, or "checks" (always 0), "loads", or "peak" (the largest sum of loads)."""

@@ -15,7 +15,8 @@ Point = dict[Atom, Value]  # the variables' values, to which every atom is added
 Demands = dict[tuple[str, tuple[Value, ...]], Value]  # by resource and index
 _Call = tuple[Definition, str, tuple[Value, ...]]
 
-STEPS = 3_000_000
+STEPS = 2_000_000
+_RESULTS_KEPT = 300_000
 _CALLS_ON_PYTHONS_STACK = 8
 
 
@@ -31,7 +32,6 @@ class _TooDeep(Exception):
 class ExactEvaluator:
     def __init__(self) -> None:
         self._steps = 0
-        self._results: dict[_Call, Any] = {}
         self._active: list[_Call] = []
 
     def _spend(self, steps: int) -> None:
@@ -85,14 +85,17 @@ class ExactEvaluator:
             raise check.fault.error(check.span, None if check.culprit is None else self.value(check.culprit, point))
 
     def _call(self, call: _Call) -> Any:
-        if call not in self._results:
+        results = call[0].results
+        if call[1:] not in results:
             if not self._active:
+                if len(results) > _RESULTS_KEPT:
+                    results.clear()
                 self._work_out(call)
             elif len(self._active) >= _CALLS_ON_PYTHONS_STACK:
                 raise _TooDeep(call)
             else:
                 self._enter(call)
-        return self._results[call]
+        return results[call[1:]]
 
     def _work_out(self, call: _Call) -> None:
         waiting = {call: None}
@@ -113,11 +116,15 @@ class ExactEvaluator:
         try:
             if wanted in ("loads", "peak"):
                 demands = self._demands(definition, point)
-                self._results[call] = demands if wanted == "loads" else max(demands.values(), default=0)
+                definition.results[wanted, arguments] = (
+                    demands if wanted == "loads" else max(demands.values(), default=0)
+                )
             else:
                 for check in definition.effects.checks if wanted == "checks" else ():
                     self.verify(check, point)
-                self._results[call] = self.value(definition.values[wanted], point) if wanted in definition.values else 0
+                definition.results[wanted, arguments] = (
+                    self.value(definition.values[wanted], point) if wanted in definition.values else 0
+                )
         finally:
             self._active.pop()
 

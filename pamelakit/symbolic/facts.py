@@ -15,6 +15,7 @@ from pamelakit.symbolic.terms import ONE, VALUE, ZERO, Atom, Poly, variable
 
 Claim = tuple[Poly, bool]  # p >= 0, or p > 0 if the flag is set
 
+_MOST_BOUNDS = 12
 _STEPS_FOR_A_PROOF = 300
 _STEPS_FOR_ONE_CLOSED_FORM = 8_000
 _STEPS_FOR_ALL_CLOSED_FORMS = 80_000
@@ -34,6 +35,10 @@ class Effort:
     def tired(self) -> bool:
         """Whether to stop looking for a closed form, and leave the rest to evaluation."""
         return self.steps > self.search_ends_at
+
+    @property
+    def proof_is_over(self) -> bool:
+        return self.proof_ends_at is not None and self.steps > self.proof_ends_at
 
     @contextmanager
     def search(self) -> Iterator[None]:
@@ -115,7 +120,7 @@ class Facts:
         claim = value, strict = self._plain(value, strict)
         if not value.atoms or claim in self._claims.get(lead := value.atoms[0], ()):
             return
-        earlier = self._bounds(lead) if depth and not self.effort.tired else []
+        earlier = self._bounds(lead)[:_MOST_BOUNDS] if depth and not self.effort.tired else []
         self._claims[lead] = (claim, *self._claims.get(lead, ()))
         self._proved = {known: True for known, proved in self._proved.items() if proved}
         self._bounds_of = {}
@@ -229,7 +234,7 @@ class Facts:
                 effort.proof_ends_at = effort.steps + (
                     _STEPS_FOR_A_PROOF if effort.steps < _STEPS_FOR_ALL_CLOSED_FORMS else 10
                 )
-            if effort.steps > effort.proof_ends_at:
+            if effort.proof_is_over:
                 return False
             effort.steps += 1 + len(value.terms) // 8
             self._proved[claim] = False  # so that no proof leans on itself
@@ -238,7 +243,7 @@ class Facts:
             )
             if outermost:
                 effort.proof_ends_at = None
-            elif not proved and effort.steps > effort.proof_ends_at:
+            elif not proved and effort.proof_is_over:
                 del self._proved[claim]
         return self._proved.get(claim, False)
 
@@ -269,6 +274,8 @@ class Facts:
             ):
                 return True
         for bound, bound_strict in self._bounds(lead):
+            if self.effort.proof_is_over:
+                return False
             if (left := self._eliminated(value, bound, lead)) and self._prove(
                 left[0], strict and not (bound_strict and left[1])
             ):
@@ -327,7 +334,7 @@ class Facts:
     def _bounds(self, atom: Atom) -> list[Claim]:
         if atom not in self._bounds_of:
             bounds = [*self._claims.get(atom, ()), *self._inherent_bounds(atom)]
-            if self.effort.proof_ends_at is not None and self.effort.steps > self.effort.proof_ends_at:
+            if self.effort.proof_is_over:
                 return bounds  # found in haste, so not kept
             self._bounds_of[atom] = bounds
         return self._bounds_of[atom]

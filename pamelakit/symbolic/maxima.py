@@ -33,7 +33,7 @@ def closed_maximum(body: Poly, loop: Range, facts: Facts, depth: int = 0) -> Pol
     for side, end in ((1, loop.last), (-1, loop.first)):
         if loop.count == ONE or never_falls(body * side, loop, facts):
             return loop.at(body, end, facts)
-    for rule in (_from_inside, _of_parabola, _over_cycle, _in_pieces, _by_residues):
+    for rule in (_of_steps, _from_inside, _of_parabola, _over_cycle, _in_pieces, _in_one_period, _by_residues):
         if (closed := rule(body, loop, facts, depth + 1)) is not None:
             return closed
     unrolled = loop.unrolled(body, facts)
@@ -44,7 +44,7 @@ def never_falls(body: Poly, loop: Range, facts: Facts) -> bool:
     index, inside = loop.index, loop.inside(facts)
     polynomial = ZERO
     for monomial, factor in body.grouped(lambda atom: index in atom.free).items():
-        if all(atom is index and power > 0 for atom, power in monomial):
+        if all(atom is index and 0 < power <= ranges.HIGHEST_DEGREE for atom, power in monomial):
             polynomial += factor * Poly({monomial: 1})
         elif not (side := inside.sign(factor)) or not _product_moves(monomial, side, loop, facts):
             return False
@@ -152,6 +152,26 @@ def _over_cycle(body: Poly, loop: Range, facts: Facts, depth: int) -> Poly | Non
         again = every.between(ZERO, algebra.minimum((end - cycle.period, every.last), wraps))
         both = _of_all((direct, closed_maximum(folded, again, wraps, depth)), wraps)
         return None if direct is None or both is None else algebra.choose(end - cycle.period, ">=", both, direct, facts)
+    return None
+
+
+def _of_steps(body: Poly, loop: Range, facts: Facts, depth: int) -> Poly | None:
+    """The steps that occur are their mean rounded down and rounded up."""
+    if not (steps := ranges.steps_of_floor(body, loop, facts)):
+        return None
+    mean = steps.total * algebra.invert(loop.count)
+    return algebra.maximum(
+        (steps.at(rounded(mean, facts), facts) for rounded in (algebra.floor, algebra.ceiling)), facts
+    )
+
+
+def _in_one_period(body: Poly, loop: Range, facts: Facts, depth: int) -> Poly | None:
+    for period in dict.fromkeys(cycle.period for cycle in ranges.cycles(body, loop.index, facts)):
+        if not facts.nonnegative(period - loop.count) and loop.at(
+            body, loop.index.poly + period, facts
+        ) == algebra.substitute(body, {}, facts):
+            last = algebra.minimum((loop.last, loop.first + period - 1), facts)
+            return closed_maximum(body, loop.between(loop.first, last), facts, depth)
     return None
 
 

@@ -12,12 +12,13 @@ def _decimal(number: Any) -> str | None:
     """Its decimal spelling, unless it reads better as an integer or a small fraction."""
     if not number.is_Rational or (number.q == 1 and number.p % 10**6) or number.p == 0:
         return None
-    if pow(10, 40, number.q) and number.q < 1000:
-        return None
+    spelt_out = pow(10, 40, number.q) == 0 and len(str(abs(number.p) * 10**40 // number.q).rstrip("0")) <= 10
+    if not spelt_out and abs(number.p) < 10**6:
+        return None  # rounding 1/1048576 would change what a floor round it gives
     if number.q in (2, 4, 8) and abs(number.p) == 1:
         return None
     value = Decimal(repr(number.p / number.q)).normalize()
-    if pow(10, 40, number.q) or len(value.as_tuple().digits) > 10:
+    if not spelt_out:
         value = Decimal(f"{value:.6g}").normalize()
     return f"{value:f}" if -4 < value.adjusted() < 6 else f"{value:e}".replace("e+", "e")
 

@@ -8,6 +8,7 @@ from pamelakit.symbolic import algebra
 from pamelakit.symbolic.facts import Facts
 from pamelakit.symbolic.terms import ONE, ZERO, Atom, Poly
 
+HIGHEST_DEGREE = 30
 MOST_SPLITS = 12
 MOST_UNROLLED = 6
 
@@ -181,3 +182,36 @@ def residue_classes(body: Poly, loop: Range, facts: Facts) -> list[tuple[Poly, R
         turns = Range(facts.fresh("k"), ZERO, algebra.floor((loop.last - start) * Poly.of(period) ** -1, facts))
         classes.append((loop.at(body, start + turns.index.poly * period, turns.inside(facts)), turns))
     return classes
+
+
+class Steps(NamedTuple):
+    """A body in terms of `step`, which is `smaller` or one more, and sums to `total` over the loop."""
+
+    body: Poly
+    step: Atom
+    smaller: Poly
+    total: Poly
+
+    def at(self, value: Poly, facts: Facts) -> Poly:
+        return algebra.substitute(self.body, {self.step: value}, facts)
+
+
+def steps_of_floor(body: Poly, loop: Range, facts: Facts) -> Steps | None:
+    """For a body that sees the index only through F(i + 1) - F(i), where F is the floor of a line.
+
+    Block sizes, (p + 1) N div P - p N div P, and tests for a node's edge, p div C != (p + 1) div C, are of this kind.
+    """
+    floors = [atom for atom in exposed(body, loop.index) if atom.kind == "floor"]
+    for atom in floors if len(set(floors)) == 2 else ():
+        if not (line := affine(atom.arguments[0], loop.index)) or not facts.defined(atom.poly):
+            continue
+        following = sole_dependence(loop.at(atom.poly, loop.index.poly + 1, facts), loop.index)
+        if not following or following[0] is atom or following[1].constant not in (1, -1):
+            continue
+        step = facts.fresh("step")
+        changes = {following[0]: (atom.poly + step.poly - following[2]) * following[1]}
+        if loop.index not in (stepped := algebra.substitute(body, changes, facts)).free:
+            smaller = min(algebra.floor(line[0], facts), algebra.ceiling(line[0], facts) - 1, key=lambda v: v.size)
+            total = loop.at(atom.poly, loop.last + 1, facts) - loop.at(atom.poly, loop.first, facts)
+            return Steps(stepped, step, smaller, total)
+    return None

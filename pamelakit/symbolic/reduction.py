@@ -121,7 +121,7 @@ def reduce(reducer: Reducer) -> Reduction:
 
 def _caveats(reducer: Reducer) -> tuple[str, ...]:
     program, analysis = reducer.program, reducer.analysis()
-    nodes = [node for name in ("main", *ast.reachable(program, program["main"])) for node in program[name].walk()]
+    nodes = [node for name in ("main", *ast.reachable(program, program["main"])) for node in program[name].descendants]
     notes = []
     if any(isinstance(node, ast.Synchronise) for node in nodes):
         notes.append(

@@ -56,7 +56,7 @@ def _by_terms(body: Poly, loop: Range, facts: Facts, depth: int) -> Poly | None:
     powers: dict[int, Poly] = {}
     result = ZERO
     for monomial, factor in body.grouped(lambda atom: loop.index in atom.free).items():
-        if all(atom is loop.index and power > 0 for atom, power in monomial):
+        if all(atom is loop.index and 0 < power <= ranges.HIGHEST_DEGREE for atom, power in monomial):
             powers[monomial[0][1] if monomial else 0] = factor
         elif (closed := _by_rules(monomial, loop, facts, depth + 1)) is not None:
             result += factor * closed
@@ -94,11 +94,19 @@ def _by_rules(monomial: Monomial, loop: Range, facts: Facts, depth: int) -> Poly
     body = Poly({monomial: 1})
     if depth > ranges.MOST_SPLITS or facts.effort.tired or body.size > 500:
         return None
-    for rule in (_at_matches, _in_pieces, _in_blocks, _geometric, _by_residues):
+    for rule in (_of_steps, _at_matches, _in_pieces, _in_blocks, _geometric, _by_residues):
         if (closed := rule(body, loop, facts, depth)) is not None:
             return closed
     unrolled = loop.unrolled(body, facts)
     return None if unrolled is None else Poly.sum(unrolled)
+
+
+def _of_steps(body: Poly, loop: Range, facts: Facts, depth: int) -> Poly | None:
+    """The steps' sum says how many of them have the larger value."""
+    if not (steps := ranges.steps_of_floor(body, loop, facts)) or not facts.defined(steps.body):
+        return None
+    low, high = (steps.at(steps.smaller + more, facts) for more in (0, 1))
+    return _unless_reversed(loop.count * low + (steps.total - loop.count * steps.smaller) * (high - low), loop, facts)
 
 
 def _at_matches(body: Poly, loop: Range, facts: Facts, depth: int) -> Poly | None:

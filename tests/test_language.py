@@ -245,6 +245,15 @@ def test_bad_values_are_refused_everywhere(values, words):
             use(**values)
 
 
+def test_counts_are_told_from_rates():
+    source = """numeric parameter share = 0.5   resource cpu(p) = fcfs(p div C, K)   resource link = ps(width)
+    process down(n, t) = if (n > 0) { use(link, t) ; down(n - 1, t) }
+    process work(n) = seq (i = 1, n * share) if (i < edge) use(cpu(i), rate)
+    process main = work(N) ; down(depth, rate)"""
+    parameters = model(source, "N C K width depth edge rate").parameters
+    assert [name for name, parameter in parameters.items() if parameter.count] == ["N", "C", "K", "depth", "edge"]
+
+
 def test_a_model_is_immutable_and_can_be_pickled():
     repair = pk.parse(REPAIR)
     bound = repair.bind(P=np.int32(200), N=10)

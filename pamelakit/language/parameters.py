@@ -121,11 +121,12 @@ class _Flow:
     def _parts_in_role(self, node: ast.Node, owner: str, in_role: bool) -> Iterable[ast.Node]:
         match node:
             case ast.Reference() if node.name in self._program:
-                formals = self._program[node.name].formals
+                pairs = zip(node.arguments, self._program[node.name].formals, strict=True)
+                recursing = self._counting and node.name == owner
                 return [
                     part
-                    for part, name in zip(node.arguments, formals, strict=True)
-                    if (node.name, name) in self._marked
+                    for part, name in pairs
+                    if (node.name, name) in self._marked or (recursing and _steps(part, name))
                 ]
             case ast.Numeric() if in_role:
                 return [node.body]
@@ -158,6 +159,14 @@ class _Flow:
             ):
                 return node.operands
         return []
+
+
+def _steps(argument: ast.Node, formal: str) -> bool:
+    """Whether it is `formal - 1`, so that a recursion counts that argument down."""
+    span = argument.span
+    return argument == ast.Operation(
+        span, "+", (ast.Local(span, formal), ast.Operation(span, "negate", (ast.Number(span, 1),)))
+    )
 
 
 def require_known(names: Iterable[str], parameters: Mapping[str, Parameter]) -> None:

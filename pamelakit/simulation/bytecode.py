@@ -57,6 +57,7 @@ class Routine(NamedTuple):
     entry: int
     slots: int
     pure: bool  # it gives a value that depends on its arguments alone
+    least_steps: int
 
 
 class Code(NamedTuple):
@@ -95,7 +96,9 @@ class Compiler:
         self._slots = {name: slot for slot, name in enumerate(declaration.formals)}
         self._in_use = self._most_in_use = len(self._slots)
         match declaration:
-            case ast.Numeric() | ast.Process():
+            case ast.Numeric():
+                self._node(declaration.body)  # may be remembered, and then takes no steps
+            case ast.Process():
                 self._least_steps[declaration.name] = self._node(declaration.body)
             case ast.Resource():
                 self._nodes(*declaration.index, declaration.servers)
@@ -104,7 +107,8 @@ class Compiler:
                 self._nodes(*(ast.Local(declaration.span, name) for name in declaration.formals))
                 self._emit(declaration, Op.MEMBER, declaration, len(declaration.formals))
         self._emit(declaration, Op.RETURN)
-        return Routine(entry, self._most_in_use, steady and not isinstance(declaration, ast.Process))
+        pure = steady and not isinstance(declaration, ast.Process)
+        return Routine(entry, self._most_in_use, pure, self._least_steps.get(declaration.name, 0))
 
     def _emit(self, node: ast.Node, op: Op, a: Any = None, b: Any = None) -> int:
         self._instructions.append(Instruction(op, a, b, node.span, self._owner, self._slots))
@@ -153,7 +157,7 @@ class Compiler:
             case ast.Reference():
                 self._nodes(*node.arguments)
                 self._emit(node, Op.CALL, node.name, len(node.arguments))
-                steps = self._least_steps.get(node.name, 0) if isinstance(self._program[node.name], ast.Process) else 0
+                steps = self._least_steps.get(node.name, 0) + isinstance(self._program[node.name], ast.Process)
             case ast.If():
                 self._node(node.condition)
                 skip = self._emit(node, Op.JUMP_UNLESS)
@@ -171,7 +175,7 @@ class Compiler:
                 fork = self._emit(node, Op.FORK, starts)
                 for branch in node.branches:
                     starts.append(len(self._instructions))
-                    steps += self._node(branch)
+                    steps += 1 + self._node(branch)
                     self._emit(branch, Op.END)
                 self._point_here(fork, "b")
             case _:

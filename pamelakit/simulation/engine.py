@@ -257,12 +257,12 @@ class _Process:
         return values
 
     def _call(self, name: str, arguments: tuple[Any, ...], span: Span) -> None:
-        entry, slots, pure = self.run.code.routines[name]
+        entry, slots, pure, least_steps = self.run.code.routines[name]
         call = (name, *arguments) if pure else None
         if call in self.run.results:
             self.stack.append(self.run.results[call])
             return
-        self.run.spend(1, span)
+        self.run.spend(1, span, foreseen=least_steps)
         if self.depth + len(self.callers) > limits.RECURSION_DEPTH:
             raise UndefinedError(Fault.RECURSION)
         self.callers.append((self.counter, self.locals, call))

@@ -16,6 +16,7 @@ from pamelakit.symbolic.terms import ONE, ZERO, Atom, Poly
 _MOST_RIVALS = 12  # a longer max compares only terms of the same shape
 _HIGHEST_POWER = 12
 _LARGEST_TEST_TO_STUDY = 300
+_LARGEST_GAP_TO_STUDY = 120
 
 
 def invert(value: Poly) -> Poly:
@@ -187,7 +188,7 @@ def decide(test: Poly, relation: str, facts: Facts) -> bool | None:
 def _without_choice(test: Poly, relation: str, then: Poly, otherwise: Poly, facts: Facts) -> Poly:
     """One branch if it serves for both, a max or min if the choice is one, and else the choice itself."""
     gap = then - otherwise
-    if gap.atoms and not facts.effort.tired:
+    if gap.atoms and gap.size < _LARGEST_GAP_TO_STUDY and not facts.effort.tired:
         holding, failing = facts.branches(test, relation)
         for kept, elsewhere in ((then, failing), (otherwise, holding)):
             if elsewhere.defined(kept) and elsewhere.zero(gap):

@@ -16,6 +16,7 @@ from pamelakit.symbolic.terms import ONE, VALUE, ZERO, Atom, Poly, variable
 Claim = tuple[Poly, bool]  # p >= 0, or p > 0 if the flag is set
 
 _MOST_BOUNDS = 12
+_LARGEST_TO_SPLIT = 150
 _STEPS_FOR_A_PROOF = 300
 _STEPS_FOR_ONE_CLOSED_FORM = 8_000
 _STEPS_FOR_ALL_CLOSED_FORMS = 80_000
@@ -120,6 +121,7 @@ class Facts:
         claim = value, strict = self._plain(value, strict)
         if not value.atoms or claim in self._claims.get(lead := value.atoms[0], ()):
             return
+        self.effort.steps += 1
         earlier = self._bounds(lead)[:_MOST_BOUNDS] if depth and not self.effort.tired else []
         self._claims[lead] = (claim, *self._claims.get(lead, ()))
         self._proved = {known: True for known, proved in self._proved.items() if proved}
@@ -318,6 +320,8 @@ class Facts:
 
     def _by_cases(self, value: Poly, lead: Atom, strict: bool) -> bool:
         parts = lead.arguments
+        if lead.size > _LARGEST_TO_SPLIT and lead.kind != "if":
+            return False
         if lead.kind == "if":
             cases = list(zip(self.branches(parts[0], lead.detail), parts[1:], strict=True))
             if (holds := self.decide(parts[0], lead.detail)) is not None:

@@ -166,7 +166,10 @@ class Model:
 
     def _repr_html_(self) -> str:
         rows = [
-            [name, *("" if figure is None else f"{float(figure):.6g}" for figure in (p.setting, p.low, p.high))]
+            [
+                name,
+                *("" if figure is None else markup.rounded(float(figure), 6) for figure in (p.setting, p.low, p.high)),
+            ]
             for name, p in self._parameters.items()
         ]
         return markup.text(self._title()) + markup.table(["parameter", "value", "from", "to"], rows)

@@ -75,6 +75,16 @@ def test_sliders_suit_their_parameters():
     ]
 
 
+def test_a_box_shows_a_large_value_whole_and_takes_a_typed_one(drawn):
+    explorer = model("numeric parameter rate = 2e9 process main = delay(P / rate)", "P").explore()
+    box = parts(explorer, widgets.Text)[1]
+    assert box.value == "2e9"
+    box.value = "fast"
+    assert box.value == "2e9"
+    box.value = "4e12"
+    assert (drawn[0].bound[0], sliders(explorer, "rate")[0].value) == pytest.approx((2.5e-13, 4e12), rel=1e-9, abs=0)
+
+
 def test_fit_moves_each_machine_s_sliders(drawn):
     explorer = pk.parse(AMDAHL).explore(RUNS)
     assert np.abs(drawn[0].errors).max() > 0.5

@@ -41,11 +41,12 @@ class Control(widgets.HBox):  # type: ignore[misc]
             self.slider = widgets.FloatSlider(min=low, max=high, step=(high - low) / 200 or 1, **common)
         self.slider.layout = widgets.Layout(flex="1 1 auto", width="auto", min_width="0")
         self.slider.style.description_width = f"{min(14, max(5, len(parameter.name) + 1))}ch"
-        self._box = widgets.FloatText(layout=widgets.Layout(flex="0 0 84px", width="84px"))
+        # A number box would spell 2e9 out, and cut off its last zeros.
+        self._box = widgets.Text(continuous_update=False, layout=widgets.Layout(flex="0 0 84px", width="84px"))
         super().__init__([self.slider, self._box], layout=widgets.Layout(flex="1 1 260px", overflow="hidden"))
         self.show(value)
         self.slider.observe(self._dragged, "value")
-        self._box.observe(lambda change: self._moved(change["new"]), "value")
+        self._box.observe(self._typed, "value")
 
     def _position(self, value: float) -> float:
         if isinstance(self.slider, widgets.FloatLogSlider):
@@ -62,6 +63,12 @@ class Control(widgets.HBox):  # type: ignore[misc]
             plain = round(change["new"]) if self._count else float(rounded(change["new"], digits))
             self._moved(next((stop for stop in self._stops if near(stop, 0.9)), plain), on_slider=False)
 
+    def _typed(self, change: dict[str, Any]) -> None:
+        try:
+            self._moved(float(change["new"]))
+        except ValueError:
+            self.show(self.value)
+
     def _moved(self, value: float, on_slider: bool = True) -> None:
         if not self._showing and value != self.value:
             self.show(value, on_slider)
@@ -71,7 +78,7 @@ class Control(widgets.HBox):  # type: ignore[misc]
         """Sets the value without a redraw. The slider's range grows to hold it."""
         self.value, self._showing = value, True
         try:
-            self._box.value = value if self._count else float(rounded(value, 4))
+            self._box.value = rounded(value, 6 if self._count else 4)
             if on_slider and 0 <= value < math.inf:
                 slider, position = self.slider, self._position(value)
                 slider.max, slider.min = max(slider.max, position), min(slider.min, position)

@@ -163,7 +163,8 @@ def _scaled(
         axis.set_major_formatter(FuncFormatter(lambda value, _: rounded(value, 6) if value >= 0 else ""))
         return low - span * padding[0], high + span * padding[1]
     base = base if low >= 1 and high < 2**17 else 10
-    axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
+    axes = axis.axes
+    (axes.set_xscale if axis is axes.xaxis else axes.set_yscale)("log", nonpositive="mask")
     axis.set_major_locator(LogLocator(base, subs=(1, 2, 5) if base == 10 and high < 100 * low else (1,), numticks=7))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(lambda value, _: rounded(value, 6)))

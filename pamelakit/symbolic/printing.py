@@ -129,7 +129,9 @@ class _Latex(LatexPrinter):  # type: ignore[misc]
 
     def _print_Rational(self, expr: Any) -> Any:
         digits, _, exponent = (_decimal(expr) or "").partition("e")
-        return rf"{digits} \cdot 10^{{{exponent}}}" if exponent else digits or super()._print_Rational(expr)
+        if exponent:
+            return rf"{digits} \cdot 10^{{{exponent}}}".removeprefix(r"1 \cdot ")
+        return digits or super()._print_Rational(expr)
 
     def _print_Mul(self, expr: Any) -> Any:
         coefficient, rest = expr.as_coeff_Mul()

@@ -252,4 +252,4 @@ def test_a_run_behind_a_comment_sign_is_not_dropped_silently(read):
 
 
 def test_a_machine_in_another_letter_case_is_the_same_machine(read):
-    assert read("machine,P,time\nArcher,1,8\nARCHER,2,3\n")["machine"].tolist() == ["Archer", "Archer"]
+    assert read("machine,P,time\nIrène,1,8\nIRE\u0300NE,2,3\n")["machine"].tolist() == ["Irène", "Irène"]

@@ -76,7 +76,7 @@ def test_sliders_suit_their_parameters():
 
 
 def test_a_box_shows_a_large_value_whole_and_takes_a_typed_one(drawn):
-    explorer = model("numeric parameter rate = 2e9 process main = delay(P / rate)", "P").explore()
+    explorer = model("numeric parameter rate = 2e9 process main = seq (i = 1, P) delay(1 / rate)", "P").explore()
     box = parts(explorer, widgets.Text)[1]
     assert box.value == "2e9"
     box.value = "fast"

@@ -128,6 +128,16 @@ def test_a_kept_sum_is_exact_and_vectorised():
     assert time.expr.subs({"N": 7, "P": 3}).doit() == expected[1][0]
 
 
+def test_a_kept_maximum_can_be_shown_and_worked_out_by_sympy():
+    source = (
+        "process main = delay(if (max (i = 1, N) { i * i mod 7 } > 3) max(1, max (i = 1, N) { i^3 mod 11 }) else 0)"
+    )
+    free, bound = (built.reduce().time for built in (model(source, "N"), model(source, "N").bind(N=20)))
+    assert "max (i = 1, 20) { mod(i^3, 11) }" in str(bound)
+    assert r"\max_{1 \le i \le N}" in free._repr_latex_()
+    assert int(free(N=20)) == free.expr.subs("N", 20).doit() == bound.expr.doit() == 10
+
+
 def test_an_irregular_index_is_tallied():
     time = reduced("par (i = 1, N) use(cpu(i * i mod P), t)").time
     assert not time.closed

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Mapping
 from datetime import timedelta
@@ -126,7 +127,8 @@ class _Reader:
             raise self.table.error(blank[0], f"the {name} is missing.", f"Name the {name} in every row.")
         if name == "machine":  # ARCHER2 and archer2 are one machine, spelt as it first was
             spellings: dict[str, str] = {}
-            return pd.Series([spellings.setdefault(str(cell).casefold(), str(cell)) for cell in cells])
+            labels = (unicodedata.normalize("NFC", str(cell)) for cell in cells)
+            return pd.Series([spellings.setdefault(label.casefold(), label) for label in labels])
         numbers = 0 if self._is_text(index) else sum(map(is_number, cells))
         if not numbers or 2 * numbers < sum(str(cell).lower() not in _GAPS for cell in cells):
             return pd.Series([str(cell) for cell in cells])

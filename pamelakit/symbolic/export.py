@@ -7,6 +7,7 @@ from typing import Any
 
 import sympy
 from sympy.codegen.cfunctions import log2
+from sympy.concrete.expr_with_limits import ExprWithLimits
 
 from pamelakit.symbolic.costs import PATH, TIME
 from pamelakit.symbolic.effects import Definition
@@ -45,14 +46,21 @@ class PendingMin(PendingMax):
     settled = sympy.Min
 
 
-class MaxOver(sympy.Function):  # type: ignore[misc]
-    """MaxOver(Lambda(i, body), first, last): the largest body, or 0 over an empty range. `doit` works it out."""
+class MaxOver(ExprWithLimits):  # type: ignore[misc]
+    """MaxOver(body, (i, first, last)): the largest body, or 0 over an empty range. `doit` works it out."""
+
+    is_commutative = True
+    is_number = False  # or SymPy would try to find its sign numerically
+
+    def __new__(cls, body: Any, limits: Any) -> Any:
+        return sympy.Expr.__new__(cls, body, sympy.Tuple(*limits))
 
     def doit(self, **hints: Any) -> Any:
-        body, first, last = (part.doit(**hints) if position else part for position, part in enumerate(self.args))
-        if not (first.is_Integer and last.is_Integer) or body.free_symbols:
+        index, first, last = self.limits[0].doit(**hints)
+        if self.free_symbols or not (first.is_Integer and last.is_Integer):
             return self
-        return max((body(index).doit(**hints) for index in range(first, last + 1)), default=sympy.S.Zero)
+        values = (self.function.subs(index, value).doit(**hints) for value in range(first, last + 1))
+        return max(values, default=sympy.S.Zero)
 
 
 class Exporter:
@@ -158,9 +166,7 @@ class Exporter:
         self._taken.add(index.name)
         body = self._poly(atom.arguments[2])
         self._taken.discard(index.name)
-        if atom.kind == "sum_over":
-            return sympy.Sum(body, (index, first, last))
-        return MaxOver(sympy.Lambda(index, body), first, last)
+        return (sympy.Sum if atom.kind == "sum_over" else MaxOver)(body, (index, first, last))
 
     def _pieces(self, atom: Atom) -> list[tuple[Any, Any]]:
         test, then, otherwise = atom.arguments

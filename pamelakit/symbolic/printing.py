@@ -95,14 +95,12 @@ class _Text(StrPrinter):  # type: ignore[misc]
         return f"({tests}{self._print(otherwise)})"
 
     def _print_Sum(self, expr: Any) -> str:
-        text = self._print(expr.function)
+        word, text = expr.func.__name__[:3].lower(), self._print(expr.function)
         for index, first, last in expr.limits:
-            text = f"sum ({index} = {self._print(first)}, {self._print(last)}) {{ {text} }}"
+            text = f"{word} ({index} = {self._print(first)}, {self._print(last)}) {{ {text} }}"
         return str(text)
 
-    def _print_MaxOver(self, expr: Any) -> str:
-        body, first, last = expr.args
-        return f"max ({body.variables[0]} = {self._print(first)}, {self._print(last)}) {{ {self._print(body.expr)} }}"
+    _print_MaxOver = _print_Sum
 
 
 def latex_name(name: str) -> str:
@@ -161,9 +159,9 @@ class _Latex(LatexPrinter):  # type: ignore[misc]
         return self._do_exponent(rf"\log_2\left({self._print(expr.args[0])}\right)", exp)
 
     def _print_MaxOver(self, expr: Any, exp: str | None = None) -> Any:
-        body, first, last = expr.args
-        limits = rf"{self._print(first)} \le {self._print(body.variables[0])} \le {self._print(last)}"
-        return self._do_exponent(rf"\max_{{{limits}}}\left({self._print(body.expr)}\right)", exp)
+        index, first, last = map(self._print, expr.limits[0])
+        body = self._print(expr.function)
+        return self._do_exponent(rf"\max_{{{first} \le {index} \le {last}}}\left({body}\right)", exp)
 
     def _print_Function(self, expr: Any, exp: str | None = None) -> Any:
         if not isinstance(expr, sympy.core.function.AppliedUndef):

@@ -21,7 +21,8 @@ _FACTORS = np.array([0.01, 0.1, 0.3, 0.5, 0.7, 0.85, 0.95, 1.05, 1.2, 1.5, 2, 3,
 
 
 def squares(residuals: Array) -> Array:
-    return np.nan_to_num((residuals**2).sum(axis=-1), nan=np.inf, posinf=np.inf)  # type: ignore[no-any-return]
+    totals: Array = np.nan_to_num((residuals**2).sum(axis=-1), nan=np.inf, posinf=np.inf)
+    return totals
 
 
 def slopes(residuals: Residuals, trials: Array, here: Array, steps: Array) -> Array:

@@ -294,6 +294,9 @@ class Facts:
             if self.positive(bound_slope := of_bound[degree] * side) and self.nonnegative(
                 goal_slope := of_goal[degree] * side
             ):
+                self.effort.steps += (
+                    len(goal.terms) * len(bound_slope.terms) + len(bound.terms) * len(goal_slope.terms)
+                ) // 24
                 return goal * bound_slope - bound * goal_slope, self.positive(goal_slope)
         return None
 
@@ -309,6 +312,9 @@ class Facts:
         bases = [(low + t, ONE) for low in ends[True]] + [(high - t, ONE) for high in ends[False]]
         bases += [(low + high * t, t + 1) for low, high in product(ends[True], ends[False])]
         for above, below in bases:
+            self.effort.steps += degree * sum(len(rest.terms) for rest in powers.values()) // 4
+            if self.effort.proof_is_over:
+                return False
             rewritten = Poly.sum(rest * above**k * below ** (degree - k) for k, rest in powers.items())
             if any(atom.kind == "group" and lead in atom.arguments[0].atoms for atom in rewritten.atoms):
                 continue

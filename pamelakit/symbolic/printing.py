@@ -15,7 +15,7 @@ def _decimal(number: Any) -> str | None:
     spelt_out = pow(10, 40, number.q) == 0 and len(str(abs(number.p) * 10**40 // number.q).rstrip("0")) <= 10
     if not spelt_out and abs(number.p) < 10**6:
         return None  # rounding 1/1048576 would change what a floor round it gives
-    if number.q in (2, 4, 8) and abs(number.p) == 1:
+    if number.q in (2, 4, 5, 8) and abs(number.p) == 1:
         return None
     value = Decimal(repr(number.p / number.q)).normalize()
     if not spelt_out:

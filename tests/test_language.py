@@ -258,7 +258,7 @@ def test_a_model_is_immutable_and_can_be_pickled():
     repair = pk.parse(REPAIR)
     bound = repair.bind(P=np.int32(200), N=10)
     assert repair.parameters["P"].value is None
-    assert bound.reduce().time() == 200
+    assert str(bound.reduce().time) == "200"
     assert pickle.loads(pickle.dumps(bound)).reduce().time() == 200
     assert pickle.loads(pickle.dumps(bound.reduce().time))() == 200
     with pytest.raises(AttributeError):

@@ -64,13 +64,13 @@ class MaxOver(ExprWithLimits):  # type: ignore[misc]
 
 
 class Exporter:
-    """Recursions and tallies become named functions, and `definitions` says what each is."""
+    """Recursions and tallies become named functions."""
 
     def __init__(self, term: Poly) -> None:
         self._symbols: dict[Atom, Any] = {}
         self._taken = {atom.detail.name for atom in term.free}
         self._poly = cache(self._poly_afresh)
-        self.definitions: dict[str, tuple[Definition, str]] = {}
+        self._definitions: dict[str, tuple[Definition, str]] = {}
         self.expression = self._poly(term)
 
     def _poly_afresh(self, term: Poly) -> Any:
@@ -145,9 +145,9 @@ class Exporter:
             definition, wanted = atom.detail
             prefix = {TIME: "T_", PATH: "path_", VALUE: "", "peak": "demand_"}[wanted]
             name = prefix + definition.name
-            while wanted == "peak" and self.definitions.get(name, atom.detail) != atom.detail:
+            while wanted == "peak" and self._definitions.get(name, atom.detail) != atom.detail:
                 name += "'"
-            self.definitions.setdefault(name, atom.detail)
+            self._definitions.setdefault(name, atom.detail)
             return sympy.Function(name)(*parts)
         functions = {"mod": mod, "gcd": gcd, "log": sympy.log, "log2": log2, "exp": sympy.exp, "^": sympy.Pow}
         return parts[0] if atom.kind == "group" else functions[atom.kind](*parts)

@@ -3,7 +3,7 @@
 import html
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +13,6 @@ from pamelakit.language import syntax as ast
 from pamelakit.symbolic.costs import PATH, TIME, UNCONTENDED
 from pamelakit.symbolic.reducer import Reducer
 from pamelakit.symbolic.terms import ZERO, Poly
-
-if TYPE_CHECKING:
-    from pamelakit.symbolic.export import Exporter
 
 _LONGEST_SHOWN = 3000  # atoms and terms
 
@@ -51,16 +48,15 @@ class Formula:
         return tuple(name for name in self._reducer.parameters if name in names)
 
     @cached_property
-    def _exported(self) -> "Exporter":
+    def expr(self) -> Any:
+        """The SymPy expression. It holds under the reduction's `assumptions`; a call is right outside them too."""
         from pamelakit.symbolic.export import Exporter  # SymPy is slow to import, and evaluation does without it
 
         with limits.deep_stack():
-            return Exporter(self._term)
+            return Exporter(self._term).expression
 
-    @property
-    def expr(self) -> Any:
-        """The SymPy expression. It holds under the reduction's `assumptions`; a call is right outside them too."""
-        return self._exported.expression
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Formula, (self._reducer, self._key)
 
     def _typeset(self, latex: bool) -> str:
         from pamelakit.symbolic.printing import as_latex, as_text

@@ -207,6 +207,12 @@ def test_calls_broadcast_and_use_defaults():
         pk.parse(REPAIR).bind(N=5).reduce().time(P=1, N=6)
 
 
+def test_a_bound_value_may_be_given_again():
+    time = model("process main = delay(t * N)", "t N").bind(t=0.1).reduce().time
+    assert time(t=0.1, N=10) == 1
+    assert time(t=[0.1, 0.1], N=10).tolist() == [1, 1]
+
+
 def test_a_fault_names_the_point():
     with refused("This happens at N = 4"):
         model("process main = delay(N - 5)", "N").reduce().time(N=[6, 5, 4])

@@ -116,9 +116,8 @@ class Reducer:
                 arrays[name] = _checked_array(parameter, value)
             else:
                 constants[name] = checked_value(parameter, value)
-            if parameter.value is not None and np.any(
-                arrays.get(name, constants.get(name)) != np.float64(parameter.value)
-            ):
+            offered = arrays.get(name, constants.get(name))
+            if parameter.value is not None and np.any(np.asarray(offered, float) != float(parameter.value)):
                 message = f"'{name}' was bound to {float(parameter.value):.10g} before the model was reduced."
                 raise PamelaError(
                     message, f"Reduce the model without binding it, or bind it anew: model.bind({name}=…)."

@@ -9,6 +9,8 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from pamelakit import markup
 from pamelakit.errors import PamelaError, did_you_mean
 from pamelakit.language import checks, limits, parser
@@ -119,7 +121,6 @@ class Model:
         self, grid: Mapping[str, Any], method: str = "bound", *, seed: int = 0, replications: int = 1
     ) -> "pd.DataFrame":
         """The `time` at every combination of the grid's values, by "bound" or by "simulation"."""
-        import numpy as np
         import pandas as pd
 
         if not isinstance(grid, Mapping):

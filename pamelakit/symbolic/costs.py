@@ -38,6 +38,7 @@ def longest(branches: list[Cost], facts: Facts) -> Cost:
 
 def longest_round(body: Cost, loop: Range, facts: Facts) -> Cost:
     if UNCONTENDED in body and body[UNCONTENDED] != body[TIME]:
+        # Substituting gives a kept maximum an index of its own, as it is about to go inside this loop.
         body = _if_longest(body, algebra.substitute(largest(body[TIME], loop, facts), {}, facts), loop.inside(facts))
     return combined([body], lambda values: largest(values[0], loop, facts))
 

@@ -188,9 +188,8 @@ class Definition:
     values: dict[str, Poly] = field(default_factory=dict)
     effects: Effects = field(default_factory=Effects)
     random: bool = False
-    results: dict[tuple[str, tuple[Any, ...]], Any] = field(
-        default_factory=dict
-    )  # kept from one evaluation to the next
+    # Kept from one evaluation to the next.
+    results: dict[tuple[str, tuple[Any, ...]], Any] = field(default_factory=dict)
 
     def call(self, value: str, arguments: Iterable[Poly]) -> Poly:
         """`value` is a key of `values`, or "checks" (always 0), "loads", or "peak" (the largest sum of loads)."""

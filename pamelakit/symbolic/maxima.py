@@ -88,12 +88,7 @@ def _atom_moves(atom: Atom, side: int, loop: Range, facts: Facts) -> bool:
 
 
 def _of_all(candidates: Iterable[Poly | None], facts: Facts) -> Poly | None:
-    found = []
-    for candidate in candidates:
-        if candidate is None:
-            return None
-        found.append(candidate)
-    return algebra.maximum(found, facts)
+    return ranges.all_found(candidates, lambda found: algebra.maximum(found, facts))
 
 
 def _from_inside(body: Poly, loop: Range, facts: Facts, depth: int) -> Poly | None:
@@ -180,9 +175,8 @@ def _in_pieces(body: Poly, loop: Range, facts: Facts, depth: int) -> Poly | None
         return closed_maximum(ranges.rewritten(body, change, part, known), part, known, depth)
 
     match ranges.find_split(body, loop, facts):
-        case ranges.Cases(test, relation, changes):
-            then, otherwise = map(piece, changes, (loop, loop), facts.branches(test, relation))
-            return None if then is None or otherwise is None else algebra.choose(test, relation, then, otherwise, facts)
+        case ranges.Cases() as cases:
+            return cases.solved(piece, loop, facts)
         case ranges.Split(step, below, above):
             has_lower, has_upper = step - 1 - loop.first, loop.last - step
             if algebra.decide(has_lower, ">=", facts) is False:

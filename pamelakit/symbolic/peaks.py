@@ -1,8 +1,11 @@
 """The largest demand on any one member of a resource family."""
 
+from collections.abc import Sequence
+from typing import TypeVar
+
 from pamelakit.errors import Span
 from pamelakit.symbolic import algebra, ranges
-from pamelakit.symbolic.effects import Definition, Effects, Load, entered
+from pamelakit.symbolic.effects import Definition, Effects, Frame, Load, entered
 from pamelakit.symbolic.facts import Facts
 from pamelakit.symbolic.maxima import closed_maximum, largest, never_falls
 from pamelakit.symbolic.ranges import Range
@@ -10,6 +13,7 @@ from pamelakit.symbolic.sums import closed_sum, total
 from pamelakit.symbolic.terms import ZERO, Poly
 
 _MOST_OVERLAID = 10
+_AnyFrame = TypeVar("_AnyFrame", bound=Frame)
 
 
 def peak(loads: list[Load], span: Span, facts: Facts) -> Poly:
@@ -38,8 +42,16 @@ def _one_to_one(load: Load, facts: Facts) -> Poly | None:
             unknown -= moving if line and levels[-1].nonzero(line[0]) else set()
     if unknown:
         return None
-    value = load.amount
-    for frame, known in reversed(list(zip(load.frames, levels, strict=False))):
+    return _largest_over(load.amount, load.frames, facts)
+
+
+def _outwards(frames: Sequence[_AnyFrame], facts: Facts) -> list[tuple[_AnyFrame, Facts]]:
+    """Each frame with the facts just outside it, innermost first."""
+    return list(zip(frames, entered(frames, facts), strict=False))[::-1]
+
+
+def _largest_over(value: Poly, frames: Sequence[Frame], facts: Facts) -> Poly:
+    for frame, known in _outwards(frames, facts):
         value = largest(value, frame, known) if isinstance(frame, Range) else algebra.when(frame, value, ZERO, known)
     return value
 
@@ -117,13 +129,8 @@ def _overlaid(loads: list[Load], facts: Facts) -> Poly | None:
             if (share := _demand_on(index, other.substituted({}, levels[-1]), levels[-1])) is None:
                 return None
             demand += share
-        peaks.append((demand, loops, levels))
-    values = []
-    for demand, loops, levels in peaks:
-        for loop, known in reversed(list(zip(loops, levels, strict=False))):
-            demand = largest(demand, loop, known)
-        values.append(demand)
-    return algebra.maximum(values, facts)
+        peaks.append((demand, loops))
+    return algebra.maximum([_largest_over(demand, loops, facts) for demand, loops in peaks], facts)
 
 
 def _members(load: Load, facts: Facts) -> tuple[list[Poly], list[Range]] | None:
@@ -151,7 +158,7 @@ def _extent(value: Poly, load: Load, facts: Facts) -> tuple[Poly, Poly] | None:
     ends = []
     for side in (-1, 1):
         end: Poly | None = value * side
-        for loop, known in reversed(list(zip(loops, entered(loops, facts), strict=False))):
+        for loop, known in _outwards(loops, facts):
             end = end and closed_maximum(end, loop, known.given(loop.count - 1))
         if end is None or not facts.whole(end):
             return None
@@ -164,7 +171,7 @@ def _demand_on(member: list[Poly], load: Load, facts: Facts) -> Poly | None:
     demand: Poly | None = load.amount
     for term, wanted in zip(load.index, member, strict=True):
         demand = demand and algebra.choose(term - wanted, "==", demand, ZERO, levels[-1])
-    for frame, known in reversed(list(zip(load.frames, levels, strict=False))):
+    for frame, known in _outwards(load.frames, facts):
         if demand is not None:
             demand = (
                 closed_sum(demand, frame, known)

@@ -1,6 +1,6 @@
 """A loop's range, and the ways in which a term can depend on its index. Sums and maxima share these."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -40,6 +40,16 @@ class Range:
         if count is None or count > MOST_UNROLLED or body.size > 100:
             return None
         return [self.at(body, self.first + step, facts) for step in range(int(count))]
+
+
+def all_found(results: Iterable[Poly | None], combine: Callable[[list[Poly]], Poly]) -> Poly | None:
+    """Stops at the first None, so that no effort goes into the rest."""
+    found = []
+    for result in results:
+        if result is None:
+            return None
+        found.append(result)
+    return combine(found)
 
 
 def affine(value: Poly, index: Atom) -> tuple[Poly, Poly] | None:
@@ -106,6 +116,14 @@ class Cases(NamedTuple):
     test: Poly
     relation: str
     forms: tuple[tuple[Atom, Poly], tuple[Atom, Poly]]
+
+    def solved(
+        self, piece: Callable[[tuple[Atom, Poly], Range, Facts], Poly | None], loop: Range, facts: Facts
+    ) -> Poly | None:
+        then, otherwise = map(piece, self.forms, (loop, loop), facts.branches(self.test, self.relation))
+        if then is None or otherwise is None:
+            return None
+        return algebra.choose(self.test, self.relation, then, otherwise, facts)
 
 
 class Split(NamedTuple):

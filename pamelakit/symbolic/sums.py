@@ -12,11 +12,15 @@ from pamelakit.symbolic.terms import ONE, ZERO, Atom, Monomial, Poly
 
 
 def total(body: Poly, loop: Range, facts: Facts) -> Poly:
-    if not facts.nonnegative(loop.count - 1) and not facts.defined(body):
-        # The body may be meaningless when the loop is empty, as 1 / (P - 1) is.
+    if _needs_guard(body, loop, facts):
         entered = _total(body, loop, facts.given(loop.count - 1))
         return algebra.choose(loop.count - 1, ">=", entered, ZERO, facts)
     return _total(body, loop, facts)
+
+
+def _needs_guard(body: Poly, loop: Range, facts: Facts) -> bool:
+    """The body may be meaningless when the loop is empty, as 1 / (P - 1) is."""
+    return not facts.nonnegative(loop.count - 1) and not facts.defined(body)
 
 
 def _total(body: Poly, loop: Range, facts: Facts) -> Poly:
@@ -35,18 +39,13 @@ def _kept(body: Poly, loop: Range, facts: Facts) -> Poly:
 
 
 def _all(parts: Iterable[Poly | None]) -> Poly | None:
-    found = []
-    for part in parts:
-        if part is None:
-            return None
-        found.append(part)
-    return Poly.sum(found)
+    return ranges.all_found(parts, Poly.sum)
 
 
 def closed_sum(body: Poly, loop: Range, facts: Facts, depth: int = 0) -> Poly | None:
     if not body or facts.nonnegative(-loop.count):
         return ZERO
-    if not facts.nonnegative(loop.count - 1) and not facts.defined(body):
+    if _needs_guard(body, loop, facts):
         entered = _by_terms(body, loop, facts.given(loop.count - 1), depth)
         return None if entered is None else algebra.choose(loop.count - 1, ">=", entered, ZERO, facts)
     return _by_terms(body, loop, facts, depth)
@@ -160,9 +159,8 @@ def _in_pieces(body: Poly, loop: Range, facts: Facts, depth: int) -> Poly | None
         return closed_sum(ranges.rewritten(body, change, part, known), part, known, depth)
 
     match ranges.find_split(body, loop, facts):
-        case ranges.Cases(test, relation, changes):
-            then, otherwise = map(piece, changes, (loop, loop), facts.branches(test, relation))
-            return None if then is None or otherwise is None else algebra.choose(test, relation, then, otherwise, facts)
+        case ranges.Cases() as cases:
+            return cases.solved(piece, loop, facts)
         case ranges.Split(step, below, above):
             lower = loop.between(loop.first, algebra.minimum((loop.last, step - 1), facts))
             upper = loop.between(algebra.maximum((loop.first, step), facts), loop.last)
@@ -195,10 +193,12 @@ def _from_zero(body: Poly, index: Atom, cycle: ranges.Cycle, end: Poly, facts: F
         places = Range(known.fresh("r"), ZERO, length - 1)
         position = number * cycle.period + places.index.poly
         shifted = algebra.substitute(body, {index: (position - cycle.offset) * cycle.stride}, places.inside(known))
-        return closed_sum(shifted, places, known, depth) if len(cycle.period.terms) == 1 else None
+        return closed_sum(shifted, places, known, depth)
 
     if end == ONE:
         return algebra.substitute(body, {index: -cycle.offset * cycle.stride}, facts)
+    if len(cycle.period.terms) > 1:  # a period such as P - 1 does not cancel out of a floor
+        return None
     blocks = Range(facts.fresh("q"), ZERO, algebra.floor(end * algebra.invert(cycle.period), facts) - 1)
     if (full := block(blocks.index.poly, cycle.period, blocks.inside(facts))) is None:
         return None

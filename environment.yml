@@ -11,9 +11,11 @@ dependencies:
   - jupyterlab>=4.2
   - lark>=1.2
   - matplotlib-base>=3.8
+  - msgspec>=0.19
   - numpy>=2.0
   - openpyxl>=3.1
   - pandas>=2.2
+  - psutil>=5.9
   - scipy>=1.13
   - simpy>=4.1
   - sympy>=1.13

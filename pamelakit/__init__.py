@@ -3,25 +3,60 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from pamelakit import library
-from pamelakit.errors import PamelaError
-from pamelakit.model import Model, load, parse
-
 if TYPE_CHECKING:
+    from pamelakit import library
     from pamelakit.calibration import calibrate
     from pamelakit.discovery import discover
+    from pamelakit.errors import PamelaError
     from pamelakit.measurements import read_measurements
+    from pamelakit.model import Model, load, parse
+    from pamelakit.recording.measuring import measure
+    from pamelakit.recording.record import include_dir, record
+    from pamelakit.recording.regions import region
+    from pamelakit.traces.reading import read_trace
+    from pamelakit.traces.trace import Trace
 
-__all__ = ["Model", "PamelaError", "calibrate", "discover", "library", "load", "parse", "read_measurements"]
+__all__ = [
+    "Model",
+    "PamelaError",
+    "Trace",
+    "calibrate",
+    "discover",
+    "include_dir",
+    "library",
+    "load",
+    "measure",
+    "parse",
+    "read_measurements",
+    "read_trace",
+    "record",
+    "region",
+]
 
-_ON_FIRST_USE = {"calibrate": "calibration", "discover": "discovery", "read_measurements": "measurements"}
+_HOMES = {
+    "Model": "model",
+    "PamelaError": "errors",
+    "Trace": "traces.trace",
+    "calibrate": "calibration",
+    "discover": "discovery",
+    "include_dir": "recording.record",
+    "load": "model",
+    "measure": "recording.measuring",
+    "parse": "model",
+    "read_measurements": "measurements",
+    "read_trace": "traces.reading",
+    "record": "recording.record",
+    "region": "recording.regions",
+}
 
 
 def __getattr__(name: str) -> Any:
-    """pandas and SciPy are slow to import, so they wait until they are needed."""
-    if name in _ON_FIRST_USE:
-        return getattr(import_module(f"pamelakit.{_ON_FIRST_USE[name]}"), name)
-    raise AttributeError(f"module 'pamelakit' has no attribute {name!r}")
+    """Each name is imported on first use, so that a program which only marks its regions loads nothing heavy."""
+    if name == "library":
+        return import_module("pamelakit.library")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pamelakit' has no attribute {name!r}")
+    return globals().setdefault(name, getattr(import_module(f"pamelakit.{_HOMES[name]}"), name))
 
 
 def __dir__() -> list[str]:

@@ -1,0 +1,91 @@
+"""Turns a reader's draft into a log."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pamelakit.traces import matching
+from pamelakit.traces.arrays import position_in_run
+from pamelakit.traces.calls import mpi_name
+from pamelakit.traces.clocks import repaired
+from pamelakit.traces.draft import CALL_END, Draft
+from pamelakit.traces.log import NONE, Array, Collectives, Links, Location, Locks, Log, Messages, Table, call_rows, rows
+from pamelakit.traces.ordering import Ordered, ordered
+
+
+def assemble(draft: Draft) -> Log:
+    """Orders, pairs and matches, and repairs the clocks. The draft is used up."""
+    locations, renumbered = _in_order(draft.locations)
+    events, names, notes = ordered(draft, renumbered), tuple(draft.names), draft.notes
+    time, regions = events.time, events.regions
+    rank_at = np.array([location.rank for location in locations], np.int32)[events.location]
+    calls = _Calls(events, names)
+
+    def take(kind: type[Table], table: str, event_columns: int) -> Table:
+        columns = draft.take(table)
+        for column in columns[:event_columns]:
+            column[column >= 0] = events.position[column[column >= 0]]
+        return kind(*columns)
+
+    sends, receives = take(matching.Sends, "sends", 2), take(matching.Receives, "receives", 2)
+    receives = receives._replace(posted=calls.start(receives.received, receives.posted))
+    matched, doubtful = matching.messages(sends, receives, rank_at, time, notes)
+    del sends, receives
+    stated = take(Messages, "messages", 4)
+    messages = Messages(*map(np.append, matched, stated))
+    doubtful = np.append(doubtful, np.zeros(len(stated.sent), bool))
+    del matched, stated
+    messages = messages._replace(
+        posted=calls.start(messages.received, messages.posted),
+        completed=np.where(messages.completed == CALL_END, calls.end(messages.sent), messages.completed),
+        synchronous=messages.synchronous | calls.named(messages.sent, "ssend", "issend"),
+    )
+    order = np.argsort(messages.sent, kind="stable")
+    messages, doubtful = rows(messages, order), doubtful[order]
+
+    locks = take(Locks, "locks", 3)
+    last = np.searchsorted(events.location, events.location[locks.acquired], "right") - 1
+    locks = locks._replace(
+        requested=calls.start(locks.acquired, locks.requested),
+        released=np.where(locks.released == NONE, last, locks.released),
+    )
+    locks = rows(locks, np.lexsort((time[locks.released], time[locks.acquired], rank_at[locks.acquired], locks.lock)))
+    collectives = matching.collectives(take(Collectives, "collectives", 2), time, notes)
+    links = take(Links, "links", 2)
+    log = Log(locations, names, events.location, time, events.inside, regions, messages, collectives, locks, links)
+    log = repaired(replace(log, notes=tuple(notes), interval=draft.interval), doubtful)
+    return replace(log, time=log.time - log.time.min()) if len(log.time) else log
+
+
+def _in_order(locations: list[Location]) -> tuple[tuple[Location, ...], Array]:
+    order = sorted(range(len(locations)), key=lambda index: locations[index][:2])
+    threads = position_in_run(np.array([locations[index].rank for index in order])).tolist()
+    final = tuple(locations[index]._replace(thread=thread) for index, thread in zip(order, threads, strict=True))
+    return final, np.argsort(order).astype(np.int32)
+
+
+class _Calls:
+    """Finds the call around an event."""
+
+    def __init__(self, events: Ordered, names: tuple[str, ...]) -> None:
+        self._events, self._names = events, names
+        self._is_call = call_rows(names, events.regions)
+
+    def _column(self, event: Array, column: Array, otherwise: Array | int) -> Array:
+        row = self._events.inside[event]
+        return np.where(self._is_call[row], column[row] if len(column) else otherwise, otherwise)
+
+    def start(self, event: Array, stated: Array) -> Array:
+        return np.where(stated == NONE, self._column(event, self._events.regions.enter, event), stated)
+
+    def end(self, event: Array) -> Array:
+        """A non-blocking call ends before its message completes."""
+        return np.where(
+            self.named(event, "isend", "issend", "ibsend", "irsend", "start", "startall"),
+            NONE,
+            self._column(event, self._events.regions.leave, NONE),
+        )
+
+    def named(self, event: Array, *wanted: str) -> Array:
+        flags = np.array([*(mpi_name(name) in wanted for name in self._names), False])
+        return flags[self._column(event, self._events.regions.name, NONE)]  # type: ignore[no-any-return]

@@ -1,0 +1,61 @@
+"""What the name of a region says about it."""
+
+import re
+from enum import IntEnum, auto
+
+FLUSH = "trace buffer flush"  # all of a region with this name is the tracer's own work
+
+_CALL = re.compile(
+    r"P?MPI_|pthread_(mutex|spin|rwlock|cond|barrier|join)|sem_wait|omp_(un)?set_(nest_)?lock"
+    r"|(!\$omp|omp|OpenMP) (implicit |i)?(barrier|taskwait|critical(?! sblock))|(lock|barrier)( |$)",
+    re.IGNORECASE,
+)
+
+
+def is_call(name: str) -> bool:
+    """Whether a region communicates or synchronises, and so may hold waiting."""
+    return bool(_CALL.match(name))
+
+
+def mpi_name(name: str) -> str:
+    """'ssend' for MPI_Ssend in any binding's spelling, and nothing for a region that is not MPI's."""
+    found = re.match(r"P?MPI_([a-z_]*[a-z])", name, re.IGNORECASE)
+    return found[1].lower().removesuffix("_c").removesuffix("_f") if found else ""
+
+
+class Operation(IntEnum):
+    """Of a collective. OTHER is one that need not synchronise, such as making a communicator."""
+
+    OTHER = 0
+    BARRIER = auto()
+    BCAST = auto()
+    SCATTER = auto()
+    SCATTERV = auto()
+    REDUCE = auto()
+    GATHER = auto()
+    GATHERV = auto()
+    ALLREDUCE = auto()
+    ALLGATHER = auto()
+    ALLGATHERV = auto()
+    ALLTOALL = auto()
+    ALLTOALLV = auto()
+    ALLTOALLW = auto()
+    REDUCE_SCATTER = auto()
+    REDUCE_SCATTER_BLOCK = auto()
+    SCAN = auto()
+    EXSCAN = auto()
+
+    @classmethod
+    def named(cls, name: str) -> "Operation | None":
+        """From 'MPI_Iallreduce', 'allreduce' and the like."""
+        word = (mpi_name(name) or name).upper().replace("BROADCAST", "BCAST")
+        return cls.__members__.get(word, cls.__members__.get(word.removeprefix("I")))
+
+
+class Link(IntEnum):
+    """A dependency that is neither a message, a collective nor a lock."""
+
+    FORK = 0
+    JOIN = auto()
+    SIGNAL = auto()
+    FLOW = auto()  # such as a kernel's launch

@@ -1,0 +1,5 @@
+from pathlib import Path
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    return False

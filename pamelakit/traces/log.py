@@ -1,0 +1,123 @@
+"""A run as ordered events, which the other tables point to by number.
+
+Times alone would lose the order of simultaneous events, and with it who waits for whom. To retime a run is to replace
+`time` and nothing else.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pamelakit.traces.calls import is_call
+
+Array = NDArray[Any]
+Table = TypeVar("Table", bound=tuple[Array, ...])
+
+NONE = -1  # no such event, rank or name, or a size that is not known
+MOST_EVENTS = 200_000_000
+
+
+class Location(NamedTuple):
+    """Threads of one rank share a clock. Overheads are the seconds for each entry or exit, and NaN if not known."""
+
+    rank: int
+    thread: int = 0
+    name: str = ""
+    overhead: float = math.nan
+    call_overhead: float = math.nan  # for regions that are calls, where that differs
+    clock_shift: float = 0.0
+    clock_uncertainty: float = math.nan
+
+
+class Regions(NamedTuple):
+    """In order of entry."""
+
+    enter: Array
+    leave: Array
+    name: Array
+    depth: Array
+
+
+class Messages(NamedTuple):
+    sent: Array
+    received: Array
+    posted: Array  # where the receiver asked for it
+    completed: Array  # where the sender was done with it, or NONE
+    bytes: Array
+    tag: Array
+    communicator: Array
+    synchronous: Array  # known not to complete before it is posted
+    binding: Array  # false if it only shows traffic, and no one waits for it
+
+
+class Collectives(NamedTuple):
+    """A row for each member of each instance, in order of instance and member."""
+
+    entered: Array
+    left: Array
+    instance: Array
+    operation: Array
+    communicator: Array
+    member: Array  # its rank in the communicator
+    root: Array  # a member, or NONE
+    bytes: Array
+
+
+class Locks(NamedTuple):
+    """A row for each time that one was held, in order of lock and of acquiring."""
+
+    requested: Array
+    acquired: Array
+    released: Array
+    lock: Array
+
+
+class Links(NamedTuple):
+    source: Array
+    target: Array
+    kind: Array
+
+
+def rows(table: Table, which: Array) -> Table:
+    return type(table)(*(column[which] for column in table))
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """Events are in order of location, and there in the order in which they happened. The first is at time 0."""
+
+    locations: tuple[Location, ...]
+    names: tuple[str, ...]  # of regions and locks
+    location: Array
+    time: Array
+    inside: Array  # the row of the innermost region that is open just after each event, or NONE
+    regions: Regions
+    messages: Messages
+    collectives: Collectives
+    locks: Locks
+    links: Links
+    notes: tuple[str, ...] = ()
+    interval: tuple[float, float] | None = None  # of the duration, if the times are approximated
+
+    @cached_property
+    def ranks(self) -> Array:
+        return np.array([location.rank for location in self.locations], np.int64)
+
+    @cached_property
+    def bounds(self) -> Array:
+        """Location i has the events from bounds[i] up to bounds[i + 1]."""
+        return np.searchsorted(self.location, np.arange(len(self.locations) + 1, dtype=self.location.dtype))
+
+    @cached_property
+    def calls(self) -> Array:
+        """For each region, whether it is a call."""
+        return call_rows(self.names, self.regions)
+
+
+def call_rows(names: tuple[str, ...], regions: Regions) -> Array:
+    """A last entry, false, answers for NONE."""
+    return np.append(np.array(list(map(is_call, names)), bool)[regions.name], False)

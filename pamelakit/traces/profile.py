@@ -1,0 +1,30 @@
+"""Sums over a log: time by region, and traffic by pair."""
+
+import numpy as np
+import pandas as pd
+
+from pamelakit.traces.arrays import stable_order
+from pamelakit.traces.log import NONE, Array, Log
+
+
+def by_region(log: Log, by_location: bool = False) -> pd.DataFrame:
+    """The most exclusive time comes first. A region inside one of its own name adds no inclusive time."""
+    regions = log.regions
+    exclusive = np.bincount(log.inside[:-1] + 1, np.diff(log.time), len(regions.enter) + 1)[1:]
+    table = pd.DataFrame({"calls": 1, "inclusive": _uncovered(log), "exclusive": exclusive}, copy=False)
+    keys = {"location": log.location[regions.enter]} if by_location else {}
+    table = table.assign(**keys, region=regions.name).groupby([*keys, "region"], as_index=False).sum()
+    table["region"] = pd.array([log.names[code] for code in table["region"]], "str")
+    ascending = [True] * len(keys) + [False, True]
+    return table.sort_values([*keys, "exclusive", "region"], ascending=ascending, ignore_index=True)
+
+
+def _uncovered(log: Log) -> Array:
+    """Each region's seconds that no earlier one of its name covers."""
+    order = stable_order(log.regions.name)
+    enter, leave = log.regions.enter[order], log.regions.leave[order]
+    base = log.regions.name[order].astype(np.int64) * len(log.time)
+    covered = np.append(NONE, np.maximum.accumulate(base + leave))[:-1] - base
+    seconds = np.empty(len(order))
+    seconds[order] = log.time[leave] - log.time[np.clip(covered, enter, leave)]
+    return seconds

@@ -1,0 +1,92 @@
+"""Finds the files of a trace, and the reader for them."""
+
+import gzip
+import os
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+from pamelakit.errors import PamelaError
+from pamelakit.traces.assembly import assemble
+from pamelakit.traces.trace import Trace
+from pamelakit.traces.wording import some
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+_FORMATS = ("recorded", "otf2", "paraver", "chrome", "csv")
+_HEAD = 65536
+_EXPECTED = "pamelakit reads OTF2, Chrome trace JSON, Paraver, its own recordings, and CSV with a column of locations."
+
+
+def read_trace(path: Paths) -> Trace:
+    """The trace in a file, a folder, or a list of files with one for each rank."""
+    paths = as_paths(path)
+    found = [item for each in paths for item in trace_files(each)]
+    if len({reader for reader, _ in found}) > 1:
+        message = f"These files are in different formats: {some({r: f.name for r, f in found}.values())}."
+        raise PamelaError(message, "Name the files of one trace.")
+    files = [file for _, file in found]
+    if len({file.resolve() for file in files}) < len(files):
+        raise PamelaError("The list names a file twice.", "Name each rank's file once.")
+    try:
+        log = assemble(found[0][0].read(files))
+    except OSError as error:
+        raise _unreadable(error.filename or paths[0], error) from None
+    if not len(log.time):
+        raise PamelaError(" ".join([f"{paths[0]} holds no events.", *log.notes]), "Check that the run was traced.")
+    return Trace(log)
+
+
+def as_paths(path: Paths) -> list[Path]:
+    paths = [path] if isinstance(path, str | os.PathLike) or not isinstance(path, Iterable) else list(path)
+    if not paths or not all(isinstance(each, str | os.PathLike) for each in paths):
+        raise PamelaError("A trace is read from a path, or from a list of paths.", "Name a file or a folder.")
+    return [Path(os.path.expanduser(each)) for each in paths]
+
+
+def trace_files(path: Path) -> list[tuple[ModuleType, Path]]:
+    """Each with its reader. In a folder, other files are passed over, and rank-2 comes before rank-10."""
+    try:
+        if path.is_dir():
+            found = list(_recognised(sorted(filter(Path.is_file, path.iterdir()), key=_natural)))
+        elif path.is_file():
+            found = list(_recognised([path]))
+        else:
+            problem = "is not an ordinary file" if path.exists() else "does not exist"
+            raise PamelaError(f"{path} {problem}.", f"Check the path. The working folder is {Path.cwd()}.")
+        if not found:
+            problem = "holds no trace" if path.is_dir() else "is not a trace" if path.stat().st_size else "is empty"
+            raise PamelaError(f"{path} {problem}.", _EXPECTED)
+    except (OSError, ValueError) as error:
+        raise _unreadable(path, error) from None
+    return found
+
+
+def _recognised(files: list[Path]) -> Iterator[tuple[ModuleType, Path]]:
+    for file in files:
+        head = _head(file)
+        readers = (import_module(f"pamelakit.traces.formats.{name}") for name in _FORMATS)
+        if reader := next((reader for reader in readers if reader.recognises(file, head)), None):
+            yield reader, file
+
+
+def _head(file: Path) -> bytes:
+    """Its first bytes, unpacked."""
+    with file.open("rb") as stream:
+        head = stream.read(_HEAD)
+    try:
+        return zlib.decompressobj(31).decompress(head, _HEAD) if head.startswith(b"\x1f\x8b") else head
+    except zlib.error as error:
+        raise gzip.BadGzipFile(f"the gzip data of {file.name} are corrupt") from error
+
+
+def _natural(file: Path) -> list[str | int]:
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", file.name))]
+
+
+def _unreadable(path: object, error: Exception) -> PamelaError:
+    reason = getattr(error, "strerror", None) or error
+    return PamelaError(f"{path} cannot be read: {reason}.", "Check the path, its permissions, and that it is whole.")

@@ -1,0 +1,132 @@
+"""The Trace that users hold."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from pamelakit.traces import compensation, profile
+from pamelakit.traces.calls import Link, Operation
+from pamelakit.traces.log import NONE, Array, Location, Log
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trace:
+    """A run, measured or simulated. Times are seconds from its start. `raw` is what it was compensated from."""
+
+    _log: Log
+    raw: "Trace | None" = None
+
+    @cached_property
+    def duration(self) -> float:
+        return float(self._log.time.max(initial=0))
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The range that compensation leaves for the duration."""
+        return self._log.interval or (self.duration, self.duration)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was repaired, and what the trace cannot tell."""
+        return self._log.notes
+
+    @property
+    def locations(self) -> pd.DataFrame:
+        """A row for each thread, in order of rank."""
+        return pd.DataFrame(self._log.locations, columns=list(Location._fields)).rename_axis("location")
+
+    @property
+    def regions(self) -> pd.DataFrame:
+        """A row for each visit, in order of location and of entry."""
+        log, regions = self._log, self._log.regions
+        columns = {"location": log.location[regions.enter], "region": self._named(regions.name)}
+        return _frame(**columns, start=log.time[regions.enter], end=log.time[regions.leave], depth=regions.depth.copy())
+
+    @property
+    def messages(self) -> pd.DataFrame:
+        """In order of sender and of sending. The receive was `posted`, and the send `completed`, at those times."""
+        log, messages = self._log, self._log.messages
+        return _frame(
+            sender=log.location[messages.sent],
+            receiver=log.location[messages.received],
+            bytes=_if_known(messages.bytes),
+            sent=log.time[messages.sent],
+            received=log.time[messages.received],
+            tag=messages.tag.copy(),
+            communicator=messages.communicator.copy(),
+            posted=log.time[messages.posted],
+            completed=np.where(messages.completed == NONE, np.nan, log.time[messages.completed]),
+        )
+
+    @property
+    def collectives(self) -> pd.DataFrame:
+        """A row for each member of each instance."""
+        log, calls = self._log, self._log.collectives
+        return _frame(
+            instance=calls.instance.copy(),
+            operation=_labelled(calls.operation, [operation.name.lower() for operation in Operation]),
+            location=log.location[calls.entered],
+            is_root=calls.member == calls.root,
+            bytes=_if_known(calls.bytes),
+            start=log.time[calls.entered],
+            end=log.time[calls.left],
+            communicator=calls.communicator.copy(),
+        )
+
+    @property
+    def locks(self) -> pd.DataFrame:
+        """A row for each time that a lock was held."""
+        log, locks = self._log, self._log.locks
+        times = {name: log.time[getattr(locks, name)] for name in ("requested", "acquired", "released")}
+        return _frame(lock=self._named(locks.lock), location=log.location[locks.acquired], **times)
+
+    @property
+    def links(self) -> pd.DataFrame:
+        """Forks, joins, signals and flows: the `target` could not pass `end` before the `source` reached `start`."""
+        log, links = self._log, self._log.links
+        return _frame(
+            kind=_labelled(links.kind, [kind.name.lower() for kind in Link]),
+            source=log.location[links.source],
+            target=log.location[links.target],
+            start=log.time[links.source],
+            end=log.time[links.target],
+        )
+
+    def profile(self, by_location: bool = False) -> pd.DataFrame:
+        """Each region's calls, and its inclusive and exclusive seconds, summed over locations or for each."""
+        return profile.by_region(self._log, by_location)
+
+    def compensate(self, overhead: "compensation.Overhead" = None) -> "Trace":
+        """The run as it would have been untraced, given the seconds that each entry to a region or exit cost.
+
+        That is one number, or one for each location. By default it is what the recorder measured.
+        """
+        return Trace(compensation.compensated(self._log, overhead), self.raw or self)
+
+    def write(self, path: "str | os.PathLike[str]") -> None:
+        """Saves it as Chrome trace JSON, packed if the name ends in .gz."""
+        from pamelakit.traces.formats.chrome_writer import write
+
+        write(self._log, path)
+
+    def _named(self, codes: Array) -> pd.Categorical:
+        return _labelled(codes, list(self._log.names))
+
+
+def _frame(**columns: "Array | pd.Categorical") -> pd.DataFrame:
+    """Each call makes a new table, so that changing one changes no Trace."""
+    return pd.DataFrame(columns, copy=False)
+
+
+def _labelled(codes: Array, labels: list[str]) -> pd.Categorical:
+    used = sorted(np.flatnonzero(np.bincount(codes, minlength=1)).tolist(), key=labels.__getitem__)
+    recoded = np.zeros(len(labels), np.int32)
+    recoded[used] = np.arange(len(used))
+    return pd.Categorical.from_codes(recoded[codes], pd.Index([labels[code] for code in used], dtype="str"))  # type: ignore[arg-type]
+
+
+def _if_known(sizes: Array) -> Array:
+    return np.where(sizes == NONE, np.nan, sizes) if (sizes == NONE).any() else sizes.copy()

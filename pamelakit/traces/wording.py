@@ -1,0 +1,25 @@
+"""Counts, names and times in notes."""
+
+from collections.abc import Iterable
+
+from pamelakit.markup import rounded
+
+_SHOWN, _WIDTH = 3, 60
+
+
+def counted(count: int, noun: str, one: str = "", many: str = "") -> str:
+    """'1 region was' and '2 regions were', from counted(n, 'region', 'was', 'were')."""
+    return f"{count:,} {noun}{'s' * (count != 1)} {one if count == 1 else many or one}".rstrip()
+
+
+def some(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    shown = ", ".join(repr(name if len(name) <= _WIDTH else name[: _WIDTH - 1] + "…") for name in distinct[:_SHOWN])
+    return shown + f" and {len(distinct) - _SHOWN:,} more" * (len(distinct) > _SHOWN)
+
+
+def seconds(value: float, digits: int = 3) -> str:
+    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9)):
+        if abs(value) >= size:
+            return f"{rounded(value / size, digits)} {unit}"
+    return f"{rounded(value, digits)} s"

@@ -4,11 +4,15 @@ import re
 from enum import IntEnum, auto
 
 FLUSH = "trace buffer flush"  # all of a region with this name is the tracer's own work
+SHARED_LOCK = "resource "  # a lock whose name starts so is one for all ranks; any other belongs to its rank
 
 _CALL = re.compile(
     r"P?MPI_|pthread_(mutex|spin|rwlock|cond|barrier|join)|sem_wait|omp_(un)?set_(nest_)?lock"
     r"|(!\$omp|omp|OpenMP) (implicit |i)?(barrier|taskwait|critical(?! sblock))|(lock|barrier)( |$)",
     re.IGNORECASE,
+)
+_BLOCKING = re.compile(
+    r"[srb]?send|m?recv|sendrecv(_replace)?|wait(all|any|some)?|m?probe|neighbor_.*|win_(fence|wait|lock)"
 )
 
 
@@ -21,6 +25,17 @@ def mpi_name(name: str) -> str:
     """'ssend' for MPI_Ssend in any binding's spelling, and nothing for a region that is not MPI's."""
     found = re.match(r"P?MPI_([a-z_]*[a-z])", name, re.IGNORECASE)
     return found[1].lower().removesuffix("_c").removesuffix("_f") if found else ""
+
+
+def may_block(name: str) -> bool:
+    """Whether a call is one that waits for another location."""
+    if call := mpi_name(name):
+        return bool(_BLOCKING.fullmatch(call)) or call.upper() in Operation.__members__
+    return is_call(name) and not re.search("unlock|unset|init|destroy|try|signal|broadcast", name)
+
+
+def is_polling(name: str) -> bool:
+    return mpi_name(name).startswith(("test", "iprobe", "improbe"))
 
 
 class Operation(IntEnum):

@@ -1,0 +1,222 @@
+"""Which events could not happen before which others, on other locations."""
+
+from collections.abc import Iterator
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from pamelakit.traces.arrays import combined, last_where, paired, running_max, starts
+from pamelakit.traces.calls import SHARED_LOCK, Operation, mpi_name
+from pamelakit.traces.log import NONE, Array, Log
+
+_ONE_TO_ALL = (Operation.BCAST, Operation.SCATTER, Operation.SCATTERV)
+_ALL_TO_ONE = (Operation.REDUCE, Operation.GATHER, Operation.GATHERV)
+_PREFIX = (Operation.SCAN, Operation.EXSCAN)
+# With these, some members may have nothing to exchange, and then need not wait.
+_IRREGULAR = (
+    *(Operation.OTHER, Operation.SCATTERV, Operation.GATHERV, Operation.ALLGATHERV),
+    *(Operation.ALLTOALLV, Operation.ALLTOALLW, Operation.REDUCE_SCATTER),
+)
+_SURELY_EAGER, _SURELY_HANDSHAKE = 2**10, 2**18  # bytes, in the MPI libraries' default settings
+
+
+class Kind(IntEnum):
+    """The comments say which table an edge's `row` is in."""
+
+    MESSAGE = auto()  # messages
+    TRAFFIC = auto()  # messages that bind no one
+    HANDSHAKE = auto()  # messages, from the posting of the receive to the end of the send
+    POSSIBLE_HANDSHAKE = auto()
+    PROBE = auto()  # messages
+    GATHERING = auto()  # collectives, into a hub
+    COLLECTIVE = auto()  # collectives, out of a hub
+    BROADCAST = auto()  # collectives, from the root
+    LOCK = auto()  # locks
+    LINK = auto()  # links
+    IMPLIED = auto()  # none
+
+
+class Edges(NamedTuple):
+    source: Array
+    target: Array
+    kind: Array
+    row: Array
+
+
+class Dependencies(NamedTuple):
+    """A hub is a node numbered after the events. It stands for the last entry to a collective, and has that time."""
+
+    source: Array
+    target: Array
+    kind: Array
+    row: Array
+    hubs: Array
+
+
+def certain(log: Log) -> Dependencies:
+    """What MPI guarantees, whatever the clocks say."""
+    calls, messages = log.collectives, log.messages
+    waits = (calls.operation == Operation.BARRIER) | (~np.isin(calls.operation, _IRREGULAR) & (calls.bytes != 0))
+    hubs: list[Array] = []
+    handshakes = np.flatnonzero(messages.synchronous & (messages.completed != NONE))
+    handshake = _edges(messages.posted[handshakes], messages.completed[handshakes], Kind.HANDSHAKE, handshakes)
+    return _joined([_messages(log), handshake, *_collectives(log, waits, hubs)], hubs)
+
+
+def presumed(log: Log) -> Dependencies:
+    """Also what probably held the program up, as far as the times allow it."""
+    hubs: list[Array] = []
+    everyone = np.ones(len(log.collectives.left), bool)
+    parts = [_messages(log), *_handshakes(log), _probes(log), *_collectives(log, everyone, hubs), _locks(log)]
+    parts += [*_start_and_end_of_mpi(log, hubs), _edges(log.links.source, log.links.target, Kind.LINK)]
+    parts.append(_starts_of_threads(log, np.concatenate([part.target for part in parts])))
+    edges = _joined(parts, hubs)
+    time = np.append(log.time, edges.hubs)
+    possible = (time[edges.source] <= time[edges.target]) & (edges.source != edges.target)
+    source, target, kind, row = (column[possible] for column in edges[:4])
+    return Dependencies(source, _start_of_wait(log, time[source], source, target), kind, row, edges.hubs)
+
+
+def _edges(source: Array, target: Array, kind: "Kind | Array", row: Array | None = None) -> Edges:
+    return Edges(source, target, np.full(len(source), kind, np.int8), np.arange(len(source)) if row is None else row)
+
+
+def _joined(parts: list[Edges], hubs: list[Array]) -> Dependencies:
+    source, target, kind, row = map(np.concatenate, zip(*parts, strict=True))
+    return Dependencies(source, target, kind, row, np.concatenate([[], *hubs]))
+
+
+def _new_hubs(log: Log, hubs: list[Array], times: Array) -> Array:
+    first = len(log.time) + sum(map(len, hubs))
+    hubs.append(times)
+    return first + np.arange(len(times))
+
+
+def _messages(log: Log) -> Edges:
+    messages = log.messages
+    return _edges(messages.sent, messages.received, np.where(messages.binding, Kind.MESSAGE, Kind.TRAFFIC))
+
+
+def _collectives(log: Log, waits: Array, hubs: list[Array]) -> Iterator[Edges]:
+    """`waits` says which members' exits depend on the others."""
+    calls = log.collectives
+    is_root, first = calls.member == calls.root, starts(calls.instance)
+    root = np.full(len(first), NONE)
+    root[calls.instance[is_root]] = calls.entered[is_root]
+    spreads, gathers = np.isin(calls.operation, _ONE_TO_ALL), np.isin(calls.operation, _ALL_TO_ONE)
+    row = np.flatnonzero(spreads & waits & ~is_root & (root[calls.instance] != NONE))
+    yield _edges(root[calls.instance[row]], calls.left[row], Kind.BROADCAST, row)
+
+    # A scan has a chain of hubs, one for each member. Any other has one hub, with its last member.
+    row = np.flatnonzero(~spreads)
+    has_hub = (np.isin(calls.operation, _PREFIX) | np.roll(first, -1))[row]
+    latest = running_max(calls.instance[row], log.time[calls.entered[row]])
+    own = _new_hubs(log, hubs, latest[has_hub])[np.cumsum(has_hub) - has_hub]
+    yield _edges(calls.entered[row], own, Kind.GATHERING, row)
+    chained = (np.isin(calls.operation, _PREFIX) & ~first)[row]
+    yield _edges(own[chained] - 1, own[chained], Kind.GATHERING, row[chained])
+    held = (waits & (is_root | ~gathers))[row]
+    yield _edges(own[held], calls.left[row[held]], Kind.COLLECTIVE, row[held])
+
+
+def regions_called(log: Log, *wanted: str) -> Array:
+    """The rows of those MPI calls."""
+    return np.flatnonzero(np.array([mpi_name(name) in wanted for name in log.names], bool)[log.regions.name])
+
+
+def _start_and_end_of_mpi(log: Log, hubs: list[Array]) -> Iterator[Edges]:
+    """Few tracers record these as collectives, but the ranks do wait for each other there."""
+    for names in (("init", "init_thread"), ("finalize",)):
+        if len(row := regions_called(log, *names)) > 1:
+            enter, leave = log.regions.enter[row], log.regions.leave[row]
+            hub = _new_hubs(log, hubs, log.time[enter].max(keepdims=True)).repeat(len(row))
+            yield _edges(enter, hub, Kind.GATHERING, np.full(len(row), NONE))
+            yield _edges(hub, leave, Kind.IMPLIED)
+
+
+def size_class(sizes: Array) -> Array:
+    """Within a factor of two."""
+    return np.frexp(np.maximum(sizes, 1) - 1.0)[1]
+
+
+def _handshakes(log: Log) -> Iterator[Edges]:
+    """A standard send waits for its receive or not, by a size limit that no trace states. So messages of like size
+    between two ranks are judged together: do they spend most of their time before the posting, or ever end before it?
+    """
+    messages, time = log.messages, log.time
+    row = np.flatnonzero(messages.binding & (messages.completed != NONE))
+    before = messages.completed[row] - 1
+    row = row[log.calls[log.inside[before]] | (before == messages.sent[row]) | messages.synchronous[row]]
+    row = row[messages.completed[row] != messages.sent[row]]
+    posted, completed, size = messages.posted[row], messages.completed[row], messages.bytes[row]
+    ranks = (log.ranks[log.location[events]] for events in (completed, posted))
+    like = np.unique(combined(*ranks, size_class(size)), return_inverse=True)[1]
+    entry = time[first_of_wait(log)[completed] - 1]
+    early = time[completed] < time[posted]
+    blocked = np.bincount(like, np.where(early, 0, np.maximum(time[posted] - entry, 0)))
+    mostly_blocked = (blocked > np.bincount(like, time[completed] - entry) / 2)[like]
+    never_early = (np.bincount(like, early) == 0)[like]
+    sure = messages.synchronous[row] | mostly_blocked | (never_early & (size > _SURELY_HANDSHAKE))
+    possible = ~sure & never_early & ((size > _SURELY_EAGER) | (size == NONE))
+    for kind, which in ((Kind.HANDSHAKE, sure), (Kind.POSSIBLE_HANDSHAKE, possible)):
+        yield _edges(posted[which], completed[which], kind, row[which])
+
+
+def _probes(log: Log) -> Edges:
+    """A blocking probe waits for the message that is asked for next."""
+    leave, messages = log.regions.leave[regions_called(log, "probe", "mprobe")], log.messages
+    order = np.argsort(messages.posted)
+    following = np.searchsorted(messages.posted[order], leave)
+    leave, row = leave[following < len(order)], order[following[following < len(order)]]
+    same = log.location[messages.posted[row]] == log.location[leave]
+    return _edges(messages.sent[row[same]], leave[same], Kind.PROBE, row[same])
+
+
+def _locks(log: Log) -> Edges:
+    locks, time = log.locks, log.time
+    shared = np.array([name.startswith(SHARED_LOCK) for name in log.names], bool)[locks.lock]
+    scope = np.where(shared, NONE, log.ranks[log.location[locks.acquired]])
+    order = np.lexsort((time[locks.released], time[locks.acquired], scope, locks.lock))
+    follows = np.flatnonzero(~starts(locks.lock[order], scope[order]))
+    before, row = order[follows - 1], order[follows]
+    released, acquired = locks.released[before], locks.acquired[row]
+    # A release is often stamped just after the next holder has the lock. Then the event before it stands in.
+    late = np.flatnonzero(time[released] > time[acquired])
+    moment = paired(log.location[released[late]], time[acquired[late]])
+    released[late] = np.searchsorted(paired(log.location, time), moment, "right") - 1 if len(late) else 0
+    others = log.location[released] != log.location[acquired]
+    return _edges(released[others], acquired[others], Kind.LOCK, row[others])
+
+
+def _starts_of_threads(log: Log, targets: Array) -> Edges:
+    """A thread with no recorded fork is started by the oldest one of its rank."""
+    first = log.bounds[:-1][np.diff(log.bounds) > 0]
+    first = first[np.lexsort((log.time[first], log.ranks[log.location[first]]))]
+    oldest = first[last_where(starts(log.ranks[log.location[first]]))]
+    orphans = (log.time[first] > log.time[oldest]) & ~np.isin(first, targets)
+    moment = paired(log.location[oldest[orphans]], log.time[first[orphans]])
+    source = np.searchsorted(paired(log.location, log.time), moment) - 1 if orphans.any() else first[:0]
+    return _edges(source, first[orphans], Kind.IMPLIED)
+
+
+def first_of_wait(log: Log) -> Array:
+    """A call that completes several requests stamps them all at its end. For each, this is the first of those."""
+    finishes = np.zeros(len(log.time) + 1, bool)  # NONE marks the spare last entry
+    for events in (log.messages.received, log.messages.completed, log.collectives.left):
+        finishes[events] = True
+    finishes[log.messages.sent] = finishes[log.messages.posted] = finishes[log.regions.enter] = False
+    continues = finishes[1:-1] & finishes[:-2] & log.calls[log.inside[:-1]]
+    continues &= log.inside[:-1] == np.append(NONE, log.inside[:-2])[: len(continues)]
+    return last_where(np.append(True, ~continues)[: len(log.time)])
+
+
+def _start_of_wait(log: Log, cause: Array, source: Array, target: Array) -> Array:
+    """The wait for any of a call's requests ends at the first of its stamps that the cause does not follow."""
+    target, first = target.copy(), first_of_wait(log)
+    moved = np.flatnonzero(target < len(first))
+    start = first[target[moved]]
+    moved = moved[(start < target[moved]) & ((source[moved] < start) | (source[moved] > target[moved]))]
+    if len(moved):
+        target[moved] = np.searchsorted(paired(first, log.time), paired(first[target[moved]], cause[moved]))
+    return target

@@ -138,16 +138,16 @@ class Model:
         return {name: parameter for name, parameter in self._parameters.items() if name in used}
 
     def simulate(
-        self, seed: int = 0, replications: int = 1, engine: str = "auto", *, max_steps: int = STEPS
+        self, seed: int = 0, replications: int = 1, engine: str = "auto", trace: bool = False, *, max_steps: int = STEPS
     ) -> Simulation:
-        """Runs the model event by event. The same seed gives the same runs."""
+        """Runs the model event by event. The same seed gives the same runs. `trace` keeps a Trace of the first."""
         if engine not in ("auto", "simpy"):
             raise PamelaError(f"There is no engine {engine!r}.", "Use 'auto' or 'simpy'.")
         used = self._used_parameters()
         if missing := [parameter for parameter in used.values() if parameter.setting is None]:
             raise missing_value(missing)
         values = {name: parameter.setting or 0 for name, parameter in used.items()}
-        return simulate(self._program, values, seed, replications, max_steps)
+        return simulate(self._program, values, seed, replications, max_steps, self._declarations if trace else None)
 
     def sweep(
         self, grid: Mapping[str, Any], method: str = "bound", *, seed: int = 0, replications: int = 1

@@ -42,6 +42,7 @@ class Op(IntEnum):
     RELEASE = auto()
     SHARE = auto()
     SYNCHRONISE = auto()  # action
+    MARK = auto()  # a method of the tracer, and its argument
 
 
 class Instruction(NamedTuple):
@@ -81,7 +82,9 @@ class Compiler:
 
     def compile(self) -> Code:
         main = self._program["main"]
+        self._mark(main, "enter")
         self._emit(main, Op.CALL, "main", 0)
+        self._mark(main, "leave")
         self._emit(main, Op.END)
         names = dict.fromkeys(("main", *ast.reachable(self._program, main)))
         random = ast.random_names(self._program)
@@ -113,6 +116,9 @@ class Compiler:
     def _emit(self, node: ast.Node, op: Op, a: Any = None, b: Any = None) -> int:
         self._instructions.append(Instruction(op, a, b, node.span, self._owner, self._slots))
         return len(self._instructions) - 1
+
+    def _mark(self, node: ast.Node, what: str, detail: object = None) -> None:
+        """A place that a trace would record. An untraced run pays nothing for it."""
 
     def _point_here(self, instruction: int, operand: str) -> None:
         self._instructions[instruction] = self._instructions[instruction]._replace(**{operand: len(self._instructions)})  # type: ignore[arg-type]
@@ -156,7 +162,9 @@ class Compiler:
                 self._emit(node, Op.DRAW, node.distribution, len(node.arguments))
             case ast.Reference():
                 self._nodes(*node.arguments)
+                self._mark(node, "enter")
                 self._emit(node, Op.CALL, node.name, len(node.arguments))
+                self._mark(node, "leave")
                 steps = self._least_steps.get(node.name, 0) + isinstance(self._program[node.name], ast.Process)
             case ast.If():
                 self._node(node.condition)
@@ -172,12 +180,16 @@ class Compiler:
                 steps = self._nodes(*node.steps)
             case ast.Parallel():
                 starts: list[int] = []
+                self._mark(node, "fork")
                 fork = self._emit(node, Op.FORK, starts)
                 for branch in node.branches:
                     starts.append(len(self._instructions))
+                    self._mark(node, "begin", branch)
                     steps += 1 + self._node(branch)
+                    self._mark(node, "end")
                     self._emit(branch, Op.END)
                 self._point_here(fork, "b")
+                self._mark(node, "join")
             case _:
                 steps = self._action(node)
         return steps
@@ -186,12 +198,14 @@ class Compiler:
         match node:
             case ast.Synchronise():
                 self._node(node.target)
+                self._mark(node, "before", node.action)
                 self._emit(node, Op.SYNCHRONISE, node.action)
+                self._mark(node, "after", node.action)
             case ast.Using():
                 self._node(node.resource)
-                self._emit(node.resource, Op.ACQUIRE, -1)
+                self._acquire(node, node.resource, -1)
                 steps = self._node(node.body)
-                self._emit(node, Op.RELEASE)
+                self._release(node)
                 return steps
             case ast.Delay():
                 self._seconds(node.time)
@@ -199,10 +213,23 @@ class Compiler:
             case ast.Use():
                 self._node(node.resource)
                 self._seconds(node.time)
-                shared = getattr(self._program[node.resource.name], "discipline", None) == "ps"
-                for op in (Op.SHARE,) if shared else (Op.ACQUIRE, Op.DELAY, Op.RELEASE):
-                    self._emit(node, op, -2)
+                if getattr(self._program[node.resource.name], "discipline", None) == "ps":
+                    self._mark(node, "share")
+                    self._emit(node, Op.SHARE)
+                else:
+                    self._acquire(node, node, -2)
+                    self._emit(node, Op.DELAY)
+                    self._release(node)
         return 0
+
+    def _acquire(self, node: ast.Node, waits_at: ast.Node, depth: int) -> None:
+        self._mark(node, "request")
+        self._emit(waits_at, Op.ACQUIRE, depth)
+        self._mark(node, "acquire", depth)
+
+    def _release(self, node: ast.Node) -> None:
+        self._mark(node, "release")
+        self._emit(node, Op.RELEASE)
 
     def _seconds(self, time: ast.Node) -> None:
         if (value := self._constant(time)) is not None and value >= 0:
@@ -221,13 +248,17 @@ class Compiler:
         start = self._emit(node, Op.RANGE, slot)
         if crowd := self._crowd(node):
             self._emit(node, Op.CROWD, crowd)
+        self._mark(node, "fork")
         head = self._emit(node, Op.FORK_RANGE if node.kind == "par" else Op.NEXT, slot)
+        self._mark(node, "begin", node.body)
         steps = 1 + self._node(node.body)
+        self._mark(node, "end")
         self._instructions[start] = self._instructions[start]._replace(b=steps)
         if node.kind in ("sum", "max"):
             self._emit(node, Op.APPLY, OPERATIONS["+"] if node.kind == "sum" else _larger, 2)
         self._emit(node, Op.END if node.kind == "par" else Op.JUMP, head)
         self._point_here(head, "b")
+        self._mark(node, "join")
         if node.kind == "max":
             self._emit(node, Op.APPLY, lambda largest: largest or 0, 1)
         self._slots, self._in_use = outside, slot

@@ -24,14 +24,15 @@ _SUSPECT_CROWD, _SUSPECT_DEPTH, _REHEARSED_STEPS = 30_000, 8, 400_000
 
 # Looking a member up on the enumeration would cost more than most instructions do.
 (CONSTANT, LOCAL, APPLY, DRAW, JUMP, JUMP_UNLESS, CALL, RETURN, RANGE, NEXT, CROWD, FORK_RANGE, FORK) = list(Op)[:13]
-(END, MEMBER, SECONDS, DELAY, ACQUIRE, RELEASE, SHARE, SYNCHRONISE) = list(Op)[13:]
+(END, MEMBER, SECONDS, DELAY, ACQUIRE, RELEASE, SHARE, SYNCHRONISE, MARK) = list(Op)[13:]
 
 
 class Run:
     """A step is a round of a loop, a call, or a branch of '||'."""
 
-    def __init__(self, code: Code, key: int, max_steps: int) -> None:
+    def __init__(self, code: Code, key: int, max_steps: int, tracer: object = None) -> None:
         self.code = code
+        self.tracer = tracer
         self.clock = simpy.Environment(0.0)
         self.stations: dict[tuple[str, tuple[Value, ...]], Any] = {}
         self.results: dict[tuple[Any, ...], Any] = {}  # of pure calls
@@ -40,7 +41,7 @@ class Run:
         self.draws = self.normal_draws = self.negative_normal_draws = 0
         self.time = math.nan
         self._key, self._rehearsed = key, False
-        _Process(self, 0, [], key, None).resume_after(0)
+        Process(self, 0, [], key, None).resume_after(0)
         self._run()
 
     def _run(self) -> None:
@@ -138,10 +139,10 @@ def _wanted(station: stations.Station) -> str:
     return f"{'the resource' if isinstance(station, stations.Resource) else what} {station.name}"
 
 
-class _Process:
+class Process:
     __slots__ = ("born", "callers", "counter", "depth", "key", "locals", "parent", "run", "running", "stack", "stream")
 
-    def __init__(self, run: Run, counter: int, local_values: list[Any], key: int, parent: "_Process | None") -> None:
+    def __init__(self, run: Run, counter: int, local_values: list[Any], key: int, parent: "Process | None") -> None:
         self.run = run
         self.counter = counter
         self.locals = local_values
@@ -163,7 +164,7 @@ class _Process:
     def describe(self) -> str:
         """Its innermost named process and the values there; for a helper with none, its callers' too."""
         words: list[str] = []
-        process: _Process | None = self
+        process: Process | None = self
         while process and len(words) < 3:
             for counter, values, _ in [(process.counter, process.locals, None), *process.callers[::-1]][:3]:
                 instruction = self.run.code.instructions[counter - 1]
@@ -248,6 +249,8 @@ class _Process:
                 return self._fork(((start, self.locals.copy()) for start in a), len(a), span)
             elif op is END:
                 return self._end()
+            elif op is MARK and run.tracer:
+                getattr(run.tracer, a)(self, b)
 
     def _popped(self, count: int) -> tuple[Any, ...]:
         if not count:
@@ -287,7 +290,7 @@ class _Process:
         if self.run.live > _SUSPECT_CROWD and self.depth > _SUSPECT_DEPTH:
             self.run.rehearse()
         for number, (start, values) in enumerate(children, self.born):
-            _Process(self.run, start, values, child_key(self.key, number), self).resume_after(0)
+            Process(self.run, start, values, child_key(self.key, number), self).resume_after(0)
         self.born += count
         self.running = count
 

@@ -1,7 +1,7 @@
 """Replicated runs, and their result as users hold it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -17,10 +17,13 @@ from pamelakit.language.arithmetic import Exact
 from pamelakit.simulation import stations
 from pamelakit.simulation.bytecode import Compiler
 from pamelakit.simulation.engine import Run
+from pamelakit.simulation.marks import MarkingCompiler
 from pamelakit.simulation.streams import child_key
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from pamelakit.traces.trace import Trace
 
 REPLICATIONS = 1_000_000
 _CONFIDENCE = 0.95
@@ -29,12 +32,13 @@ _RESOURCES_SHOWN = 10
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Simulation:
-    """`times` has each replication's run time in seconds, and `time` is their mean."""
+    """`times` has each replication's run time in seconds, and `time` is their mean. `trace` is of the first."""
 
     times: NDArray[np.float64]
     notes: tuple[str, ...]
     _random: bool
     _tallies: dict[str, list[float]]  # servers, and for a mean run: visits, busy seconds, waiting seconds
+    trace: "Trace | None" = None
 
     @property
     def time(self) -> float:
@@ -92,8 +96,14 @@ def _whole(name: str, value: Any, least: int, most: float) -> int:
 
 
 def simulate(
-    program: ast.Program, values: Mapping[str, Exact], seed: int, replications: int, max_steps: int
+    program: ast.Program,
+    values: Mapping[str, Exact],
+    seed: int,
+    replications: int,
+    max_steps: int,
+    traced: Collection[str] | None = None,
 ) -> Simulation:
+    """For a trace, `traced` names the program's own declarations, as against the machine's."""
     seed = _whole("seed", seed, 0, 2**64 - 1)
     replications = _whole("replications", replications, 1, REPLICATIONS)
     max_steps = _whole("max_steps", max_steps, 1, 10**18)
@@ -101,8 +111,16 @@ def simulate(
     times: list[float] = []
     tallies: dict[str, list[float]] = {}
     normal = negative = 0
+    trace = None
     for replication in range(replications):
-        run = Run(code, child_key(seed, replication), max_steps)
+        if traced is None or replication:
+            run = Run(code, child_key(seed, replication), max_steps)
+        else:
+            from pamelakit.simulation.tracer import Tracer  # pandas is slow to import
+
+            tracer = Tracer()
+            run = Run(MarkingCompiler(program, values, traced).compile(), child_key(seed, 0), max_steps, tracer)
+            trace = tracer.trace(["This is the first replication of a random model."] * bool(run.draws))
         times.append(run.time)
         normal, negative = normal + run.normal_draws, negative + run.negative_normal_draws
         for station in run.stations.values():
@@ -122,4 +140,4 @@ def simulate(
         )
     frozen = np.array(times)
     frozen.flags.writeable = False
-    return Simulation(frozen, tuple(notes), bool(run.draws), tallies)
+    return Simulation(frozen, tuple(notes), bool(run.draws), tallies, trace)

@@ -187,8 +187,7 @@ class Tracer:
         for rank in sorted({*sender.tolist(), *receiver.tolist()} - of_rank.keys()):
             of_rank[rank] = draft.location(_location(rank))
         sender, receiver = (np.array([of_rank[rank] for rank in ranks.tolist()], int) for ranks in (sender, receiver))
-        sent, received = draft.instants(sender, time[start]), draft.instants(receiver, time[end], True)
-        draft.messages(sent, received, size, posted=received, completed=NONE, binding=False)
+        draft.messages(start, end, size, posted=start, completed=end, sender=sender, receiver=receiver)
         draft.notes += notes
         if unmatched := sum(map(len, self._sends.values())) - len(messages):
             draft.notes.append(f"{counted(unmatched, 'token', 'was', 'were')} sent and never received.")

@@ -9,7 +9,20 @@ from pamelakit.traces.arrays import position_in_run
 from pamelakit.traces.calls import mpi_name
 from pamelakit.traces.clocks import repaired
 from pamelakit.traces.draft import CALL_END, Draft
-from pamelakit.traces.log import NONE, Array, Collectives, Links, Location, Locks, Log, Messages, Table, call_rows, rows
+from pamelakit.traces.log import (
+    NONE,
+    Array,
+    Collectives,
+    Links,
+    Location,
+    Locks,
+    Log,
+    Messages,
+    Table,
+    call_rows,
+    lock_owners,
+    rows,
+)
 from pamelakit.traces.ordering import Ordered, ordered
 
 
@@ -39,6 +52,8 @@ def assemble(draft: Draft) -> Log:
         posted=calls.start(messages.received, messages.posted),
         completed=np.where(messages.completed == CALL_END, calls.end(messages.sent), messages.completed),
         synchronous=messages.synchronous | calls.named(messages.sent, "ssend", "issend"),
+        sender=np.where(messages.sender == NONE, events.location[messages.sent], renumbered[messages.sender]),
+        receiver=np.where(messages.receiver == NONE, events.location[messages.received], renumbered[messages.receiver]),
     )
     order = np.argsort(messages.sent, kind="stable")
     messages, doubtful = rows(messages, order), doubtful[order]
@@ -49,7 +64,8 @@ def assemble(draft: Draft) -> Log:
         requested=calls.start(locks.acquired, locks.requested),
         released=np.where(locks.released == NONE, last, locks.released),
     )
-    locks = rows(locks, np.lexsort((time[locks.released], time[locks.acquired], rank_at[locks.acquired], locks.lock)))
+    owner = lock_owners(names, locks.lock, rank_at[locks.acquired])
+    locks = rows(locks, np.lexsort((time[locks.released], time[locks.acquired], owner, locks.lock)))
     collectives = matching.collectives(take(Collectives, "collectives", 2), time, notes)
     links = take(Links, "links", 2)
     log = Log(locations, names, events.location, time, events.inside, regions, messages, collectives, locks, links)

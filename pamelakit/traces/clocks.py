@@ -65,7 +65,7 @@ def _aligned(raw: Log) -> Log:
     cyclic = Graph(raw, edges).cyclic
     notes = [f"{counted(len(early), 'event')} came before a cause, by up to {seconds(excess.max())}."]
     tangled = np.zeros(len(raw.messages.sent), bool)
-    tangled[edges.row[cyclic & np.isin(edges.kind, (Kind.MESSAGE, Kind.TRAFFIC, Kind.HANDSHAKE))]] = True
+    tangled[edges.row[cyclic & np.isin(edges.kind, (Kind.MESSAGE, Kind.HANDSHAKE))]] = True
     log = replace(raw, messages=rows(raw.messages, ~tangled))
     if len(circular := edges.row[cyclic & np.isin(edges.kind, (Kind.COLLECTIVE, Kind.BROADCAST))]):
         kept = ~np.isin(raw.collectives.instance, raw.collectives.instance[circular])

@@ -116,7 +116,7 @@ def _unseen_waits(log: Log, edges: Dependencies, duration: float) -> Iterator[st
     """Waiting that no record explains stays as long as it was."""
     if len(np.unique(log.location)) < 2:
         return
-    if not np.isin(edges.kind, (Kind.IMPLIED, Kind.GATHERING, Kind.TRAFFIC), invert=True).any():
+    if not np.isin(edges.kind, (Kind.IMPLIED, Kind.GATHERING), invert=True).any():
         yield "The trace records no waiting between locations, so each is compensated alone, and waits count as work."
         return
     recorded = np.zeros(len(log.time) + 1, int)

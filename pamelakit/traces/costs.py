@@ -34,7 +34,7 @@ def readings(log: Log, edges: Dependencies) -> Readings:
     time, target = np.append(log.time, edges.hubs), edges.target
     gap = np.append(np.where(starts(log.location), np.inf, np.diff(log.time, prepend=0)), np.zeros(len(edges.hubs)))
     delay = time[target] - time[edges.source]
-    binds = (edges.kind != Kind.TRAFFIC) & (edges.kind != Kind.POSSIBLE_HANDSHAKE)
+    binds = edges.kind != Kind.POSSIBLE_HANDSHAKE
     travels = _travels(log, edges)
 
     def own_time(left: Array, counted: Array) -> Array:
@@ -57,9 +57,8 @@ def readings(log: Log, edges: Dependencies) -> Readings:
     least[target[decisive & travels]] = 0
     low = costs(least, np.where(decisive, delay, np.minimum(least[target], edge)), binds)
 
-    may_bind = edges.kind != Kind.TRAFFIC
     slowest = np.where(travels, np.clip(longest, edge, delay), np.minimum(most[target], delay))
-    return Readings(costs(own, edge, binds), low, costs(np.maximum(most, own), slowest, may_bind))
+    return Readings(costs(own, edge, binds), low, costs(np.maximum(most, own), slowest, np.ones_like(binds)))
 
 
 def _travels(log: Log, edges: Dependencies) -> Array:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pamelakit.traces.arrays import combined, last_where, paired, running_max, starts
-from pamelakit.traces.calls import SHARED_LOCK, Operation, mpi_name
-from pamelakit.traces.log import NONE, Array, Log
+from pamelakit.traces.calls import Operation, mpi_name
+from pamelakit.traces.log import NONE, Array, Log, lock_owners
 
 _ONE_TO_ALL = (Operation.BCAST, Operation.SCATTER, Operation.SCATTERV)
 _ALL_TO_ONE = (Operation.REDUCE, Operation.GATHER, Operation.GATHERV)
@@ -25,7 +25,6 @@ class Kind(IntEnum):
     """The comments say which table an edge's `row` is in."""
 
     MESSAGE = auto()  # messages
-    TRAFFIC = auto()  # messages that bind no one
     HANDSHAKE = auto()  # messages, from the posting of the receive to the end of the send
     POSSIBLE_HANDSHAKE = auto()
     PROBE = auto()  # messages
@@ -95,7 +94,9 @@ def _new_hubs(log: Log, hubs: list[Array], times: Array) -> Array:
 
 def _messages(log: Log) -> Edges:
     messages = log.messages
-    return _edges(messages.sent, messages.received, np.where(messages.binding, Kind.MESSAGE, Kind.TRAFFIC))
+    # A simulated move is its caller's own work.
+    row = np.flatnonzero((messages.posted != messages.sent) | (messages.completed != messages.received))
+    return _edges(messages.sent[row], messages.received[row], Kind.MESSAGE, row)
 
 
 def _collectives(log: Log, waits: Array, hubs: list[Array]) -> Iterator[Edges]:
@@ -145,7 +146,7 @@ def _handshakes(log: Log) -> Iterator[Edges]:
     between two ranks are judged together: do they spend most of their time before the posting, or ever end before it?
     """
     messages, time = log.messages, log.time
-    row = np.flatnonzero(messages.binding & (messages.completed != NONE))
+    row = np.flatnonzero((messages.completed != NONE) & (messages.posted != messages.sent))
     before = messages.completed[row] - 1
     row = row[log.calls[log.inside[before]] | (before == messages.sent[row]) | messages.synchronous[row]]
     row = row[messages.completed[row] != messages.sent[row]]
@@ -175,12 +176,10 @@ def _probes(log: Log) -> Edges:
 
 def _locks(log: Log) -> Edges:
     locks, time = log.locks, log.time
-    shared = np.array([name.startswith(SHARED_LOCK) for name in log.names], bool)[locks.lock]
-    scope = np.where(shared, NONE, log.ranks[log.location[locks.acquired]])
-    order = np.lexsort((time[locks.released], time[locks.acquired], scope, locks.lock))
-    follows = np.flatnonzero(~starts(locks.lock[order], scope[order]))
-    before, row = order[follows - 1], order[follows]
-    released, acquired = locks.released[before], locks.acquired[row]
+    row = np.flatnonzero(
+        ~starts(locks.lock, lock_owners(log.names, locks.lock, log.ranks[log.location[locks.acquired]]))
+    )
+    released, acquired = locks.released[row - 1], locks.acquired[row]
     # A release is often stamped just after the next holder has the lock. Then the event before it stands in.
     late = np.flatnonzero(time[released] > time[acquired])
     moment = paired(log.location[released[late]], time[acquired[late]])

@@ -20,7 +20,7 @@ _COLUMNS: dict[str, tuple[Any, ...]] = {
     "intervals": (_I32, _I32, _F64, _F64),
     "sends": (*[_I64] * 6, bool),
     "receives": (_I64,) * 6,
-    "messages": (*[_I64] * 7, bool, bool),
+    "messages": (*[_I64] * 7, bool, _I32, _I32),
     "collectives": (_I64, _I64, _I64, _I8, _I64, _I64, _I64, _I64),
     "locks": (_I64, _I64, _I64, _I32),
     "links": (_I64, _I64, _I8),
@@ -113,10 +113,11 @@ class Draft:
         posted: ArrayLike = NONE,
         completed: ArrayLike = CALL_END,
         synchronous: ArrayLike = False,
-        binding: ArrayLike = True,
+        sender: ArrayLike = NONE,
+        receiver: ArrayLike = NONE,
     ) -> None:
-        """Messages that the file has matched already."""
-        self._add("messages", sent, received, posted, completed, size, tag, communicator, synchronous, binding)
+        """Messages that the file has matched already. By default they go between their events' locations."""
+        self._add("messages", sent, received, posted, completed, size, tag, communicator, synchronous, sender, receiver)
 
     def collectives(
         self,
@@ -137,7 +138,7 @@ class Draft:
         self._add("collectives", entered, left, instance, operation, communicator, member, root, size)
 
     def locks(self, requested: ArrayLike, acquired: ArrayLike, released: ArrayLike, name: ArrayLike) -> None:
-        """Each time that one was held. Within a rank, a name stands for one lock.
+        """Each time that one was held. A name stands for one lock of a rank, or of all if it starts with SHARED_LOCK.
 
         `requested` may be NONE for the start of the call, and `released` for the location's last event.
         """

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from pamelakit.traces.calls import is_call
+from pamelakit.traces.calls import SHARED_LOCK, is_call
 
 Array = NDArray[Any]
 Table = TypeVar("Table", bound=tuple[Array, ...])
@@ -51,7 +51,8 @@ class Messages(NamedTuple):
     tag: Array
     communicator: Array
     synchronous: Array  # known not to complete before it is posted
-    binding: Array  # false if it only shows traffic, and no one waits for it
+    sender: Array  # the location of `sent`, but a simulated move has both its events where it was called
+    receiver: Array
 
 
 class Collectives(NamedTuple):
@@ -68,7 +69,7 @@ class Collectives(NamedTuple):
 
 
 class Locks(NamedTuple):
-    """A row for each time that one was held, in order of lock and of acquiring."""
+    """A row for each time that one was held, in order of name, of owning rank and of acquiring."""
 
     requested: Array
     acquired: Array
@@ -121,3 +122,8 @@ class Log:
 def call_rows(names: tuple[str, ...], regions: Regions) -> Array:
     """A last entry, false, answers for NONE."""
     return np.append(np.array(list(map(is_call, names)), bool)[regions.name], False)
+
+
+def lock_owners(names: tuple[str, ...], lock: Array, rank: Array) -> Array:
+    """The rank that each lock belongs to, or NONE."""
+    return np.where(np.array([name.startswith(SHARED_LOCK) for name in names], bool)[lock], NONE, rank)

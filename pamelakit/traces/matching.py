@@ -69,7 +69,7 @@ def messages(sends: Sends, receives: Receives, rank_at: Array, time: Array, note
         sends.tag[send],
         sends.communicator[send],
         sends.synchronous[send],
-        np.ones(len(send), bool),
+        *np.full((2, len(send)), NONE, np.int32),
     ), doubtful
 
 

@@ -50,8 +50,8 @@ class Trace:
         """In order of sender and of sending. The receive was `posted`, and the send `completed`, at those times."""
         log, messages = self._log, self._log.messages
         return _frame(
-            sender=log.location[messages.sent],
-            receiver=log.location[messages.received],
+            sender=messages.sender.copy(),
+            receiver=messages.receiver.copy(),
             bytes=_if_known(messages.bytes),
             sent=log.time[messages.sent],
             received=log.time[messages.received],

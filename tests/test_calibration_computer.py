@@ -4,7 +4,8 @@ import re
 import pytest
 
 import pamelakit as pk
-from pamelakit.calibration import allowance, probe, this_computer
+from pamelakit import allowance
+from pamelakit.calibration import probe, this_computer
 
 
 @pytest.fixture(autouse=True)

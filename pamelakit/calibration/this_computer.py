@@ -10,7 +10,8 @@ from collections.abc import Iterator
 
 from tqdm.auto import tqdm
 
-from pamelakit.calibration import allowance, node, probe
+from pamelakit import allowance
+from pamelakit.calibration import node, probe
 from pamelakit.calibration.notes import THIS_COMPUTER, Notes
 from pamelakit.calibration.results import Flops, Messages, Result, Triad
 from pamelakit.calibration.template import Figure

@@ -193,6 +193,7 @@ class Tracer:
             draft.notes.append(f"{counted(unmatched, 'token', 'was', 'were')} sent and never received.")
         if self._shares:
             draft.notes.append("Time lost to other users of a ps resource shows as work.")
+        draft.simulated = draft.reviewed = True
         return Trace(assemble(draft))
 
     def _locations(self) -> tuple[Any, dict[int, int]]:

@@ -61,3 +61,13 @@ def paired(major: Array, minor: Array) -> Array:
 def running_max(group: Array, values: Array) -> Array:
     """It starts again with each of the ascending groups."""
     return np.maximum.accumulate(paired(group, values)).imag.copy()
+
+
+def preceding(events: Array, keys: Array, later_events: Array, later_keys: Array) -> Array:
+    """For each of the later events, the row of the last one before it that has its key, or -1."""
+    if not len(events) or not len(later_events):
+        return np.full(len(later_events), -1)
+    both = combined(np.append(keys, later_keys), np.append(events, later_events))
+    order = np.argsort(both[: len(events)], kind="stable")
+    place = np.searchsorted(both[order], both[len(events) :]) - 1
+    return np.where((place >= 0) & (keys[order[place]] == later_keys), order[place], -1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from pamelakit.traces import matching
 from pamelakit.traces.arrays import position_in_run
-from pamelakit.traces.calls import mpi_name
+from pamelakit.traces.calls import moves_data, mpi_name
 from pamelakit.traces.clocks import repaired
 from pamelakit.traces.draft import CALL_END, Draft
 from pamelakit.traces.log import (
@@ -24,11 +24,12 @@ from pamelakit.traces.log import (
     rows,
 )
 from pamelakit.traces.ordering import Ordered, ordered
+from pamelakit.traces.wording import some
 
 
 def assemble(draft: Draft) -> Log:
     """Orders, pairs and matches, and repairs the clocks. The draft is used up."""
-    locations, renumbered = _in_order(draft.locations)
+    (locations, renumbered), given = _in_order(draft.locations), tuple(draft.notes)
     events, names, notes = ordered(draft, renumbered), tuple(draft.names), draft.notes
     time, regions = events.time, events.regions
     rank_at = np.array([location.rank for location in locations], np.int32)[events.location]
@@ -43,6 +44,7 @@ def assemble(draft: Draft) -> Log:
     sends, receives = take(matching.Sends, "sends", 2), take(matching.Receives, "receives", 2)
     receives = receives._replace(posted=calls.start(receives.received, receives.posted))
     matched, doubtful = matching.messages(sends, receives, rank_at, time, notes)
+    recorded = [sends.sent, receives.received]
     del sends, receives
     stated = take(Messages, "messages", 4)
     messages = Messages(*map(np.append, matched, stated))
@@ -67,9 +69,20 @@ def assemble(draft: Draft) -> Log:
     owner = lock_owners(names, locks.lock, rank_at[locks.acquired])
     locks = rows(locks, np.lexsort((time[locks.released], time[locks.acquired], owner, locks.lock)))
     collectives = matching.collectives(take(Collectives, "collectives", 2), time, notes)
+    notes += calls.unrecorded([*recorded, messages.sent, messages.received, collectives.entered])
+    del recorded
     links = take(Links, "links", 2)
     log = Log(locations, names, events.location, time, events.inside, regions, messages, collectives, locks, links)
-    log = repaired(replace(log, notes=tuple(notes), interval=draft.interval), doubtful)
+    log = repaired(
+        replace(
+            log,
+            notes=given if draft.reviewed else tuple(dict.fromkeys(notes)),
+            interval=draft.interval,
+            simulated=draft.simulated,
+        ),
+        doubtful,
+        draft.reviewed,
+    )
     return replace(log, time=log.time - log.time.min()) if len(log.time) else log
 
 
@@ -105,3 +118,17 @@ class _Calls:
     def named(self, event: Array, *wanted: str) -> Array:
         flags = np.array([*(mpi_name(name) in wanted for name in self._names), False])
         return flags[self._column(event, self._events.regions.name, NONE)]  # type: ignore[no-any-return]
+
+    def unrecorded(self, records: list[Array]) -> list[str]:
+        """A note on the kinds of call that never have a record. Some calls lack one rightly, as with MPI_PROC_NULL."""
+        events = self._events
+        bare = np.array([*map(moves_data, self._names), False])
+        if bare.any():
+            bare &= np.bincount(events.regions.name, minlength=len(bare)) > 0
+            name = np.append(events.regions.name, NONE)
+            for where in records:
+                bare[name[events.inside[where]]] = bare[name[events.inside[where - 1]]] = False
+        names = some(self._names[code] for code in np.flatnonzero(bare))
+        return [
+            f"Calls of {names} have no message or collective records, so their traffic and waits are unknown."
+        ] * bool(names)

@@ -8,7 +8,7 @@ SHARED_LOCK = "resource "  # a lock whose name starts so is one for all ranks; a
 
 _CALL = re.compile(
     r"P?MPI_|pthread_(mutex|spin|rwlock|cond|barrier|join)|sem_wait|omp_(un)?set_(nest_)?lock"
-    r"|(!\$omp|omp|OpenMP) (implicit |i)?(barrier|taskwait|critical(?! sblock))|(lock|barrier)( |$)",
+    r"|(!\$omp|omp|OpenMP) (implicit |i)?(barrier|taskwait|critical(?! sblock)|(un)?set (nest )?lock)|(lock|barrier)( |$)",
     re.IGNORECASE,
 )
 _BLOCKING = re.compile(
@@ -31,7 +31,13 @@ def may_block(name: str) -> bool:
     """Whether a call is one that waits for another location."""
     if call := mpi_name(name):
         return bool(_BLOCKING.fullmatch(call)) or call.upper() in Operation.__members__
-    return is_call(name) and not re.search("unlock|unset|init|destroy|try|signal|broadcast", name)
+    return is_call(name) and not re.search("unlock|unset|init|destroy|try|signal|broadcast", name.lower())
+
+
+def moves_data(name: str) -> bool:
+    """Whether it is an MPI call for which a tracer should write a message or a collective."""
+    call = mpi_name(name)
+    return bool(re.fullmatch(r"i?[srb]?send|recv|sendrecv(_replace)?", call) or (call and Operation.named(call)))
 
 
 def is_polling(name: str) -> bool:

@@ -20,7 +20,7 @@ _CATCHING_UP = 0.01  # the share of each later gap that takes back a single even
 _RELAXATIONS = 3e8
 
 
-def repaired(log: Log, doubtful: Array) -> Log:
+def repaired(log: Log, doubtful: Array, reviewed: bool) -> Log:
     """A `doubtful` message may be matched wrongly, so it gives way to the others."""
     if len(_breaches(log, certain(log))[0]):
         sure = replace(log, messages=rows(log.messages, ~doubtful))
@@ -33,7 +33,7 @@ def repaired(log: Log, doubtful: Array) -> Log:
             problem = f"{counted(dropped, 'message')} would arrive before being sent, whatever the clocks"
             log = replace(log, notes=(*log.notes, f"{problem}, and so are left out. Records are probably missing."))
         return log
-    if any(math.isnan(location.clock_uncertainty) for location in log.locations):
+    if not reviewed and any(math.isnan(location.clock_uncertainty) for location in log.locations):
         log = replace(log, notes=tuple(dict.fromkeys((*log.notes, *_suspicions(log)))))
     return log
 

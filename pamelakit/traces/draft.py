@@ -1,13 +1,15 @@
 """What a reader hands over: records as the file has them, before they are ordered, paired and matched."""
 
 from collections import defaultdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pamelakit.errors import DeclinedError
+from pamelakit.errors import DeclinedError, PamelaError
 from pamelakit.traces.log import MOST_EVENTS, NONE, Array, Location
+from pamelakit.traces.wording import some
 
 ENTER, LEAVE = 1, -1
 CALL_END = -2  # a blocking send completes as its call ends
@@ -27,6 +29,17 @@ _COLUMNS: dict[str, tuple[Any, ...]] = {
 }
 
 
+def several_runs(paths: list[Path]) -> PamelaError:
+    message = f"These are traces of different runs: {some(path.name for path in paths)}."
+    return PamelaError(message, "Name one. To compare their times, use pk.read_measurements.")
+
+
+def only_one(paths: list[Path]) -> Path:
+    if len(paths) > 1:
+        raise several_runs(paths)
+    return paths[0]
+
+
 class Draft:
     """Each method adds many rows at once: its arguments are arrays of one length, or single values for all.
 
@@ -40,6 +53,9 @@ class Draft:
         self.names: dict[str, int] = {}
         self.notes: list[str] = []
         self.interval: tuple[float, float] | None = None
+        self.precision = 0.0  # seconds by which rounding may have moved the end of an interval
+        self.simulated = False
+        self.reviewed = False  # its notes already say what it lacks
         self._chunks: dict[str, list[list[Array]]] = defaultdict(list)
         self._events = self._size = 0
 

@@ -103,6 +103,7 @@ class Log:
     links: Links
     notes: tuple[str, ...] = ()
     interval: tuple[float, float] | None = None  # of the duration, if the times are approximated
+    simulated: bool = False
 
     @cached_property
     def ranks(self) -> Array:

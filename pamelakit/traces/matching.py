@@ -8,6 +8,8 @@ from pamelakit.traces.arrays import combined, position_in_run, running_max, stab
 from pamelakit.traces.log import NONE, Array, Collectives, Messages, rows
 from pamelakit.traces.wording import counted
 
+_UNMATCHED = "Unmatched messages are left out, and others with their ranks and tag may be paired wrongly."
+
 
 class Sends(NamedTuple):
     sent: Array
@@ -54,9 +56,9 @@ def messages(sends: Sends, receives: Receives, rank_at: Array, time: Array, note
     doubtful = np.isin(incoming[found], incoming[~found])
     send, receive = send[partner[found]], receive[found]
     if lost := count - len(send):
-        notes.append(f"{counted(lost, 'send', 'has', 'have')} no matching receive: unmatched messages are left out.")
+        notes.append(f"{counted(lost, 'send', 'has', 'have')} no matching receive. {_UNMATCHED}")
     if lost := len(found) - len(send):
-        notes.append(f"{counted(lost, 'receive', 'has', 'have')} no matching send: unmatched messages are left out.")
+        notes.append(f"{counted(lost, 'receive', 'has', 'have')} no matching send. {_UNMATCHED}")
     sent, got = sends.bytes[send], receives.bytes[receive]
     if differing := int(((got < sent) & (got != NONE)).sum()):
         notes.append(f"{counted(differing, 'message')} arrived smaller than sent, so records may be missing.")

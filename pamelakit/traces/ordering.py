@@ -55,7 +55,9 @@ def ordered(draft: Draft, renumbered: Array) -> Ordered:
         _require_finite(start, end)
         if (end < start).any():
             raise PamelaError("A region ends before it starts.", "Check the trace's times.")
-        places, times, interval_enter, interval_leave = intervals.as_events(renumbered[places], start, end)
+        places, times, interval_enter, interval_leave = intervals.as_events(
+            renumbered[places], start, end, draft.precision
+        )
         del start, end
         if len(time):
             before = np.searchsorted(paired(location, time), paired(places, times), "right")

@@ -3,8 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from pamelakit.errors import DeclinedError, PamelaError
 from pamelakit.traces.arrays import stable_order
 from pamelakit.traces.log import NONE, Array, Log
+
+_MOST_RANKS = 8192
 
 
 def by_region(log: Log, by_location: bool = False) -> pd.DataFrame:
@@ -28,3 +31,22 @@ def _uncovered(log: Log) -> Array:
     seconds = np.empty(len(order))
     seconds[order] = log.time[leave] - log.time[np.clip(covered, enter, leave)]
     return seconds
+
+
+def by_pair(log: Log, values: str) -> pd.DataFrame:
+    """From the sending rank of each row to the receiving rank of each column. A size that is not known gives NaN."""
+    if values not in ("bytes", "messages"):
+        raise PamelaError(f"There is no matrix of {values!r}.", "Use 'bytes' or 'messages'.")
+    ranks, place = np.unique(log.ranks, return_inverse=True)
+    if len(ranks) > _MOST_RANKS:
+        message = f"The trace has more than {_MOST_RANKS:,} ranks, which is the limit for a matrix."
+        raise DeclinedError(message, "Use trace.messages.groupby(['sender', 'receiver']), or plot(kind='matrix').")
+    messages = log.messages
+    amounts = if_known(messages.bytes) if values == "bytes" else np.ones(len(messages.bytes), np.int64)
+    cells = np.zeros((len(ranks), len(ranks)), amounts.dtype)
+    np.add.at(cells, (place[messages.sender], place[messages.receiver]), amounts)
+    return pd.DataFrame(cells, pd.Index(ranks, name="sender"), pd.Index(ranks, name="receiver"), copy=False)
+
+
+def if_known(sizes: Array) -> Array:
+    return np.where(sizes == NONE, np.nan, sizes) if (sizes == NONE).any() else sizes.copy()

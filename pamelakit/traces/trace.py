@@ -1,15 +1,23 @@
 """The Trace that users hold."""
 
+import base64
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pamelakit import markup
+from pamelakit.errors import PamelaError
 from pamelakit.traces import compensation, profile
 from pamelakit.traces.calls import Link, Operation
 from pamelakit.traces.log import NONE, Array, Location, Log
+from pamelakit.traces.wording import counted, seconds
+
+_REGIONS_SHOWN = 6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +60,7 @@ class Trace:
         return _frame(
             sender=messages.sender.copy(),
             receiver=messages.receiver.copy(),
-            bytes=_if_known(messages.bytes),
+            bytes=profile.if_known(messages.bytes),
             sent=log.time[messages.sent],
             received=log.time[messages.received],
             tag=messages.tag.copy(),
@@ -70,7 +78,7 @@ class Trace:
             operation=_labelled(calls.operation, [operation.name.lower() for operation in Operation]),
             location=log.location[calls.entered],
             is_root=calls.member == calls.root,
-            bytes=_if_known(calls.bytes),
+            bytes=profile.if_known(calls.bytes),
             start=log.time[calls.entered],
             end=log.time[calls.left],
             communicator=calls.communicator.copy(),
@@ -99,6 +107,33 @@ class Trace:
         """Each region's calls, and its inclusive and exclusive seconds, summed over locations or for each."""
         return profile.by_region(self._log, by_location)
 
+    def matrix(self, values: str = "bytes") -> pd.DataFrame:
+        """The "bytes" or "messages" that each row's rank sent to each column's."""
+        return profile.by_pair(self._log, values)
+
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        kind: str = "timeline",
+        beside: "Trace | None" = None,
+        start: float | None = None,
+        end: float | None = None,
+        locations: Iterable[int] | None = None,
+    ) -> Any:
+        """A "timeline", "profile" or "matrix", `beside` another trace's. A compensated one is beside its raw one."""
+        from pamelakit.traces.pictures import picture
+
+        if not isinstance(beside, Trace | None):
+            raise PamelaError(
+                f"`beside` takes a Trace, not {type(beside).__name__}.", "A simulation has one as .trace."
+            )
+        other = beside or (self.raw if ax is None else None)
+        logs = [(trace._title, trace._log) for trace in (other, self) if trace]
+        if other and other._title == self._title:
+            logs = [("The other", other._log), ("This trace", self._log)]
+        return picture(logs, kind, start, end, locations, ax)
+
     def compensate(self, overhead: "compensation.Overhead" = None) -> "Trace":
         """The run as it would have been untraced, given the seconds that each entry to a region or exit cost.
 
@@ -111,6 +146,29 @@ class Trace:
         from pamelakit.traces.formats.chrome_writer import write
 
         write(self._log, path)
+
+    @property
+    def _title(self) -> str:
+        return "Compensated" if self._log.interval else "Simulated" if self._log.simulated else "Measured"
+
+    def _headline(self) -> str:
+        log = self._log
+        counts = {"location": len(log.locations), "region": len(log.regions.enter), "message": len(log.messages.sent)}
+        listed = ", ".join(counted(count, noun) for noun, count in counts.items())
+        return f"{self._title} trace of {seconds(self.duration, 4)}: {listed}"
+
+    def __repr__(self) -> str:
+        return "\n".join([f"<{self._headline()}>", *(f"Note: {note}" for note in self.notes)])
+
+    def _repr_html_(self) -> str:
+        figure, table = self.plot(), self.profile()
+        image = f'<img alt="timeline" width="{figure.screen_width}" src="data:image/png;base64,{{}}">'
+        rows = [
+            [name[:80], f"{calls:,}", seconds(inclusive), seconds(exclusive)]
+            for name, calls, inclusive, exclusive in table.head(_REGIONS_SHOWN).itertuples(index=False)
+        ]
+        parts = image.format(base64.b64encode(figure.png()).decode()), markup.table(list(table), rows)
+        return markup.text(self._headline()) + markup.remarks(self.notes) + "".join(parts)
 
     def _named(self, codes: Array) -> pd.Categorical:
         return _labelled(codes, list(self._log.names))
@@ -126,7 +184,3 @@ def _labelled(codes: Array, labels: list[str]) -> pd.Categorical:
     recoded = np.zeros(len(labels), np.int32)
     recoded[used] = np.arange(len(used))
     return pd.Categorical.from_codes(recoded[codes], pd.Index([labels[code] for code in used], dtype="str"))  # type: ignore[arg-type]
-
-
-def _if_known(sizes: Array) -> Array:
-    return np.where(sizes == NONE, np.nan, sizes) if (sizes == NONE).any() else sizes.copy()

@@ -1,5 +1,220 @@
+"""Chrome trace JSON, in one file or in one for each rank."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pamelakit.traces import nesting
+from pamelakit.traces.arrays import stable_order
+from pamelakit.traces.calls import Link
+from pamelakit.traces.draft import Draft, several_runs
+from pamelakit.traces.formats import chrome_tables
+from pamelakit.traces.formats.chrome_columns import Columns, Flow
+from pamelakit.traces.formats.files import truncated_note
+from pamelakit.traces.log import NONE, Array, Location
+from pamelakit.traces.ordering import unclosed_note, unopened_note
+from pamelakit.traces.wording import counted
+
+_SIGNS = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\{.*"(?:traceEvents|deviceProperties)"|\[\s*\{.*"ph"\s*:)', re.DOTALL)
+_MICRO = 1e6  # whatever displayTimeUnit says
+
+
+class _End(NamedTuple):
+    flow: Flow
+    location: int
+    time: float
 
 
 def recognises(path: Path, head: bytes) -> bool:
-    return False
+    return bool(_SIGNS.match(head))
+
+
+def read(paths: list[Path]) -> Draft:
+    files, draft = list(map(Columns, paths)), Draft()
+    if len(files) > 1 and any(chrome_tables.KEY in file.metadata for file in files):
+        raise several_runs(paths)
+    if chrome_tables.KEY in files[0].metadata:
+        if stored := chrome_tables.read(files[0]):
+            return stored
+        draft.notes.append("The events were changed after pamelakit wrote them, so only slices and flows were read.")
+    drawn = [file.having("XBE") for file in files]
+    tracks = [_tracks_in_use(file, rows) for file, rows in zip(files, drawn, strict=True)]
+    bases = [_base(file) for file in files]
+    first = min(
+        (
+            base + int(_earliest(file, rows)) * 1000
+            for file, rows, base in zip(files, drawn, bases, strict=True)
+            if len(rows)
+        ),
+        default=0,
+    )
+    flows: dict[Any, list[_End]] = defaultdict(list)
+    for number, (file, ranks) in enumerate(zip(files, _ranks(files, tracks, draft.notes), strict=True)):
+        locations = np.full(len(file.tracks), NONE, np.int32)
+        for track in tracks[number]:
+            locations[track] = draft.location(Location(ranks[track], len(draft.locations), _label(file, track)))
+        whole, part = divmod(first - bases[number], 1000)
+        time = (file.ts - whole - part / 1000) / _MICRO
+        _add_slices(draft, file, time, locations)
+        for key, ends in file.flows.items():
+            # Each file numbers its own flows, so only one that it leaves open goes to another.
+            is_open = len({end.phase == "s" for end in ends}) < 2 and not file.is_one_process
+            flows[key, None if is_open else number] += [
+                _End(end, locations[file.track_of(end)], (end.ts - whole - part / 1000) / _MICRO) for end in ends
+            ]
+    _add_flows(draft, flows)
+    return draft
+
+
+def _base(file: Columns) -> int:
+    """The nanoseconds that Kineto's times count from."""
+    base = file.value("baseTimeNanoseconds")
+    return base if isinstance(base, int) and abs(base) < 2**64 else 0
+
+
+def _earliest(file: Columns, rows: Array) -> float:
+    return float(np.nan_to_num(np.fmin.reduce(file.ts[rows]), posinf=0, neginf=0))
+
+
+def _tracks_in_use(file: Columns, drawn: Array) -> list[int]:
+    """Numbers come before names, and a process's main thread first."""
+
+    def order(track: int) -> tuple[Any, ...]:
+        pid, tid = file.tracks[track]
+        is_device = file.is_one_process and "GPU" in file.labels.get(pid, "")
+        return isinstance(pid, str), is_device, pid, tid != pid, isinstance(tid, str), tid
+
+    used = np.bincount(file.track[drawn], minlength=len(file.tracks)) > 0
+    used[[file.track_of(end) for ends in file.flows.values() for end in ends]] = True
+    return sorted(np.flatnonzero(used).tolist(), key=order)
+
+
+def _label(file: Columns, track: int) -> str:
+    pid, tid = file.tracks[track]
+    process = file.labels.get(pid, "").strip() or str(pid)
+    thread = file.labels.get((pid, tid), f"thread {tid}")
+    return f"{thread} ({process})" if file.is_one_process else thread
+
+
+def _ranks(files: list[Columns], tracks: list[list[int]], notes: list[str]) -> list[dict[int, int]]:
+    """Of each file's tracks: as the files state them, or else in order of file and of pid."""
+    process_of: list[dict[int, Any]] = []
+    stated: dict[Any, int | None] = {}
+    for number, file in enumerate(files):
+        pids = {track: file.tracks[track][0] for track in tracks[number]}
+        process_of.append({track: (number, None if file.is_one_process else pid) for track, pid in pids.items()})
+        for track, process in process_of[-1].items():
+            stated[process] = file.stated_rank if file.is_one_process else file.named_rank(pids[track])
+    if None in stated.values() or len(set(stated.values())) < len(stated):
+        if len(files) > 1 and None not in stated.values():
+            raise several_runs([file.path for file in files])
+        stated = {process: rank for rank, process in enumerate(stated)}
+        notes += ["The files state no ranks, so they count as the ranks of one run, in order."] * (len(files) > 1)
+    elif stated and (
+        sizes := {
+            str((file.value("distributedInfo") or {}).get("world_size"))
+            for file in files
+            if file.stated_rank is not None
+        }
+    ):
+        notes += [
+            f"Only {len(stated):,} of {size} ranks are here."
+            for size in sizes
+            if size.isdecimal() and int(size) > len(stated)
+        ]
+    return [{track: stated[process] or 0 for track, process in each.items()} for each in process_of]
+
+
+def _add_slices(draft: Draft, file: Columns, time: Array, locations: Array) -> None:
+    notes = draft.notes
+    codes = np.array([draft.name("(unnamed)" if name is None else name) for name in file.names], np.int32)
+    drawn = file.having("XBE")
+    timed = np.isfinite(time)
+    if untimed := int((~timed[drawn]).sum()) + file.skipped:
+        notes.append(f"{counted(untimed, 'malformed event', 'is', 'are')} left out of {file.path.name}.")
+    notes += [truncated_note(file.path)] * (not file.whole)
+    if asynchronous := len(file.having("bS")):
+        notes.append(f"{counted(asynchronous, 'asynchronous slice', 'is', 'are')} on no thread, and so left out.")
+    if timed[drawn].any():
+        largest = max(np.nanmax(np.abs(file.ts[drawn])), np.nanmax(np.abs(time[drawn])) * _MICRO)
+        draft.precision = max(draft.precision, 2 * float(np.spacing(largest)) / _MICRO)
+
+    rows = file.having("X")
+    rows = rows[timed[rows]]
+    length = file.dur[rows] / _MICRO
+    if lacking := int(np.isnan(length).sum()):
+        notes.append(f"{counted(lacking, 'slice', 'has', 'have')} no duration, and so none is counted.")
+        length[np.isnan(length)] = 0
+    if negative := int((length < 0).sum()):
+        notes.append(f"{counted(negative, 'slice', 'is', 'are')} left out for a negative duration.")
+        rows, length = rows[length >= 0], length[length >= 0]
+    ends = time[rows] + length
+    brackets = file.having("BE")
+    if len(brackets := brackets[timed[brackets]]):
+        last = np.full(len(file.tracks), -np.inf)
+        np.maximum.at(last, file.track[rows], ends)
+        np.maximum.at(last, file.track[brackets], time[brackets])
+        begun, ended, stray = _pairs(file, brackets, time, notes)
+        draft.instants(locations[file.track[stray]], time[stray])
+        until = np.where(ended == NONE, last[file.track[begun]], time[ended])
+        draft.intervals(locations[file.track[begun]], codes[file.name[begun]], time[begun], until)
+    draft.intervals(locations[file.track[rows]], codes[file.name[rows]], time[rows], ends)
+
+
+def _pairs(file: Columns, rows: Array, time: Array, notes: list[str]) -> tuple[Array, Array, Array]:
+    """The begins, their ends, and the stray ends.
+
+    An end closes the innermost begin, whatever its name, unless the names pair all of them in another way.
+    """
+    rows = rows[np.argsort(time[rows], kind="stable")]
+    rows = rows[stable_order(file.track[rows])]
+    step = np.full(len(time), -1, np.int8)
+    step[file.having("B")] = 1
+    track, step, name = file.track[rows], step[rows], file.name[rows]
+    enter, leave = nesting.pair(track, step, np.zeros(len(rows), np.int8))
+    named = np.array([bool(each) for each in file.names])
+    if misnamed := int(((name[enter] != name[leave]) & named[name[leave]]).sum()):
+        by_name = nesting.pair(track, step, name)
+        if 2 * len(by_name[0]) == len(rows):
+            enter, leave = by_name
+        else:
+            notes.append(f"{counted(misnamed, 'end', 'has', 'have')} another name than the slice that it closes.")
+    partner = np.full(len(rows), NONE)
+    partner[enter], partner[leave] = rows[leave], rows[enter]
+    for sign, note in ((1, unclosed_note), (-1, unopened_note)):
+        if len(alone := name[(partner == NONE) & (step == sign)]):
+            notes.append(note([file.names[code] or "(unnamed)" for code in alone]))
+    return rows[step > 0], partner[step > 0], rows[(partner == NONE) & (step < 0)]
+
+
+def _hops(ends: list[_End]) -> Iterator[tuple[_End, _End]]:
+    """Clocks may differ, so starts and finishes pair by their turn, and not by which is nearest."""
+    starts, steps, finishes = (sorted((e for e in ends if e.flow.phase == p), key=lambda e: e.time) for p in "stf")
+    if len(starts) == 1:
+        return pairwise([*starts, *steps, *finishes[:1]]) if steps else ((starts[0], end) for end in finishes)
+    return zip(starts, finishes or steps, strict=False)
+
+
+def _add_flows(draft: Draft, flows: dict[Any, list[_End]]) -> None:
+    """One between ranks is a message."""
+    hops = [hop for ends in flows.values() for hop in ([tuple(ends)] if _is_simple(ends) else _hops(ends))]
+    if loose := sum(map(len, flows.values())) - len({id(end) for hop in hops for end in hop}):
+        draft.notes.append(f"{counted(loose, 'unmatched flow event', 'is', 'are')} left out.")
+    rows = [(*a[1:], *b[1:], max(a.flow.bytes, b.flow.bytes), a.flow.tag or b.flow.tag) for a, b in hops]
+    source, start, target, end, size, tag = np.array(rows, float).reshape(-1, 6).T
+    source, target, ranks = source.astype(int), target.astype(int), np.array([each.rank for each in draft.locations])
+    sent, received = draft.instants(source, start), draft.instants(target, end, arriving=True)
+    crosses = ranks[source] != ranks[target]
+    draft.messages(sent[crosses], received[crosses], size[crosses], tag[crosses])
+    draft.links(sent[~crosses], received[~crosses], Link.FLOW)
+    if unsized := int((size[crosses] == NONE).sum()):
+        draft.notes.append(f"{counted(unsized, 'message', 'states', 'state')} no size.")
+
+
+def _is_simple(ends: list[_End]) -> bool:
+    return len(ends) == 2 and ends[0].flow.phase == "s" != ends[1].flow.phase

@@ -1,0 +1,151 @@
+"""Runs one command, and leaves none of its processes behind."""
+
+import math
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from numbers import Real
+from typing import NamedTuple
+
+import psutil
+
+from pamelakit.errors import PamelaError
+
+_GRACE = 1.0  # seconds from the request to stop until the kill
+_TAIL = 2000  # bytes
+
+
+class Outcome(NamedTuple):
+    seconds: float
+    status: int
+    timed_out: bool
+    output: str  # its end, if it was captured
+
+    @property
+    def failure(self) -> str:
+        """How it ended, or nothing if it ended well."""
+        if self.timed_out:
+            return "passed its time-out"
+        if self.status < 0:
+            return f"was ended by a signal ({signal.strsignal(-self.status)})"
+        return f"exited with status {self.status}" if self.status else ""
+
+
+def words_of(command: object) -> list[str]:
+    if isinstance(command, str):
+        with suppress(ValueError):
+            raise PamelaError(
+                "A command is a list of words, since no shell reads it.", f"Write {shlex.split(command)}."
+            )
+    if (
+        not isinstance(command, list | tuple)
+        or not command
+        or not all(isinstance(word, str | os.PathLike | int | float) for word in command)
+    ):
+        raise PamelaError("A command is a list of words.", 'Write it like ["python", "app.py"].')
+    return [os.fsdecode(word) if isinstance(word, os.PathLike) else str(word) for word in command]
+
+
+def require_timeout(timeout: object) -> None:
+    if timeout is not None and not (isinstance(timeout, Real) and float(timeout) > 0):
+        raise PamelaError(f"A time-out cannot be {timeout!r}.", "Give a positive number of seconds, or None.")
+
+
+def run(
+    command: object,
+    *,
+    environment: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+    capture: bool = False,
+) -> Outcome:
+    """`environment` adds to ours. Output goes to ours too, unless it is captured."""
+    words, late = words_of(command), threading.Event()
+    require_timeout(timeout)
+    mark = f"PAMELAKIT_RUN_{uuid.uuid4().hex}"  # inherited even by a process that leaves its session and its parent
+    with tempfile.TemporaryFile() as output, _exiting_on_signals():
+        start = time.perf_counter()
+        try:
+            process = subprocess.Popen(
+                words,
+                env={**os.environ, **(environment or {}), mark: "1"},
+                stdin=subprocess.DEVNULL if capture else None,
+                stdout=output if capture else None,
+                stderr=output if capture else None,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise PamelaError(f"Cannot run {words[0]!r}: {reason}.", "Check the program's name and the PATH.") from None
+
+        def time_out() -> None:
+            late.set()
+            _end_all(process.pid, mark)
+
+        # Waiting with a time-out would poll, and so round the time up.
+        timer = threading.Timer(min(timeout or math.inf, threading.TIMEOUT_MAX), time_out)
+        try:
+            timer.start()
+            process.wait()
+            seconds, timed_out = time.perf_counter() - start, late.is_set()
+        finally:
+            timer.cancel()
+            _end_all(process.pid, mark)
+            process.wait()
+        output.seek(max(0, output.seek(0, os.SEEK_END) - _TAIL))
+        return Outcome(seconds, process.returncode, timed_out, output.read().decode(errors="replace").strip())
+
+
+@contextmanager
+def _exiting_on_signals() -> Iterator[None]:
+    """These would end Python with no clean-up. Only the main thread can catch them."""
+    numbers = (signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ()
+    caught = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in caught:
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        for number in caught:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _started(session: int, mark: str) -> set[psutil.Process]:
+    found = set()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if (os.getsid(process.pid) == session or mark in process.environ()) and process.status() != "zombie":
+                found |= {process, *process.children(recursive=True)}
+    return found
+
+
+def _end_all(session: int, mark: str) -> None:
+    """Asks first, so that a launcher can end its ranks on other nodes."""
+    asked: set[psutil.Process] = set()
+    deadline = time.monotonic() + _GRACE
+    try:
+        while (alive := _started(session, mark) | set(filter(_lives, asked))) and time.monotonic() < deadline + _GRACE:
+            for process in alive - asked if time.monotonic() < deadline else alive:
+                with suppress(psutil.Error):
+                    process.terminate() if time.monotonic() < deadline else process.kill()
+            asked |= alive
+            time.sleep(0.02)
+    except KeyboardInterrupt:  # a second one
+        for process in asked | _started(session, mark):
+            with suppress(psutil.Error):
+                process.kill()
+        raise
+
+
+def _lives(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != "zombie"
+    except psutil.Error:
+        return False

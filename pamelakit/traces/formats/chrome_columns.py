@@ -1,0 +1,116 @@
+"""One Chrome trace as columns."""
+
+import re
+from collections import defaultdict
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from pamelakit.traces.formats.chrome_json import Document, Event, Id
+from pamelakit.traces.log import NONE, Array
+
+_DEVICE = re.compile(r"\b(GPU|CUDA|HIP|HSA)(?![a-z])")
+_RANK = re.compile(r"\brank[ _:=#-]*(\d{1,9})\b", re.IGNORECASE)
+_SIZES = ("bytes", "size", "length")
+
+
+class Flow(NamedTuple):
+    phase: str
+    ts: float
+    track: int
+    bytes: int
+    tag: int
+
+
+def _numbering() -> "defaultdict[Any, int]":
+    return defaultdict(count().__next__)
+
+
+def _codes(numbering: "defaultdict[Any, int]", values: Any, size: int) -> Array:
+    return np.fromiter(map(numbering.__getitem__, values), np.int32, size)
+
+
+def _plain(key: Id) -> int | str:
+    """7, 7.0 and "7" are one id."""
+    text = str(int(key) if isinstance(key, float) and key.is_integer() else "" if key is None else key)
+    return int(text) if re.fullmatch(r"-?[0-9]{1,30}", text) else text
+
+
+class Columns:
+    """Times are in microseconds. `track` and `name` are numbers in `tracks`, which are (pid, tid), and `names`."""
+
+    def __init__(self, path: Path) -> None:
+        document = Document(path)
+        self.path = path
+        self.flows: dict[Any, list[Flow]] = defaultdict(list)
+        self.labels: dict[Any, str] = defaultdict(str)  # of each pid, and each (pid, tid)
+        phases, tracks, names = _numbering(), _numbering(), _numbering()
+        parts: list[list[Array]] = [[], [], [], [], []]
+        for events in document.batches():
+            size = len(events)
+            phase = _codes(phases, [event.ph for event in events], size)
+            track = _codes(tracks, [(event.pid, event.tid) for event in events], size)
+            name = _codes(names, [event.name for event in events], size)
+            times = np.array([event.ts for event in events], float), np.array([event.dur for event in events], float)
+            for part, column in zip(parts, (phase, track, name, *times), strict=True):
+                part.append(column)
+            for row in np.flatnonzero(np.isin(phase, [phases[letter] for letter in "Mstf"])).tolist():
+                self._add_other(events[row], int(track[row]))
+        self._phases = phases
+        self._phase, track, self.name, self.ts, self.dur = (np.concatenate(parts.pop(0)) for _ in range(5))
+        merged = _numbering()
+        self._merged = _codes(merged, [(_plain(pid), _plain(tid)) for pid, tid in tracks], len(tracks))
+        self.track, self.tracks = self._merged[track], list(merged)
+        self.names = [None if name is None else str(name) for name in names]
+        self.metadata, self.whole, self.skipped = document.metadata, document.whole, document.skipped
+
+    def _add_other(self, event: Event, track: int) -> None:
+        arguments = event.arguments
+        if event.ph != "M" and event.ts is not None:
+            size = next((arguments[key] for key in _SIZES if key in arguments), NONE)
+            size, tag = _whole(size, NONE), _whole(arguments.get("tag"), 0)
+            key = (event.cat, _plain(event.id), bytes(event.id2))
+            self.flows[key].append(Flow(str(event.ph), event.ts, track, size, tag))
+        elif event.name == "thread_name":
+            self.labels[_plain(event.pid), _plain(event.tid)] = str(arguments.get("name", "")).strip()
+        elif event.name in ("process_name", "process_labels"):
+            self.labels[_plain(event.pid)] += f" {arguments.get('name', arguments.get('labels', ''))}"
+
+    def track_of(self, flow: Flow) -> int:
+        return int(self._merged[flow.track])
+
+    def having(self, letters: str) -> Array:
+        """The rows with one of these phases."""
+        wanted = np.zeros(len(self._phases) + 1, bool)
+        wanted[[self._phases.get(letter, NONE) for letter in letters]] = True
+        return np.flatnonzero(wanted[self._phase])
+
+    def value(self, key: str) -> Any:
+        with suppress(KeyError, msgspec.DecodeError, RecursionError):
+            return msgspec.json.decode(self.metadata[key])
+        return None
+
+    @property
+    def stated_rank(self) -> int | None:
+        info = self.value("distributedInfo")
+        rank = _whole(info.get("rank"), NONE) if isinstance(info, dict) else NONE
+        return rank if 0 <= rank < 2**31 else None
+
+    @property
+    def is_one_process(self) -> bool:
+        """GPU profilers give each device a pid."""
+        labels = " ".join(label for key, label in self.labels.items() if not isinstance(key, tuple))
+        has_devices = "deviceProperties" in self.metadata or bool(_DEVICE.search(labels))
+        return self.stated_rank is not None or (has_devices and len(set(_RANK.findall(labels))) < 2)
+
+    def named_rank(self, pid: int | str) -> int | None:
+        found = _RANK.search(f"{self.labels.get(pid, '')} {pid}")
+        return int(found[1]) if found else None
+
+
+def _whole(value: Any, otherwise: int) -> int:
+    return int(float(value)) if re.fullmatch(r"[0-9]{1,18}(\.0)?", str(value)) else otherwise

@@ -1,0 +1,113 @@
+"""The events of one OTF2 location."""
+
+from collections.abc import Mapping
+from enum import IntEnum
+
+import numpy as np
+
+from pamelakit.traces.formats.otf2_definitions import COMMUNICATORS, CONTEXTS, REGIONS, Archive
+from pamelakit.traces.formats.otf2_records import ATTRIBUTES, FIRST_EVENT, TIMESTAMP, Records, corrupt
+from pamelakit.traces.log import NONE, Array
+
+_METRIC, _UINT64 = 31, 4
+
+
+class Event(IntEnum):
+    """The records that we use."""
+
+    FLUSH, SWITCH, ENTER, LEAVE, SEND, ISEND, ISEND_COMPLETE, IRECV_REQUEST, RECV, IRECV = range(10, 20)
+    CANCELLED, COLLECTIVE_BEGIN, COLLECTIVE_END, OMP_FORK, OMP_JOIN, OMP_ACQUIRE, OMP_RELEASE = range(21, 28)
+    FORK, JOIN, TEAM_BEGIN, TEAM_END, ACQUIRE, RELEASE = range(53, 59)
+    CREATE, BEGIN, WAIT, END, CONTEXT_ENTER, CONTEXT_LEAVE = range(62, 68)
+    ICOLLECTIVE_REQUEST, ICOLLECTIVE_COMPLETE = 85, 86
+    PROBE, MRECV, IMRECV_REQUEST, IMRECV = range(89, 93)
+
+
+_USED = np.isin(np.arange(256), list(Event))
+
+
+class Stream:
+    """Records that we do not use are left out, since one in the middle of a wait would split it. The ends are kept."""
+
+    def __init__(self, archive: Archive, location: int, archive_bytes: int) -> None:
+        self._archive, (self._mappings, self._offsets) = archive, archive.local(location)
+        records = self._records = Records(archive.folder / f"{location}.evt", archive.event_chunk, True, archive_bytes)
+        self.whole, rows = records.whole, np.flatnonzero(records.kind >= FIRST_EVENT)
+        records.require_count(records.at[rows])
+        stamps = records.kind == TIMESTAMP
+        ticks = records.fixed(records.at[stamps] + 1)
+        if (len(rows) and not stamps[: rows[0]].any()) or (ticks[1:] < ticks[:-1]).any():
+            raise corrupt(records.file, "its times are out of order")
+        kind = records.kind[rows]
+        self.counts = np.bincount(kind, minlength=256)
+        self.has_only_metrics = 0 < len(rows) == self.counts[_METRIC]
+        if self.counts[~_USED].any():
+            kept = _USED[kind]
+            kept[[0, -1]] = True
+            rows, kind = rows[kept], kind[kept]
+        self.kind, self._at, self._rows = kind, records.at[rows], rows
+        self.ticks = self.corrected(ticks[np.cumsum(stamps, dtype=np.int32)[rows] - 1])
+
+    def corrected(self, ticks: Array) -> Array:
+        """By the offsets that the tracer measured: a line through each two, which the outer ones extend."""
+        when, offset = self._offsets.T
+        if len(when) < 2:
+            return ticks
+        if (np.diff(when) <= 0).any():
+            raise corrupt(self._records.file.with_suffix(".def"), "its clock offsets are out of order")
+        piece = np.searchsorted(when[1:-1], ticks) if len(when) > 2 else 0
+        drift = np.rint((np.diff(offset) / np.diff(when))[piece] * (ticks - when[piece]))
+        return ticks + offset[piece] + np.clip(drift, -(2**62), 2**62).astype(np.int64)  # type: ignore[no-any-return]
+
+    def where(self, *kinds: Event) -> Array:
+        present = [self.kind == kind for kind in kinds if self.counts[kind]]
+        return np.flatnonzero(np.logical_or.reduce(present)) if present else np.zeros(0, np.int64)
+
+    def fields(self, events: Array, layout: str) -> list[Array]:
+        return self._records.fields(self._at[events], layout)
+
+    def take(self, kind: Event, layout: str) -> list[Array]:
+        """The events of this kind, and then their fields."""
+        events = self.where(kind)
+        return [events, *self.fields(events, layout)] if len(events) else [events] * (1 + len(layout.lstrip("_")))
+
+    def flushes(self) -> tuple[Array, Array]:
+        events = self.where(Event.FLUSH)
+        start = self.ticks[events]
+        return start, np.maximum(start, self.corrected(self._records.fixed(self._at[events] + 2)))
+
+    def communicators(self, ids: Array) -> Array:
+        return translated(ids, self._mappings.get(COMMUNICATORS, {}))
+
+    def names(self, codes: Mapping[int, int]) -> Array:
+        """For each event, the code of the region that it enters or leaves, or NONE."""
+        names, events = np.full(len(self.kind), NONE, np.int32), self.where(Event.ENTER, Event.LEAVE)
+        local = {own: codes.get(key, NONE) for own, key in self._mappings.get(REGIONS, {}).items()}
+        names[events] = found = translated(self.fields(events, "i")[0], {**codes, **local}, NONE)
+        if len(contexts := self.where(Event.CONTEXT_ENTER, Event.CONTEXT_LEAVE)):
+            keys = translated(self.fields(contexts, "_i")[0], self._mappings.get(CONTEXTS, {}))
+            names[contexts] = translated(translated(keys, self._archive.contexts, NONE), codes, NONE)
+        if (found == NONE).any() or (names[contexts] == NONE).any():
+            raise corrupt(self._records.file, "it names a region that the archive does not define")
+        return names
+
+    def addresses(self, events: Array) -> Array:
+        """Their first attribute, where EZTrace puts the address of a lock or a barrier. NONE if there is none."""
+        addresses, before = np.full(len(events), NONE), self._rows[events] - 1
+        has = np.flatnonzero(self._records.kind[before] == ATTRIBUTES)
+        has = has[self._records.data[self._records.at[before[has]] + 1] != 0xFF]
+        has = has[self._records.fields(self._records.at[before[has]], "_iib")[-1] == _UINT64]
+        addresses[has] = self._records.fields(self._records.at[before[has]], "_iibi")[-1]
+        return addresses
+
+
+def translated(ids: Array, mapping: Mapping[int, int], otherwise: int | None = None) -> Array:
+    """An id that is not in the mapping stays as it is, or becomes `otherwise`."""
+    if not len(ids):
+        return ids
+    low, high = int(ids.min()), int(ids.max())
+    distinct, places = (
+        (np.arange(low, high + 1), ids - low) if high - low < len(ids) else np.unique(ids, return_inverse=True)
+    )
+    values = [mapping.get(key, key if otherwise is None else otherwise) for key in distinct.tolist()]
+    return np.array(values, np.int64)[places]

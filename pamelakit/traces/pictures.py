@@ -1,0 +1,177 @@
+"""Reduces logs to what a picture can show."""
+
+import math
+from collections.abc import Iterable, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from pamelakit.errors import PamelaError, did_you_mean
+from pamelakit.plots import timelines as plots
+from pamelakit.traces import profile
+from pamelakit.traces.calls import Link, is_call
+from pamelakit.traces.log import NONE, Array, Log
+from pamelakit.traces.wording import seconds
+
+Titled = Sequence[tuple[str, Log]]
+
+_KINDS = ("timeline", "profile", "matrix")
+_MACHINE_CALLS = ("move", "broadcast", "reduce", "allreduce", "allgather", "alltoall")
+_MOST_ROWS, _MOST_ARROWS, _MOST_BARS, _MOST_CELLS = 128, 200, 15, 256
+_VISIBLE = 0.002  # the least share of the time that earns a colour
+
+
+def picture(logs: Titled, kind: str, start: Any, end: Any, locations: Any, ax: Any) -> Any:
+    if kind not in _KINDS:
+        raise PamelaError(f"There is no plot {kind!r}.", did_you_mean(str(kind), _KINDS, f"Use one of {_KINDS}."))
+    if kind == "timeline":
+        return _timelines(logs, _window(logs, start, end), locations, ax)
+    if any(choice is not None for choice in (start, end, locations)):
+        raise PamelaError(f"A {kind} is of the whole trace.", "Leave out start, end and locations.")
+    return _profiles(logs, ax) if kind == "profile" else _matrices(logs, ax)
+
+
+def _window(logs: Titled, start: Any, end: Any) -> tuple[float, float]:
+    start = 0 if start is None else start
+    end = max(log.time.max(initial=0) for _, log in logs) or 1 if end is None else end
+    if not all(isinstance(time, Real) for time in (start, end)) or not -math.inf < start < end < math.inf:
+        raise PamelaError(f"There is no time from {start} to {end}.", "Give seconds, with start before end.")
+    return float(start), float(end)
+
+
+def _chosen(log: Log, locations: Any) -> Array:
+    known = range(len(log.locations))
+    wanted = known if locations is None else list(locations) if isinstance(locations, Iterable) else [locations]
+    if not wanted or not all(location in known for location in wanted):
+        raise PamelaError("`locations` must name some of the trace's.", f"They are 0 to {len(known) - 1}.")
+    return np.array(list(dict.fromkeys(wanted)), int)
+
+
+def _communicates(name: str) -> bool:
+    return is_call(name) or name in _MACHINE_CALLS
+
+
+def _colours(totals: dict[str, float]) -> dict[str, str]:
+    """For the regions that take the most time."""
+    least = _VISIBLE * sum(totals.values())
+    names = [name for name in sorted(totals, key=lambda name: -totals[name]) if totals[name] > least]
+    work, calls = ([name for name in names if _communicates(name) == wanted] for wanted in (False, True))
+    return dict(zip(work, plots.WORK, strict=False)) | dict(zip(calls, plots.CALLS, strict=False))
+
+
+def _waiting(log: Log) -> Array:
+    """Whether the gap after each event is a wait that no call stands for, as in a simulation."""
+    messages, locks, links = log.messages, log.locks, log.links
+    ends = (
+        messages.received[(messages.posted == messages.received - 1) & (messages.posted != messages.sent)],
+        locks.acquired[locks.requested == locks.acquired - 1],
+        links.target[links.kind != Link.FLOW],
+    )
+    waiting = np.zeros(len(log.time), bool)
+    waiting[np.concatenate(ends) - 1] = True
+    return waiting & ~log.calls[log.inside] & (log.inside != NONE)
+
+
+class _Stretches:
+    """The gaps between events that show in a picture. `name` is that of the innermost region, or NONE for waiting."""
+
+    def __init__(self, log: Log, window: tuple[float, float], locations: Any) -> None:
+        self.log, self.window, self.chosen = log, window, _chosen(log, locations)
+        self.rows = min(len(self.chosen), _MOST_ROWS)
+        self.row_of = np.full(len(log.locations), NONE)
+        self.row_of[self.chosen] = np.arange(len(self.chosen)) * self.rows // len(self.chosen)
+        x = (np.clip(log.time, *window) - window[0]) / (window[1] - window[0]) * plots.COLUMNS
+        shown = np.flatnonzero((log.inside[:-1] != NONE) & (x[1:] > x[:-1]) & (self.row_of[log.location[:-1]] != NONE))
+        self.start, self.end, self.row = x[shown], x[shown + 1], self.row_of[log.location[shown]]
+        self.name = np.where(_waiting(log)[shown], NONE, log.regions.name[log.inside[shown]])
+        self.totals = np.bincount(self.name + 1, self.end - self.start, len(log.names) + 1)
+
+    def shares(self, colour_of: Array, colours: int) -> Array:
+        """Each end of a stretch is a step, split between its column and the next, so that a running sum is exact."""
+        width = plots.COLUMNS + 2
+        line, size = (colour_of[self.name] * self.rows + self.row) * width, colours * self.rows * width
+        steps = np.zeros(size)
+        for x, sign in ((self.start, 1), (self.end, -1)):
+            column, fraction = line + x.astype(int), x % 1
+            steps += sign * (np.bincount(column, 1 - fraction, size) + np.bincount(column + 1, fraction, size))
+        sharing = np.bincount(self.row_of[self.chosen])[:, None]
+        return steps.reshape(colours, self.rows, width).cumsum(axis=2)[:, :, :-2] / sharing
+
+    def timeline(self, title: str, shares: Array) -> plots.Timeline:
+        log, messages = self.log, self.log.messages
+        arrows = np.column_stack(
+            [
+                log.time[messages.sent],
+                self.row_of[messages.sender],
+                log.time[messages.received],
+                self.row_of[messages.receiver],
+            ]
+        )
+        arrows = arrows[
+            (arrows[:, 0] <= self.window[1]) & (arrows[:, 2] >= self.window[0]) & (arrows[:, 1::2] >= 0).all(axis=1)
+        ]
+        remarks = [f"about {len(self.chosen) / self.rows:.2g} locations a row"] * (self.rows < len(self.chosen))
+        if len(arrows) > _MOST_ARROWS:  # at random, since a stride could fall in step with the program
+            remarks.append(f"{_MOST_ARROWS // 2} of {len(arrows):,} messages shown")
+            arrows = np.random.default_rng(0).choice(arrows, _MOST_ARROWS // 2, replace=False)
+        first = self.chosen[np.searchsorted(self.row_of[self.chosen], np.arange(self.rows))]
+        return plots.Timeline(title, [self._label(location) for location in first], shares, arrows, ", ".join(remarks))
+
+    def _label(self, number: int) -> str:
+        location, ranks = self.log.locations[number], self.log.ranks
+        if (ranks == location.rank).sum() == 1:
+            return f"rank {location.rank}"
+        thread = location.name or f"thread {location.thread}"
+        return thread if ranks[0] == ranks[-1] else f"rank {location.rank}, {thread}"
+
+
+def _timelines(logs: Titled, window: tuple[float, float], locations: Any, ax: Any) -> Any:
+    parts = [_Stretches(log, window, locations) for _, log in logs]
+    totals: dict[str, float] = {}
+    for part in parts:
+        for name, total in zip(part.log.names, part.totals[1:].tolist(), strict=True):
+            totals[name] = totals.get(name, 0) + total
+    colours = _colours(totals)
+    key = [
+        *colours.items(),
+        ("other work", plots.OTHER_WORK),
+        ("other calls", plots.OTHER_CALLS),
+        ("waiting", plots.WAITING),
+    ]
+    place = {name: number for number, name in enumerate(colours)}
+    shares = []
+    for part in parts:
+        colour_of = [place.get(name, len(colours) + _communicates(name)) for name in part.log.names]
+        shares.append(part.shares(np.array([*colour_of, len(key) - 1]), len(key)))
+    used = np.flatnonzero(sum(each.max(axis=(1, 2)) for each in shares) > 1e-6)
+    panels = [
+        part.timeline(f"{title}: {seconds(log.time.max(initial=0), 4)}", each[used])
+        for (title, log), part, each in zip(logs, parts, shares, strict=True)
+    ]
+    return plots.timelines(panels, [key[number] for number in used], window, ax)
+
+
+def _profiles(logs: Titled, ax: Any) -> Any:
+    tables = [profile.by_region(log).set_index("region")["exclusive"] for _, log in logs]
+    totals = tables[0].add(tables[-1], fill_value=0).sort_values(ascending=False, kind="stable")
+    names, chief = list(totals.index[:_MOST_BARS]), _colours(dict(zip(totals.index, totals, strict=True)))
+    colours = [chief.get(name, plots.OTHER_CALLS if _communicates(name) else plots.OTHER_WORK) for name in names]
+    series = [
+        (title, table.reindex(names, fill_value=0).to_numpy()) for (title, _), table in zip(logs, tables, strict=True)
+    ]
+    return plots.profiles(names, colours, series, ax)
+
+
+def _matrices(logs: Titled, ax: Any) -> Any:
+    """Bytes, or else counts if some sizes are not known or none is more than 0."""
+    sized = all((log.messages.bytes != NONE).all() and log.messages.bytes.any() for _, log in logs)
+    panels = []
+    for title, log in logs:
+        messages, ranks = log.messages, int(log.ranks.max()) + 1
+        block = -(-ranks // _MOST_CELLS)
+        cells = np.zeros((-(-ranks // block),) * 2)
+        pairs = tuple(log.ranks[end] // block for end in (messages.sender, messages.receiver))
+        np.add.at(cells, pairs, messages.bytes if sized else 1)
+        panels.append((title + f", in blocks of {block} ranks" * (block > 1), cells, len(cells) * block))
+    return plots.matrices(panels, "bytes" if sized else "messages", ax)

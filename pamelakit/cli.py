@@ -1,11 +1,15 @@
 """The `pamelakit` command."""
 
 import argparse
+import math
 import os
 import shutil
 import subprocess
 import sys
+import time
+import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -70,7 +74,7 @@ def _setting(word: str) -> tuple[str, float | int]:
         raise argparse.ArgumentTypeError(f"'{value}' is not a number") from None
 
 
-def _model(options: argparse.Namespace) -> pk.Model:
+def _model(options: argparse.Namespace) -> "pk.Model":
     model = pk.load(options.model)
     return (model.on(options.machine) if options.machine else model).bind(**dict(options.set))
 
@@ -114,6 +118,64 @@ def _calibrate(options: argparse.Namespace) -> None:
     print(machine)
 
 
+def _axis(word: str) -> tuple[str, list[float | int | str]]:
+    name, values = _pair(word)
+    try:
+        return name, [_setting(f"{name}={value}")[1] for value in values.split(",")]
+    except argparse.ArgumentTypeError:
+        return name, list(values.split(","))
+
+
+def _measure(options: argparse.Namespace) -> int:
+    keywords = {"timeout": options.timeout, "environment": dict(options.env), "output": options.output}
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: print(f"pamelakit: {message}", file=sys.stderr)
+        runs = pk.measure(options.command, dict(options.grid), options.repeats, **keywords, seed=options.seed)
+    print(runs.to_csv(index=False), end="")
+    return int(len(runs) < options.repeats * math.prod(map(len, dict(options.grid).values())))
+
+
+def _record(options: argparse.Namespace) -> int:
+    from pamelakit.recording.record import record_into
+
+    output = options.output or Path(time.strftime(f"pamelakit-%Y%m%d-%H%M%S-{os.getpid()}"))
+    is_file = output.name.lower().endswith((".json", ".json.gz"))
+    if is_file and os.path.lexists(output):
+        raise PamelaError(f"'{output}' exists already.", "Choose another --output, or remove that file.")
+    folder = output.with_name(f"{output.name}.{os.getpid()}.recording") if is_file else output
+    existed = folder.exists()
+    try:
+        trace, outcome = record_into(folder, options.command, options.timeout, interruptible=True)
+    finally:
+        if not existed:
+            with suppress(OSError):
+                folder.rmdir()  # if nothing was recorded
+    if is_file:
+        trace.write(output)
+        shutil.rmtree(folder)
+    print(trace, f"Saved in {output}", sep="\n", file=sys.stderr)
+    return 0 if outcome and not outcome.failure else outcome.status if outcome and outcome.status > 0 else 1
+
+
+def _add_running(commands: Any) -> None:
+    measure = commands.add_parser("measure", help="time a command over a grid, and print the runs as CSV")
+    measure.add_argument(
+        "--grid", type=_axis, action="append", default=[], metavar="NAME=1,2,4", help="fills in {NAME}"
+    )
+    measure.add_argument("--env", type=_pair, action="append", default=[], metavar="NAME=VALUE", help="may hold {NAME}")
+    measure.add_argument("--repeats", type=int, default=5)
+    measure.add_argument("--seed", type=int, help="of the order of the runs")
+    measure.add_argument(
+        "--output", "-o", type=Path, metavar="FILE", help="a new CSV file, which gets each run as it ends"
+    )
+    record = commands.add_parser("record", help="trace a program's mpi4py calls and marked regions")
+    record.add_argument("--output", "-o", type=Path, metavar="PATH", help="a new folder, or a .json or .json.gz file")
+    for command, run in ((measure, _measure), (record, _record)):
+        command.add_argument("--timeout", type=float, metavar="SECONDS")
+        command.add_argument("command", nargs="+", metavar="WORD", help="the command, after --")
+        command.set_defaults(run=run)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="pamelakit", description=pk.__doc__)
     parser.add_argument("--version", action="version", version=version("pamelakit"))
@@ -154,12 +216,16 @@ def _parser() -> argparse.ArgumentParser:
         "--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help="a figure known from elsewhere"
     )
     calibrate.set_defaults(run=_calibrate)
+    _add_running(commands)
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = _parser()
-    options, others = parser.parse_known_args(arguments)
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    options, others = parser.parse_known_args(words)
+    if "command" in options and "--" in words:  # argparse would drop a '--' of the command's own
+        options.command = words[words.index("--") + 1 :]
     options.jupyter = others
     if options.jupyter and options.run is not _lab:
         parser.error(f"unrecognised arguments: {' '.join(options.jupyter)}")

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import pandas as pd
 
 from pamelakit.errors import PamelaError, did_you_mean
-from pamelakit.measurements.names import is_time
 from pamelakit.measurements.runs import from_cells
-from pamelakit.measurements.table import Options, Table, listed, quote
-from pamelakit.measurements.units import fold
+from pamelakit.tables.names import is_time
+from pamelakit.tables.table import Options, Table, listed, quote
+from pamelakit.tables.units import fold
 
 ROOT = "<root>"  # Extra-P's names for a region and a metric that the file leaves out
 DEFAULT = "<default>"

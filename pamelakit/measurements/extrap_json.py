@@ -10,7 +10,7 @@ import pandas as pd
 
 from pamelakit.errors import PamelaError
 from pamelakit.measurements.extrap import DEFAULT, ROOT, Measurement, point_of, to_runs
-from pamelakit.measurements.table import Options, quote
+from pamelakit.tables.table import Options, quote
 
 _T = TypeVar("_T")
 _KINDS = {dict: "an object", list: "a list", str: "text", int: "a whole number"}

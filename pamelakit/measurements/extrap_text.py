@@ -7,7 +7,7 @@ import pandas as pd
 
 from pamelakit.errors import PamelaError, did_you_mean
 from pamelakit.measurements.extrap import DEFAULT, ROOT, Measurement, point_of, to_runs
-from pamelakit.measurements.table import Options, quote
+from pamelakit.tables.table import Options, quote
 
 _KEYWORDS = ("PARAMETER", "POINTS", "METRIC", "REGION", "DATA")
 

@@ -2,21 +2,23 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
-from bs4.dammit import UnicodeDammit
 
 from pamelakit.errors import PamelaError
-from pamelakit.measurements import delimited, extrap_json, extrap_text, workbook
-from pamelakit.measurements.runs import from_frame
-from pamelakit.measurements.table import SIZE_LIMIT, SIZE_REMEDY, Options
-from pamelakit.measurements.units import KNOWN_UNITS, fold, is_unit
+from pamelakit.measurements import extrap_json, extrap_text, traces, workbook
+from pamelakit.measurements.runs import from_cells, from_frame
+from pamelakit.tables import delimited
+from pamelakit.tables.table import SIZE_LIMIT, SIZE_REMEDY, Options
+from pamelakit.tables.units import KNOWN_UNITS, fold, is_unit
+from pamelakit.traces.trace import Trace
 
 
 def read_measurements(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | Trace | Iterable[Any],
     columns: Mapping[str, str] | None = None,
     *,
     unit: str | None = None,
@@ -24,15 +26,19 @@ def read_measurements(
     sheet: str | None = None,
     metric: str | None = None,
 ) -> pd.DataFrame:
-    """Read timed runs from CSV, TSV, columns of text, xlsx, or one of Extra-P's formats.
+    """Read timed runs from CSV, TSV, columns of text, xlsx, one of Extra-P's formats, or a set of traces.
 
     The result has a row for each run: its parameters, `time` in seconds, and any `machine` and `region`.
     `columns` renames the file's columns, as in `{"nodes": "P", "solve": "time"}`. The rest settle what a file leaves
     open: the `unit` of its times, its `decimal` mark, the `sheet` of a workbook, and the Extra-P `metric` to read.
     """
+    options = _options({} if columns is None else columns, unit, decimal, sheet, metric)
+    if traces.are_traces(path):
+        for name, value in {"unit": unit, "decimal": decimal, "sheet": sheet}.items():
+            _refuse_unused("A trace", name, value)
+        return traces.read(path, options.columns, metric)
     if not isinstance(path, str | os.PathLike):
         raise PamelaError(f"Measurements are read from a path, not from {type(path).__name__}.", "Name a file.")
-    options = _options({} if columns is None else columns, unit, decimal, sheet, metric)
     source = os.fsdecode(path)
     data = _contents(source)
     if data.startswith(b"PK\x03\x04"):
@@ -45,19 +51,24 @@ def read_measurements(
     if extrap_text.recognises(text):
         return extrap_text.read(source, text, options)
     _refuse_unused(source, "metric", metric)
-    return delimited.read(source, text, options)
+    return from_cells(delimited.table(source, text, options.columns), options)
 
 
-def as_runs(frame_or_path: pd.DataFrame | str | os.PathLike[str]) -> pd.DataFrame:
-    """The runs in a file, or a checked copy of a DataFrame of runs, with `time` in seconds."""
+def as_runs(frame_or_path: Any) -> pd.DataFrame:
+    """The runs in a file or in traces, or a checked copy of a DataFrame, with `time` in seconds and no regions' times."""
     if isinstance(frame_or_path, pd.DataFrame):
-        return from_frame(frame_or_path)
-    if isinstance(frame_or_path, str | os.PathLike):
-        return read_measurements(frame_or_path)
+        return from_frame(_without_regions(frame_or_path))
+    items = frame_or_path if isinstance(frame_or_path, list | tuple) and frame_or_path else [frame_or_path]
+    if all(isinstance(item, str | os.PathLike | Trace) for item in items):
+        return _without_regions(read_measurements(frame_or_path))
     raise PamelaError(
         f"Measurements must be a DataFrame or the path of a file, not {type(frame_or_path).__name__}.",
         "Pass one like pd.DataFrame({'P': [1, 2], 'time': [8.0, 4.1]}).",
     )
+
+
+def _without_regions(runs: pd.DataFrame) -> pd.DataFrame:
+    return runs.loc[:, [not str(name).startswith(traces.REGION) for name in runs]] if len(runs.columns) else runs
 
 
 def _options(
@@ -83,8 +94,6 @@ def _refuse_unused(source: str, name: str, value: str | None) -> None:
 def _contents(source: str) -> bytes:
     try:
         path = Path(source).expanduser()
-        if path.is_dir():
-            raise PamelaError(f"{source} is a folder.", "Name one file of measurements.")
         if not path.is_file():
             problem = "is not an ordinary file" if path.exists() else "does not exist"
             raise PamelaError(f"{source} {problem}.", f"Check the path. The working folder is {Path.cwd()}.")
@@ -96,10 +105,10 @@ def _contents(source: str) -> bytes:
 
 
 def _text(source: str, data: bytes) -> str:
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    text = delimited.decoded(data)
     if re.search(r"[\x00-\x08]", text):
         raise PamelaError(
             f"{source} is a binary file, and not an xlsx workbook.",
             "Save it as CSV in UTF-8, or as xlsx with no password. The older xls format is not read.",
         )
-    return re.sub(r"\r\n?", "\n", text)
+    return text

@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from pamelakit.errors import PamelaError
-from pamelakit.measurements import durations
-from pamelakit.measurements.names import LABELS, final_names, renames, time_columns, time_unit
-from pamelakit.measurements.numbers import Notation, is_number, marks_shown
-from pamelakit.measurements.table import Options, Table, quote
-from pamelakit.measurements.units import SECONDS, fold
+from pamelakit.tables import durations
+from pamelakit.tables.names import LABELS, final_names, renames, time_columns, time_unit
+from pamelakit.tables.numbers import Notation, is_number, marks_shown
+from pamelakit.tables.table import Options, Table, quote
+from pamelakit.tables.units import SECONDS, fold
 
 _T = TypeVar("_T")
 _PROSE = re.compile(r"notes?|comments?|remarks?|version|commit|date")

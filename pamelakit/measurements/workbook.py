@@ -15,11 +15,11 @@ from openpyxl.worksheet.cell_range import CellRange
 from openpyxl.worksheet.worksheet import Worksheet
 
 from pamelakit.errors import PamelaError, did_you_mean
-from pamelakit.measurements.layout import Row, find_header, find_table, is_comment
-from pamelakit.measurements.names import names_a_time
 from pamelakit.measurements.runs import from_cells
-from pamelakit.measurements.table import SIZE_LIMIT, SIZE_REMEDY, Options, listed, quote
-from pamelakit.measurements.units import SECONDS, fold
+from pamelakit.tables.layout import Row, find_header, find_table, is_comment
+from pamelakit.tables.names import names_a_time
+from pamelakit.tables.table import SIZE_LIMIT, SIZE_REMEDY, Options, listed, quote
+from pamelakit.tables.units import SECONDS, fold
 
 _CELL_LIMIT = 1_000_000
 _CELL_REMEDY = f"The limit is {_CELL_LIMIT:,} cells. Copy the runs to a new workbook, or save them as CSV."

@@ -151,7 +151,7 @@ def _saving(path: "str | os.PathLike[str] | None", header: list[str]) -> Iterato
         yield lambda row: None
         return
     try:
-        file = Path(path).expanduser().open("x", encoding="utf-8", newline="", buffering=1)  # noqa: SIM115
+        file = Path(path).expanduser().open("x", encoding="utf-8", newline="", buffering=1)
     except (OSError, TypeError, ValueError) as error:
         raise PamelaError(f"Cannot make {path}: {getattr(error, 'strerror', error)}.", "Name a new file.") from None
 

@@ -1,5 +1,7 @@
 """Grouping in sorted arrays."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from pamelakit.traces.log import Array
@@ -71,3 +73,15 @@ def preceding(events: Array, keys: Array, later_events: Array, later_keys: Array
     order = np.argsort(both[: len(events)], kind="stable")
     place = np.searchsorted(both[order], both[len(events) :]) - 1
     return np.where((place >= 0) & (keys[order[place]] == later_keys), order[place], -1)
+
+
+def translated(ids: Array, mapping: Mapping[int, int], otherwise: int | None = None) -> Array:
+    """An id that is not in the mapping stays as it is, or becomes `otherwise`."""
+    if not len(ids):
+        return ids
+    low, high = int(ids.min()), int(ids.max())
+    distinct, places = (
+        (np.arange(low, high + 1), ids - low) if high - low < len(ids) else np.unique(ids, return_inverse=True)
+    )
+    values = [mapping.get(key, key if otherwise is None else otherwise) for key in distinct.tolist()]
+    return np.array(values, np.int64)[places]

@@ -17,8 +17,9 @@ from pamelakit.traces.wording import some
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 _FORMATS = ("recorded", "otf2", "paraver", "chrome", "csv")
+_PART = re.compile(r"(?<![0-9])rank[ _.-]?[0-9]|\.pt\.trace\.|regions|events|messages|collectives|locks", re.IGNORECASE)
 _HEAD = 65536
-_EXPECTED = "pamelakit reads OTF2, Chrome trace JSON, Paraver, its own recordings, and CSV with a column of locations."
+_EXPECTED = "pamelakit reads OTF2, Chrome trace JSON, Paraver, its own recordings, and CSV with the columns location, region, start and end."
 
 
 def read_trace(path: Paths) -> Trace:
@@ -63,6 +64,49 @@ def trace_files(path: Path) -> list[tuple[ModuleType, Path]]:
     except (OSError, ValueError) as error:
         raise _unreadable(path, error) from None
     return found
+
+
+def is_trace(file: Path, tables: bool = False) -> bool:
+    """CSV counts only with `tables`."""
+    try:
+        return file.is_file() and any(tables or _format(reader) != "csv" for reader, _ in _recognised([file]))
+    except (OSError, ValueError):
+        return False
+
+
+def runs_in(path: Path) -> list[list[Path]]:
+    """The files of each run, in a folder of traces or of folders of them."""
+    try:
+        folders = sorted(filter(Path.is_dir, path.iterdir()), key=_natural) if path.is_dir() else []
+        inner = [folder for folder in folders if any(map(_is_any_trace, folder.iterdir()))]
+        if path.is_dir() and not any(map(_is_any_trace, path.iterdir())):
+            if not inner:
+                raise PamelaError(
+                    f"{path} is a folder that holds no traces.", "Name a file of runs, or a folder of traces."
+                )
+            found = []
+        else:
+            found = trace_files(path)
+    except OSError as error:
+        raise _unreadable(path, error) from None
+    runs = [
+        files for reader in dict(found) for files in _runs(reader, [file for other, file in found if other is reader])
+    ]
+    return runs + [files for folder in inner for files in runs_in(folder)]
+
+
+def _is_any_trace(file: Path) -> bool:
+    return is_trace(file, tables=True)
+
+
+def _runs(reader: ModuleType, files: list[Path]) -> list[list[Path]]:
+    """Files are one run if they are one recording, or if their names say that each is a rank's or a table's."""
+    parts = all(_PART.search(file.name) for file in files) and _format(reader) in ("chrome", "csv")
+    return [files] if parts or _format(reader) == "recorded" else [[file] for file in files]
+
+
+def _format(reader: ModuleType) -> str:
+    return reader.__name__.rpartition(".")[2]
 
 
 def _recognised(files: list[Path]) -> Iterator[tuple[ModuleType, Path]]:

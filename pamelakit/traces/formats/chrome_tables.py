@@ -18,11 +18,11 @@ _T = TypeVar("_T")
 _TABLES = {
     "regions": {"enter": "e", "leave": "e", "name": "n"},
     "messages": {
-        **{"sent": "e", "received": "e", "bytes": "", "tag": "", "communicator": "", "posted": "e", "completed": "?"},
-        **{"synchronous": "", "sender": "l", "receiver": "l"},
+        "sent": "e", "received": "e", "bytes": "", "tag": "", "communicator": "", "posted": "e", "completed": "?",
+        "synchronous": "", "sender": "l", "receiver": "l",
     },
     "collectives": {
-        **{"entered": "e", "left": "e", "operation": "o", "communicator": "", "member": "", "root": "", "bytes": ""},
+        "entered": "e", "left": "e", "operation": "o", "communicator": "", "member": "", "root": "", "bytes": "",
         "instance": "e",
     },
     "locks": {"requested": "e", "acquired": "e", "released": "e", "lock": "n"},

@@ -5,6 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
+from pamelakit.traces.arrays import translated
 from pamelakit.traces.formats.otf2_definitions import COMMUNICATORS, CONTEXTS, REGIONS, Archive
 from pamelakit.traces.formats.otf2_records import ATTRIBUTES, FIRST_EVENT, TIMESTAMP, Records, corrupt
 from pamelakit.traces.log import NONE, Array
@@ -99,15 +100,3 @@ class Stream:
         has = has[self._records.fields(self._records.at[before[has]], "_iib")[-1] == _UINT64]
         addresses[has] = self._records.fields(self._records.at[before[has]], "_iibi")[-1]
         return addresses
-
-
-def translated(ids: Array, mapping: Mapping[int, int], otherwise: int | None = None) -> Array:
-    """An id that is not in the mapping stays as it is, or becomes `otherwise`."""
-    if not len(ids):
-        return ids
-    low, high = int(ids.min()), int(ids.max())
-    distinct, places = (
-        (np.arange(low, high + 1), ids - low) if high - low < len(ids) else np.unique(ids, return_inverse=True)
-    )
-    values = [mapping.get(key, key if otherwise is None else otherwise) for key in distinct.tolist()]
-    return np.array(values, np.int64)[places]

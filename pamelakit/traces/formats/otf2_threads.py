@@ -8,9 +8,10 @@ from collections.abc import Collection, Hashable
 import numpy as np
 
 from pamelakit.traces import nesting
+from pamelakit.traces.arrays import translated
 from pamelakit.traces.calls import Link
 from pamelakit.traces.draft import Draft
-from pamelakit.traces.formats.otf2_stream import Event, Stream, translated
+from pamelakit.traces.formats.otf2_stream import Event, Stream
 from pamelakit.traces.formats.threads import Teams, add_locks
 from pamelakit.traces.log import NONE, Array
 

@@ -1,5 +1,178 @@
+"""The recorder's own files, one for each thread."""
+
+import math
+from collections import defaultdict
 from pathlib import Path
+
+import numpy as np
+
+from pamelakit.errors import PamelaError
+from pamelakit.traces.arrays import translated
+from pamelakit.traces.calls import Link, Operation
+from pamelakit.traces.draft import CALL_END, ENTER, LEAVE, Draft
+from pamelakit.traces.formats import slots
+from pamelakit.traces.formats.files import contents, truncated_note
+from pamelakit.traces.formats.threads import Teams, add_locks
+from pamelakit.traces.log import NONE, Array, Location
+
+_STEPS = np.zeros(256, np.int8)
+_STEPS[[slots.ENTER, slots.ENTER_FUNCTION]], _STEPS[slots.LEAVE] = ENTER, LEAVE
+_KNOWN = np.isin(np.arange(256), [*range(slots.JOIN + 1), *range(slots.DATA, slots.LABEL + 1)])
+_PICO, _NANO = 1e12, 1e9
 
 
 def recognises(path: Path, head: bytes) -> bool:
-    return False
+    return head.startswith(slots.MAGIC)
+
+
+class _Thread:
+    def __init__(self, path: Path) -> None:
+        self.path, (data, _) = path, contents(path)
+        # Spare slots let a record at the cut look for its data.
+        words = np.append(np.frombuffer(data, "<i8", len(data) // 8), np.zeros(slots.HEADER_WORDS + 7, np.int64))
+        self.header = words[: slots.HEADER_WORDS].tolist()
+        if self.header[1] > slots.VERSION:
+            message = f"{path} has version {self.header[1]} of the recorder's format, and this release reads up to {slots.VERSION}."
+            raise PamelaError(message, "Upgrade pamelakit.")
+        self.is_cut = len(data) < max(self.header[slots.SIZE], 8 * slots.HEADER_WORDS)
+        self.process = (self.header[slots.HOST], self.header[slots.PROCESS])
+        self._slots = words[: len(words) // 2 * 2].reshape(-1, 2)
+        self._slots[: slots.HEADER_WORDS // 2] = self._slots[len(data) // 16 :] = 0
+        self.kind, self.value, self.second = (
+            self._slots[:, 0].astype(np.uint8),
+            self._slots[:, 0] >> 8,
+            self._slots[:, 1],
+        )
+        if not _KNOWN[self.kind].all():
+            raise self.corrupt()
+        self.events = np.flatnonzero((self.kind > 0) & (self.kind < slots.DATA))
+
+    def corrupt(self) -> PamelaError:
+        return PamelaError(f"{self.path} is corrupt.", "Copy it again, or remove it to read the other threads.")
+
+    def where(self, kind: int, data: int = 0) -> Array:
+        found = np.flatnonzero(self.kind == kind)
+        return found[self.kind[found + data] == slots.DATA] if data else found
+
+    def names(self) -> dict[int, str]:
+        def text(slot: int, size: int) -> str:
+            lines = self._slots[slot + 1 : slot + 1 - (-size // 15)].view(np.uint8)
+            return lines[:, 1:].tobytes()[:size].decode(errors="replace")
+
+        return {int(self.value[slot]): text(slot, int(self.second[slot])) for slot in self.where(slots.NAME)}
+
+    def costs(self, use: int) -> list[int]:
+        found = self.where(slots.COST)
+        return list(self.second[found[self.value[found] == use]].tolist())
+
+
+def read(paths: list[Path]) -> Draft:
+    draft, threads = Draft(), list(map(_Thread, paths))
+    names = {key: text for thread in threads for key, text in thread.names().items()}
+    for ending in {path.with_name(slots.ENDING) for path in paths}:
+        draft.notes += filter(None, [ending.read_text("utf-8", "replace").strip()[:500]] if ending.is_file() else [])
+    processes: dict[tuple[int, int], list[_Thread]] = defaultdict(list)
+    for thread in threads:
+        draft.notes += [names.get(key, "") for key in thread.value[thread.where(slots.NOTE)].tolist()]
+        draft.notes += [truncated_note(thread.path)] * thread.is_cut
+        draft.notes += ["The disk was full, so the end of the run is missing."] * bool(thread.header[slots.LOST])
+        if _STEPS[thread.kind].any():  # else it is some library's helper
+            processes[thread.process].append(thread)
+    # One host has one clock, and the time of day ties it to the others.
+    epochs = {thread.header[slots.HOST]: thread.header[slots.EPOCH] for thread in threads}
+    origins = {
+        thread: int(thread.second[thread.events[0]]) + epochs[thread.header[slots.HOST]]
+        for members in processes.values()
+        for thread in members
+    }
+    origin, teams = min(origins.values(), default=0), Teams(draft)
+    in_order = sorted(processes.values(), key=lambda members: min(map(origins.__getitem__, members)))
+    for members, rank in zip(in_order, _ranks(in_order), strict=True):
+        for thread in sorted(members, key=lambda thread: (thread.header[slots.IS_HELPER], origins[thread])):
+            label = "".join(names.get(key, "") for key in thread.value[thread.where(slots.LABEL)].tolist())
+            overheads = _overheads(thread, [thread], members, threads)
+            exact = 0.0 if len(epochs) == 1 else math.nan
+            location = draft.location(Location(rank, len(draft.locations), label, *overheads, 0.0, exact))
+            time = (thread.second[thread.events] - thread.second[thread.events[0]]) / _NANO
+            _add(draft, teams, thread, location, time + (origins[thread] - origin) / _NANO, names)
+    teams.finish()
+    return draft
+
+
+def _ranks(processes: list[list[_Thread]]) -> list[int]:
+    """MPI's word counts before the launcher's. A process with neither is a rank of its own, after those."""
+    said = (
+        [(int(t.value[slot]), int(t.second[slot])) for t in members for slot in t.where(slots.RANK)]
+        for members in processes
+    )
+    stated = [max(each)[1] % 2**31 if each else None for each in said]
+    spare = iter(range(max((rank for rank in stated if rank is not None), default=-1) + 1, 2**32))
+    return [next(spare) if rank is None else rank for rank in stated]
+
+
+def _overheads(thread: _Thread, *circles: list[_Thread]) -> tuple[float, float]:
+    """From the nearest circle of threads that measured them."""
+
+    def cost(use: int) -> float:
+        trials = ([each for other in circle for each in other.costs(use)] for circle in circles)
+        return next((abs(float(np.median(found))) / _PICO for found in trials if found), math.nan)
+
+    functions, calls = len(thread.where(slots.ENTER_FUNCTION)), thread.header[slots.CALLS]
+    share = functions / max(1, functions + len(thread.where(slots.ENTER)) - calls)
+    of_region = share * cost(slots.OF_FUNCTION) + (1 - share) * cost(slots.OF_BLOCK) if share else cost(slots.OF_BLOCK)
+    return of_region, cost(slots.OF_CALL) + thread.header[slots.BOOKKEEPING] / _NANO / (
+        2 * calls
+    ) if calls > 0 else math.nan
+
+
+def _add(draft: Draft, teams: Teams, thread: _Thread, location: int, time: Array, names: dict[int, str]) -> None:
+    value, second = thread.value, thread.second
+
+    def named(found: Array) -> Array:
+        keys = np.unique(value[found]).tolist()
+        return translated(value[found], {key: draft.name(names.get(key, "(name lost)")) for key in keys})
+
+    step, name = _STEPS[thread.kind[thread.events]], np.full(len(time), NONE, np.int32)
+    name[step != 0] = named(thread.events[step != 0])
+    number = np.full(len(value), NONE)
+    number[thread.events] = draft.events(location, time, step, name)
+
+    def referred(slot: Array) -> Array:
+        if ((slot < 0) | (slot >= len(number))).any():
+            raise thread.corrupt()
+        return slot
+
+    sends, completed = thread.where(slots.SEND, 1), np.full(len(value), NONE)
+    completed[referred(value[thread.where(slots.COMPLETE)])] = number[thread.where(slots.COMPLETE)]
+    sends = sends[~np.isin(sends, value[thread.where(slots.CANCEL)])]
+    done, synchronous = (
+        np.where(value[sends] & slots.NON_BLOCKING, completed[sends], CALL_END),
+        value[sends] & slots.SYNCHRONOUS,
+    )
+    draft.sends(number[sends], value[sends] >> 2, second[sends + 1], value[sends + 1], NONE, done, synchronous)
+    got = thread.where(slots.RECEIVE, 2)
+    draft.receives(
+        number[got], value[got], second[got + 1], value[got + 1], second[got + 2], number[referred(value[got + 2])]
+    )
+    left = thread.where(slots.COLLECTIVE, 2)
+    entered, (member, operation) = number[referred(value[left + 2])], np.divmod(value[left], 256)
+    if (entered == NONE).any() or (operation >= len(Operation)).any():
+        raise thread.corrupt()
+    draft.collectives(entered, number[left], operation, second[left + 1], member, value[left + 1], second[left + 2])
+
+    locking = np.flatnonzero(np.isin(thread.kind, (slots.ACQUIRE, slots.RELEASE)))
+    add_locks(draft, number[locking], np.where(thread.kind[locking] == slots.ACQUIRE, 1, -1), named(locking))
+    for kind, link, add in (
+        (slots.FORK, Link.FORK, teams.source),
+        (slots.START, Link.FORK, teams.target),
+        (slots.FINISH, Link.JOIN, teams.source),
+        (slots.JOIN, Link.JOIN, teams.target),
+    ):
+        for slot in thread.where(kind).tolist():
+            add(link, (thread.process, int(value[slot])), int(number[slot]))
+    first = int(number[thread.events[0]])
+    for slot in thread.where(slots.MEET).tolist():
+        if (event := int(number[slot])) > first:
+            teams.meeting(
+                (thread.process, value[slot]), location, event - 1, event, *time[event - first - 1 : event - first + 1]
+            )

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pamelakit.errors import PamelaError
-from pamelakit.measurements.durations import is_quantity
-from pamelakit.measurements.names import names_a_time
-from pamelakit.measurements.table import Table, listed, quote
-from pamelakit.measurements.units import fold, is_unit, split_unit
+from pamelakit.tables.durations import is_quantity
+from pamelakit.tables.names import names_a_time
+from pamelakit.tables.table import Table, listed, quote
+from pamelakit.tables.units import fold, is_unit, split_unit
 
 HEADER_WITHIN = 200  # rows from the top
 _SPREADSHEET_ERRORS = ("#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!")
@@ -78,7 +78,14 @@ def _repeats(row: Row, header: Row) -> bool:
     return len(row.filled) == len(header.filled) and all(same)
 
 
-def find_table(source: str, noun: str, rows: Sequence[Row], columns: Mapping[str, str], separator: str = "") -> Table:
+def find_table(
+    source: str,
+    noun: str,
+    rows: Sequence[Row],
+    columns: Mapping[str, str],
+    separator: str = "",
+    may_be_empty: bool = False,
+) -> Table:
     """Every row below the header is a run, a comment or the header again. `noun` is "line" or "row"."""
 
     def error(row: Row, message: str, remedy: str) -> PamelaError:
@@ -117,10 +124,10 @@ def find_table(source: str, noun: str, rows: Sequence[Row], columns: Mapping[str
         if row.is_numeric or (body and not row.comment and any(_shape(row)) and _shape(row) == _shape(body[0])):
             remedy = "Put one header above all the runs. If this is a title, start it with #."
             raise error(row, f"these numbers have no header above them: {listed(row.filled)}.", remedy)
-    if not body:
+    if not body and not may_be_empty:
         raise error(header, f"there are no runs below {listed(header.filled)}.", "Add a row for each run.")
 
-    comments = [row for row in rows[start:] if row.comment and row.fits(header) and any(_shape(row))]
+    comments = [row for row in rows[start:] if body and row.comment and row.fits(header) and any(_shape(row))]
     if runs := [str(row.number) for row in comments if _shape(row)[1:] == _shape(body[0])[1:]]:
         warnings.warn(
             f"{source}: left out what looks like a run after a '#', on {noun} {', '.join(runs[:9])}.", stacklevel=2

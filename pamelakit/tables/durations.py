@@ -9,9 +9,9 @@ from decimal import Decimal
 import pandas as pd
 
 from pamelakit.errors import PamelaError
-from pamelakit.measurements.numbers import Notation, is_number
-from pamelakit.measurements.table import quote
-from pamelakit.measurements.units import CLOCKS, KNOWN_UNITS, SECONDS, fold
+from pamelakit.tables.numbers import Notation, is_number
+from pamelakit.tables.table import quote
+from pamelakit.tables.units import CLOCKS, KNOWN_UNITS, SECONDS, fold
 
 _IN_CELLS = SECONDS | {"m": Decimal(60), "d": Decimal(86400)}
 _TERM = re.compile(r"([-+]?[\d.,][\d.,'’ ]*?(?:e[-+]?\d+)?) ?([^\W\d_]+)(?![^\W\d_]|[-+]) ?")

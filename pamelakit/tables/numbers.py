@@ -7,7 +7,7 @@ from decimal import Decimal
 from numbers import Real
 
 from pamelakit.errors import PamelaError
-from pamelakit.measurements.table import quote
+from pamelakit.tables.table import quote
 
 
 def _pattern(mark: str, other: str) -> re.Pattern[str]:

@@ -6,14 +6,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, islice
 
-import pandas as pd
+from bs4.dammit import UnicodeDammit
 
 from pamelakit.errors import PamelaError
-from pamelakit.measurements.layout import HEADER_WITHIN, Row, find_header, find_table, is_comment
-from pamelakit.measurements.names import QUALIFIER, names_a_time
-from pamelakit.measurements.runs import from_cells
-from pamelakit.measurements.table import Options
-from pamelakit.measurements.units import UNIT
+from pamelakit.tables.layout import HEADER_WITHIN, Row, find_header, find_table, is_comment
+from pamelakit.tables.names import QUALIFIER, names_a_time
+from pamelakit.tables.table import Table
+from pamelakit.tables.units import UNIT
 
 _SEPARATORS = "\t;|,"  # the comma comes last, because it is also a decimal mark
 _RULE = re.compile(r"(?=.*(?:--|==|\|:?-))[-=+:|\s]+|```\w*\s*")  # or a Markdown fence
@@ -31,16 +30,22 @@ _SPACED = {
 }
 
 
-def read(source: str, text: str, options: Options) -> pd.DataFrame:
+def decoded(data: bytes) -> str:
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def table(source: str, text: str, columns: Mapping[str, str], may_be_empty: bool = False) -> Table:
+    """`columns` helps to find the header, where it calls one of its names "time"."""
     lines = text.split("\n")
     if long := next((number for number, line in enumerate(lines, 1) if len(line) > _LINE_LIMIT), None):
         raise PamelaError(f"{source}, line {long} has more than {_LINE_LIMIT:,} characters.", "Give each run a line.")
     if declared := re.fullmatch(r'"?sep=(.)"?[;,\s]*', lines[0], re.IGNORECASE):  # Excel's own hint
         lines[0], separator = "", declared[1]
     else:
-        separator = max([*_sniff(lines), *_SPACED], key=lambda each: _merit(source, lines, each, options.columns))
+        separator = max([*_sniff(lines), *_SPACED], key=lambda each: _merit(source, lines, each, columns))
     rows = list(_rows(source, lines, separator))
-    return from_cells(find_table(source, "line", rows, options.columns, separator), options)
+    return find_table(source, "line", rows, columns, separator, may_be_empty)
 
 
 def _sniff(lines: list[str]) -> list[str]:

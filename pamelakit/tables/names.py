@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from pamelakit.errors import PamelaError, did_you_mean
-from pamelakit.measurements.table import Table, listed, quote
-from pamelakit.measurements.units import (
+from pamelakit.tables.table import Table, listed, quote
+from pamelakit.tables.units import (
     CLOCKS,
     KNOWN_UNITS,
     SECONDS,

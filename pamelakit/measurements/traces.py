@@ -1,0 +1,93 @@
+"""Runs from traces: a row for each, with its run time and the time in each region."""
+
+import glob
+import os
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pamelakit.errors import PamelaError, did_you_mean
+from pamelakit.traces.reading import is_trace, read_trace, runs_in
+from pamelakit.traces.trace import Trace
+
+REGION = "time: "  # before a region's name, in that of its column
+_INCOMPLETE = re.compile(
+    r"truncated|incomplete|missing \(|stopped before|disk was full|ranks are here|duration is wrong"
+)
+
+
+def are_traces(source: object) -> bool:
+    """A lone CSV file is a table of runs."""
+    if not isinstance(source, str | os.PathLike):
+        return isinstance(source, Trace) or (
+            isinstance(source, Iterable) and not isinstance(source, bytes | Mapping | pd.DataFrame | pd.Series)
+        )
+    path = os.path.expanduser(source)
+    return os.path.isdir(path) or is_trace(Path(path)) or (not os.path.lexists(path) and bool(_matches(path)))
+
+
+def _matches(pattern: str) -> list[Path]:
+    return (
+        [Path(each) for each in sorted(glob.glob(pattern))]
+        if "\0" not in pattern and glob.escape(pattern) != pattern
+        else []
+    )
+
+
+def _traces(source: Any) -> Iterator[tuple[str, Trace]]:
+    """One at a time, since they may be large."""
+    for number, item in enumerate([source] if isinstance(source, str | os.PathLike | Trace) else source, 1):
+        if isinstance(item, Trace):
+            yield f"Trace {number}", item
+        elif not isinstance(item, str | os.PathLike):
+            yield f"Trace {number}", read_trace(item)
+        else:
+            path = Path(os.path.expanduser(item))
+            matches = [] if os.path.lexists(path) else _matches(str(path))
+            paths = [each for each in matches if each.is_dir() or is_trace(each, tables=True)] or [path]
+            for files in (files for each in paths for files in runs_in(each)):
+                yield str(files[0]), read_trace(files)
+
+
+def read(source: object, columns: Mapping[str, str], metric: str | None) -> pd.DataFrame:
+    if metric not in (None, "inclusive", "exclusive"):
+        raise PamelaError(f"Traces have no metric {metric!r}.", "Use 'inclusive' or 'exclusive'.")
+    rows, regions = [], []
+    for name, trace in _traces(source):
+        for note in filter(_INCOMPLETE.search, trace.notes):
+            warnings.warn(f"{name}: {note}", stacklevel=3)
+        threads = trace.locations.groupby("rank").size()
+        rows.append({"P": len(threads), "threads": threads.max(), "time": trace.duration})
+        visits = trace.profile(by_location=True).join(trace.locations["rank"], on="location")
+        busiest = visits.groupby(["region", "rank"])[metric or "inclusive"].max()
+        regions.append(busiest.groupby("region").sum() / len(threads))
+    if not rows:
+        raise PamelaError("The list of traces is empty.", "Give a path or a Trace for each run.")
+    runs, times = pd.DataFrame(rows), pd.DataFrame(regions).fillna(0.0).reset_index(drop=True)
+    if runs["threads"].nunique() == 1:
+        runs = runs.drop(columns="threads")
+    elif (runs["P"] == 1).all():
+        runs = runs.drop(columns="P").rename(columns={"threads": "P"})
+    times = times[times.sum().sort_values(ascending=False, kind="stable").index].add_prefix(REGION)
+    runs = pd.concat([runs, times], axis=1).sort_values(list(runs)[:-1], kind="stable", ignore_index=True)
+    return _renamed(runs, columns)
+
+
+def _renamed(runs: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
+    """A region that is called `time` takes the place of the run's."""
+    known = {name.removeprefix(REGION): name for name in reversed(runs.columns)} | {name: name for name in runs}
+    for name in columns.keys() - known.keys():
+        raise PamelaError(
+            f"The traces have no column or region {name!r}.", did_you_mean(name, known, "Check its name.")
+        )
+    renames = {known[name]: target for name, target in columns.items()}
+    if "time" in renames.values():
+        renames.setdefault("time", f"{REGION}whole run")
+    runs = runs.rename(columns=renames)
+    if runs.columns.has_duplicates or "time" not in runs:
+        raise PamelaError("`columns` gives two columns one name, or leaves no 'time'.", "Rename only one to 'time'.")
+    return runs

@@ -1,0 +1,219 @@
+/* pamelakit.h: marks regions, locks, barriers and teams of threads for `pamelakit record`.
+ *
+ * For C99 and C++ with GCC or Clang on a POSIX system. There is nothing to link, and when no one records, each call is
+ * one test. With -std=c99 and the like, include it first. Defining PK_DISABLE compiles the calls away.
+ *
+ *   pk_begin("solve"); ... pk_end("solve");      or, until the end of the block:  PK_REGION("solve");
+ *   PK_LOCK("queue", omp_set_lock(&lock)); ... PK_UNLOCK("queue", omp_unset_lock(&lock));
+ *   pk_request("sum"); then inside a critical section: pk_acquire("sum"); ... pk_release("sum");
+ *   PK_BARRIER();                                or:  PK_WAIT("phase", pthread_barrier_wait(&barrier));
+ *   pk_team team = pk_fork(); then in each thread: pk_start(team); ... pk_finish(team); and last: pk_join(team);
+ */
+#ifndef PAMELAKIT_H
+#define PAMELAKIT_H
+
+#if defined(__STRICT_ANSI__) && !defined(_POSIX_C_SOURCE) && !defined(__APPLE__)
+#define _POSIX_C_SOURCE 200809L
+#endif
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+#ifndef CLOCK_MONOTONIC
+#error "Include pamelakit.h before any other header, or compile with -D_POSIX_C_SOURCE=200809L."
+#endif
+
+/* Version 1 of the format. */
+enum { PK_ENTER_ = 1, PK_LEAVE_, PK_ACQUIRE_ = 10, PK_RELEASE_, PK_MEET_, PK_FORK_, PK_START_, PK_FINISH_, PK_JOIN_ };
+enum { PK_NAME_ = 33, PK_TEXT_, PK_RANK_, PK_COST_, PK_HEADER_ = 10, PK_SEEN_ = 512, PK_LONGEST_ = 4096 };
+enum { PK_FIRST_ = 1 << 20, PK_LARGEST_ = 1 << 23, PK_MARGIN_ = 2048, PK_ROUNDS_ = 100, PK_TRIALS_ = 7 };
+
+typedef int64_t pk_team;
+typedef struct {
+    volatile int64_t *header, *words;
+    size_t at, limit, window, size; /* the first two count words, and the others bytes */
+    int state;                      /* 0 until it is known, then 1 if it records, and -1 if not */
+    int64_t seen[PK_SEEN_];
+    char path[4096];
+} pk_stream_;
+
+/* Weak, so that all translation units share them. */
+__attribute__((weak)) __thread pk_stream_ pk_own_;
+__attribute__((weak)) int64_t pk_serial_, pk_streams_;
+
+static inline int64_t pk_clock_(clockid_t which) {
+    struct timespec now;
+    clock_gettime(which, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static inline int64_t pk_id_(const char *prefix, const char *name) {
+    uint64_t hash = 0xCBF29CE484222325u;
+    for (; *prefix; prefix++) hash = (hash ^ (unsigned char)*prefix) * 0x100000001B3u;
+    for (; *name; name++) hash = (hash ^ (unsigned char)*name) * 0x100000001B3u;
+    return (int64_t)(hash >> 9);
+}
+
+static inline void pk_add_(pk_stream_ *s, int kind, int64_t value, int64_t second) {
+    s->words[s->at + 1] = second;
+    s->words[s->at] = kind | value << 8;
+    s->at += 2;
+}
+
+static __attribute__((noinline, unused)) void pk_define_(pk_stream_ *s, int64_t id, const char *prefix, const char *name) {
+    char text[PK_LONGEST_ + 16] = {0};
+    size_t size, done, at = s->at;
+    snprintf(text, PK_LONGEST_, "%s%s", prefix, name);
+    for (size = strlen(text), done = 0; done < size; done += 15) {
+        union { int64_t words[2]; char bytes[16]; } line;
+        line.bytes[0] = PK_TEXT_;
+        memcpy(line.bytes + 1, text + done, 15);
+        s->words[at += 2] = line.words[0];
+        s->words[at + 1] = line.words[1];
+    }
+    pk_add_(s, PK_NAME_, id, (int64_t)size);
+    s->at = at + 2;
+    s->seen[id % PK_SEEN_] = id;
+}
+
+static inline int64_t pk_name_(pk_stream_ *s, const char *prefix, const char *name) {
+    int64_t id = pk_id_(prefix, name);
+    if (s->seen[id % PK_SEEN_] != id) pk_define_(s, id, prefix, name);
+    return id;
+}
+
+/* The zeros are really written, since a full disk would otherwise end the program at a later store. */
+static inline int pk_map_(pk_stream_ *s, size_t size) {
+    void *memory = MAP_FAILED, *zeros = calloc(size, 1);
+    int file = open(s->path, O_RDWR | O_CREAT | O_APPEND, 0666);
+    if (file >= 0 && zeros && write(file, zeros, size) == (ssize_t)size)
+        memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, (off_t)s->size);
+    if (file >= 0) close(file);
+    free(zeros);
+    if (memory == MAP_FAILED) {
+        if (s->header) s->header[3] = 1;
+        return 0;
+    }
+    if (s->words != s->header) munmap((void *)(uintptr_t)s->words, s->window);
+    s->words = (volatile int64_t *)memset(memory, 0, size); /* which takes the page faults now */
+    if (!s->header) s->header = s->words;
+    s->at = 0, s->limit = size / 8 - PK_MARGIN_, s->window = size;
+    s->header[2] = (int64_t)(s->size += size);
+    return 1;
+}
+
+static inline void pk_event_(int kind, const char *prefix, const char *name, int64_t value);
+
+/* Records a few events where the real ones go, keeps the median cost, and wipes them. */
+static inline void pk_measure_(pk_stream_ *s) {
+    const char *volatile name = "trial";
+    int64_t costs[PK_TRIALS_], start;
+    size_t at;
+    int trial, i;
+    pk_name_(s, "", name);
+    for (at = s->at, trial = 0; trial < PK_TRIALS_; trial++) {
+        for (start = pk_clock_(CLOCK_MONOTONIC), i = 0; i < PK_ROUNDS_; i++) pk_event_(0, "", name, 0);
+        start = (pk_clock_(CLOCK_MONOTONIC) - start) * 1000 / PK_ROUNDS_;
+        for (i = trial; i > 0 && costs[i - 1] > start; i--) costs[i] = costs[i - 1];
+        costs[i] = start;
+    }
+    while (s->at > at) s->words[--s->at] = 0;
+    pk_add_(s, PK_COST_, 0, costs[PK_TRIALS_ / 2]);
+}
+
+static inline void pk_forget_(void) { memset(&pk_own_, 0, sizeof pk_own_); }
+
+static inline int pk_open_(pk_stream_ *s) {
+    const char *keys[] = {"PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"}, *rank = NULL;
+    const char *folder = getenv("PAMELAKIT_RECORDING");
+    char host[256] = {0};
+    int64_t number;
+    int i;
+    if (!folder || !*folder) return 0;
+    number = __sync_fetch_and_add(&pk_streams_, 1);
+    if (!number) pthread_atfork(NULL, NULL, pk_forget_);
+    gethostname(host, sizeof host - 1);
+    snprintf(s->path, sizeof s->path, "%.4000s/%llx-%ld-%lld-c%lld.pkt", folder, (unsigned long long)pk_id_("", host),
+             (long)getpid(), (long long)pk_clock_(CLOCK_MONOTONIC), (long long)number);
+    if (!pk_map_(s, PK_FIRST_)) return 0;
+    s->header[1] = 1, s->header[4] = pk_id_("", host), s->header[5] = getpid(), s->header[7] = number > 0;
+    s->header[6] = pk_clock_(CLOCK_REALTIME) - pk_clock_(CLOCK_MONOTONIC);
+    s->header[0] = 0x544B414C454D4150; /* "PAMELAKT" */
+    s->at = PK_HEADER_;
+    for (i = 0; i < 4 && !rank; i++) rank = getenv(keys[i]);
+    if (rank) pk_add_(s, PK_RANK_, 0, atol(rank));
+    return 1;
+}
+
+/* Opens the file or lengthens it. Only the first thread's opening lies outside the run; the rest are flushes. */
+static __attribute__((noinline, unused)) void pk_grow_(pk_stream_ *s) {
+    int saved = errno, is_new = !s->state;
+    int64_t start = pk_clock_(CLOCK_MONOTONIC), flush;
+    s->state = (is_new ? pk_open_(s) : pk_map_(s, s->window < PK_LARGEST_ ? 2 * s->window : s->window)) ? 1 : -1;
+    if (s->state > 0) {
+        pk_measure_(s);
+        if (!is_new || s->header[7]) {
+            pk_add_(s, PK_ENTER_, flush = pk_name_(s, "", "trace buffer flush"), start);
+            pk_add_(s, PK_LEAVE_, flush, pk_clock_(CLOCK_MONOTONIC));
+        }
+    }
+    errno = saved;
+}
+
+static inline void pk_event_(int kind, const char *prefix, const char *name, int64_t value) {
+#ifndef PK_DISABLE
+    pk_stream_ *s = &pk_own_;
+    if (s->state < 0) return;
+    if (s->at >= s->limit) pk_grow_(s);
+    if (s->state < 0) return;
+    if (name) value = pk_name_(s, prefix, name);
+    pk_add_(s, kind, value, pk_clock_(CLOCK_MONOTONIC));
+#else
+    (void)kind, (void)prefix, (void)name, (void)value;
+#endif
+}
+
+static inline void pk_begin(const char *name) { pk_event_(PK_ENTER_, "", name, 0); }
+static inline void pk_end(const char *name) { pk_event_(PK_LEAVE_, "", name, 0); }
+
+/* Within a process, one name stands for one lock. */
+static inline void pk_request(const char *lock) { pk_event_(PK_ENTER_, "lock ", lock, 0); }
+static inline void pk_acquire(const char *lock) { pk_event_(PK_ACQUIRE_, "", lock, 0), pk_event_(PK_LEAVE_, "lock ", lock, 0); }
+static inline void pk_release(const char *lock) { pk_event_(PK_RELEASE_, "", lock, 0); }
+
+static inline pk_team pk_fork(void) {
+    pk_team team = ((pk_team)1 << 40) + __sync_fetch_and_add(&pk_serial_, 1);
+    pk_event_(PK_FORK_, "", NULL, team);
+    return team;
+}
+static inline void pk_start(pk_team team) { pk_event_(PK_START_, "", NULL, team); }
+static inline void pk_finish(pk_team team) { pk_event_(PK_FINISH_, "", NULL, team); }
+static inline void pk_join(pk_team team) { pk_event_(PK_JOIN_, "", NULL, team); }
+
+static inline void pk_arrive_(const char *prefix, const char *name) { pk_event_(PK_ENTER_, prefix, name, 0); }
+static inline void pk_depart_(const char *prefix, const char *name) {
+    pk_event_(PK_MEET_, prefix, name, 0), pk_event_(PK_LEAVE_, prefix, name, 0);
+}
+static inline const char *pk_scope_(const char *name) { return pk_begin(name), name; }
+static inline void pk_unscope_(const char *const *name) { pk_end(*name); }
+
+#define PK_PASTE_(a, b) a##b
+#define PK_UNIQUE_(a, b) PK_PASTE_(a, b)
+#define PK_REGION(name) \
+    const char *const PK_UNIQUE_(pk_region_, __COUNTER__) __attribute__((cleanup(pk_unscope_), unused)) = pk_scope_(name)
+#define PK_LOCK(lock, take) do { pk_request(lock); take; pk_acquire(lock); } while (0)
+#define PK_UNLOCK(lock, give) do { pk_release(lock); give; } while (0)
+#define PK_WAIT(name, wait) do { pk_arrive_("barrier ", name); wait; pk_depart_("barrier ", name); } while (0)
+#ifdef _OPENMP
+#define PK_BARRIER() do { pk_arrive_("", "barrier"); _Pragma("omp barrier") pk_depart_("", "barrier"); } while (0)
+#else
+#define PK_BARRIER() ((void)0)
+#endif
+
+#endif

@@ -1,0 +1,184 @@
+"""Wraps mpi4py's methods.
+
+They are replaced in the types themselves. Subclasses would miss the communicators that a library makes or copies, and
+would change what `type` and `is` say.
+"""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import gc
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial, wraps
+from typing import Any
+
+from pamelakit.recording import stream as streams
+from pamelakit.recording.mpi_records import Call, Records
+from pamelakit.recording.regions import prepare, region
+from pamelakit.recording.stream import clock, local
+from pamelakit.traces.calls import Operation
+from pamelakit.traces.formats import slots
+
+_LONGEST_BOOKKEEPING = 200_000  # ns; more than that is a pause of the process
+_ROUNDS = 100
+_MAKERS = ["Clone", "Dup", "Dup_with_info", "Idup", "Idup_with_info", "Create", "Split", "Split_type", "Create_cart", "Create_graph", "Create_dist_graph", "Create_dist_graph_adjacent", "Sub", "Create_group", "Create_from_group", "Create_intercomm", "Create_from_groups", "Merge", "Shrink"]
+_MADE_BY_ALL = ("Clone", "Dup", "Create", "Split", "Split_type", "Create_cart", "Sub")
+_DONE: dict[str, Callable[[Any, int], Any]] = {
+    **dict.fromkeys(("Wait", "wait", "Waitall", "waitall"), lambda _, count: range(count)),
+    **dict.fromkeys(("Test", "Testall"), lambda flag, count: range(count * flag)),
+    **dict.fromkeys(("test", "testall"), lambda result, count: range(count * result[0])),
+    "Waitany": lambda index, _: [index],
+    **dict.fromkeys(("waitany", "Testany", "testany"), lambda result, _: result[:1]),
+    **dict.fromkeys(("Waitsome", "Testsome"), lambda indices, _: indices or ()),
+    **dict.fromkeys(("waitsome", "testsome"), lambda result, _: result[0] or ()),
+}
+
+
+@contextmanager
+def starting(mpi: Any) -> Iterator[None]:
+    """Around the import of mpi4py.MPI, which is where MPI starts unless the program says otherwise."""
+    prepare()
+    _store_cost(local.stream)
+    with region("MPI_Init"):
+        yield
+        records = Records(mpi)
+        for owner in (
+            "Comm",
+            "Intracomm",
+            "Intercomm",
+            "Topocomm",
+            "Cartcomm",
+            "Request",
+            "Prequest",
+            "Message",
+            "Win",
+        ):
+            _wrap_methods(getattr(mpi, owner), mpi, records)
+        for name in ("Init", "Init_thread", "Finalize"):
+            setattr(mpi, name, _traced(getattr(mpi, name), f"MPI_{name}", lambda _: _store_rank(mpi), None))
+        _store_rank(mpi)
+    streams.on_growth.append(_store_cost)
+    atexit.register(lambda: local.stream.put(slots.MARK))  # MPI ends after Python has
+
+
+def _store_rank(mpi: Any) -> None:
+    if mpi.Is_initialized() and not mpi.Is_finalized():
+        local.stream.add(slots.RANK | 1 << 8, mpi.COMM_WORLD.Get_rank())
+
+
+def _wrap_methods(owner: type, mpi: Any, records: Records) -> None:
+    methods = gc.get_referents(vars(owner))[0]  # the dictionary behind the read-only view
+    for name, method in list(methods.items()):
+        if after := _recorder(owner.__name__, name, records):
+            is_class_method = isinstance(method, classmethod)
+            function = method.__func__ if is_class_method else method
+            traced = _traced(function, _label(owner.__name__, name), after, mpi.Status)
+            methods[name] = classmethod(traced) if is_class_method else traced
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
+
+
+def _label(owner: str, name: str) -> str:
+    """As in C, more or less."""
+    if owner == "Message":
+        return f"MPI_Im{name[1:]}" if name[0] in "Ii" else f"MPI_M{name.lower()}"
+    if owner == "Win" and name not in ("Put", "Get", "Accumulate"):
+        return f"MPI_Win_{name.lower()}"
+    return f"MPI_Comm_{name.lower()}" if name in _MAKERS else f"MPI_{name.capitalize()}"
+
+
+def _recorder(owner: str, name: str, records: Records) -> Callable[[Call], None] | None:
+    word = name.lower()
+    if owner == "Win":
+        traced = name in ("Put", "Get", "Accumulate", "Fence", "Lock", "Unlock", "Flush", "Wait", "Complete")
+        return _noted("One-sided communication") if traced else None
+    if owner in ("Request", "Prequest"):
+        if name in ("Start", "Startall"):
+            return records.started
+        return partial(records.completed, which=_DONE[name]) if name in _DONE else None
+    if owner == "Message":
+        return records.probed if "probe" in word else _nothing if "recv" in word else None
+    if name in _MAKERS:
+        collective = partial(records.collective, operation=Operation.OTHER) if name in _MADE_BY_ALL else _nothing
+        return lambda call: records.created(call) or collective(call)  # type: ignore[func-returns-value]
+    if mode := re.fullmatch(r"(i?)([sbr]?)send(_init)?", word):
+        flags = slots.NON_BLOCKING * bool(mode[1] or mode[3]) | slots.SYNCHRONOUS * (mode[2] == "s")
+        return partial(records.persistent if mode[3] else records.send, flags=flags)
+    if operation := Operation.named(word):
+        return partial(records.collective, operation=int(operation), blocking=not word.startswith("i"))
+    if re.match(r"i?neighbor_|spawn|isendrecv|p(send|recv)_init", word) or Operation.named(word.removesuffix("_init")):
+        return _noted(_label(owner, name))
+    return {
+        "recv": records.receive, "irecv": records.post, "recv_init": records.persistent,
+        "sendrecv": records.exchange, "sendrecv_replace": records.exchange,
+        "probe": _nothing, "iprobe": _nothing, "mprobe": records.probed, "improbe": records.probed,
+    }.get(word)
+
+
+def _nothing(call: Call) -> None:
+    pass
+
+
+def _noted(what: str) -> Callable[[Call], None]:
+    notes = [f"{what} is timed, but its traffic is not recorded, so its waiting counts as work."]
+    return lambda call: call.stream.note(notes.pop()) if notes else None
+
+
+def _traced(function: Any, label: str, after: Callable[[Call], None], new_status: Any) -> Callable[..., Any]:
+    """The time that `after` takes is summed as the program runs. Only the rest of the cost needs a trial."""
+    parameters = inspect.signature(function).parameters
+    names = ["self", *list(parameters)[1:]]
+    defaults = {name: parameter.default for name, parameter in parameters.items()}
+    status = next((name for name in ("status", "statuses") if name in parameters), None)
+    place, fresh = names.index(status) if status else 0, new_status if status == "status" else list
+    name = local.stream.define(label)
+    enter, leave, has_many = name | slots.ENTER, name | slots.LEAVE, "requests" in parameters
+
+    @wraps(function)
+    def traced(*arguments: Any, **keywords: Any) -> Any:
+        call = Call()
+        given = call.given = {**defaults, **dict(zip(names, arguments)), **keywords}  # noqa: B905
+        if status and given[status] is None:  # it tells the true source, tag and size
+            given[status] = fresh()
+            if place < len(arguments):
+                arguments = (*arguments[:place], given[status], *arguments[place + 1 :])
+            else:
+                keywords[status] = given[status]
+        if has_many and hasattr(given["requests"], "__len__"):
+            local.stream.reserve(6 * len(given["requests"]))
+        call.start = local.stream.put(enter)
+        stream = call.stream = local.stream
+        call.slot = stream.last_slot
+        try:
+            call.result = function(*arguments, **keywords)
+        except BaseException:
+            stream.put(leave)
+            raise
+        call.end = clock()
+        try:
+            after(call)
+        except Exception as error:  # the program must not fail for the recorder's sake
+            stream.note(f"A call of {label} could not be recorded ({type(error).__name__}).")
+        stream.header[slots.BOOKKEEPING] += min(stream.put(leave) - call.end, _LONGEST_BOOKKEEPING)
+        stream.header[slots.CALLS] += 1
+        return call.result
+
+    return traced
+
+
+def _store_cost(into: streams.Stream) -> None:
+    def call(self: object, buf: object, source: int = 0, tag: int = 0, status: object = None) -> None:
+        pass
+
+    def loop(function: Callable[..., None]) -> Callable[[], None]:
+        def run() -> None:
+            for source in range(_ROUNDS):
+                function(None, None, source, tag=0)
+
+        return run
+
+    cost = streams.cost_of(loop(_traced(call, "MPI_Recv", _nothing, object)), loop(call), 2 * _ROUNDS)
+    into.add(slots.COST | slots.OF_CALL << 8, cost)

@@ -1,0 +1,179 @@
+"""What each kind of MPI call leaves in the trace. These run after the call has succeeded."""
+
+from __future__ import annotations
+
+import weakref
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from pamelakit.recording.stream import Stream
+from pamelakit.traces.formats import slots
+
+
+class Call:
+    """`given` has the arguments by name, and `slot` is that of the entry."""
+
+    __slots__ = ("end", "given", "result", "slot", "start", "stream")
+    stream: Stream
+    given: dict[str, Any]
+    result: Any
+    slot: int
+    start: int
+    end: int
+
+
+class _Communicator(NamedTuple):
+    id: int
+    peers: list[int]  # their ranks in the world
+    member: int | None  # None between two groups
+
+
+class _Pending(NamedTuple):
+    request: weakref.ref[Any]
+    complete: Callable[[Call, Any], None] | None
+    start: Callable[[Call], Callable[[Call, Any], None] | None] | None = None  # if it is persistent
+
+
+Completion = Callable[[Call, Any], None]
+
+
+class Records:
+    def __init__(self, mpi: Any) -> None:
+        self._mpi = mpi
+        self._communicators: dict[int, _Communicator] = {}
+        self._made: Counter[str] = Counter()
+        # By the Python object, since MPI may give one handle to all requests that are done at once.
+        self._pending: dict[int, _Pending] = {}
+
+    def communicator(self, comm: Any) -> _Communicator:
+        return self._communicators.get(comm.py2f()) or self._learn(comm, comm, is_new=False)
+
+    def _learn(self, comm: Any, like: Any, is_new: bool) -> _Communicator:
+        """All members count the communicators that they have made with each other, so they agree without a message."""
+        mpi, is_inter = self._mpi, like.Is_inter()
+        groups = [mpi.COMM_WORLD.Get_group(), like.Get_group(), *([like.Get_remote_group()] if is_inter else [])]
+        members = [mpi.Group.Translate_ranks(group, range(group.Get_size()), groups[0]) for group in groups[1:]]
+        for group in groups:
+            group.Free()
+        key = str(sorted(members))
+        self._made[key] += is_new
+        name = 0 if comm == mpi.COMM_WORLD else slots.name_id(f"{key} {self._made[key] * is_new}".encode())
+        found = self._communicators[comm.py2f()] = _Communicator(
+            name, members[-1], None if is_inter else like.Get_rank()
+        )
+        return found
+
+    def created(self, call: Call) -> None:
+        made = call.result[0] if isinstance(call.result, tuple) else call.result
+        if made != self._mpi.COMM_NULL:  # a copy that is not complete yet cannot be asked for its group
+            self._learn(made, call.given["self"] if isinstance(call.result, tuple) else made, is_new=True)
+
+    def _send(self, call: Call, given: dict[str, Any], flags: int) -> Completion | None:
+        comm, stream = self.communicator(given["self"]), call.stream
+        if (dest := int(given["dest"])) < 0 or comm.peers[dest] < 0:
+            return None
+        tag = int(given["sendtag" if "sendtag" in given else "tag"])
+        slot = stream.add(slots.SEND | (comm.peers[dest] << 2 | flags) << 8, call.start, tag, comm.id)
+
+        def complete(ending: Call, status: Any) -> None:
+            if ending.stream is stream:
+                stream.add((slots.CANCEL if status.Is_cancelled() else slots.COMPLETE) | slot << 8, ending.end)
+
+        return complete
+
+    def _receive(self, call: Call, comm: _Communicator, status: Any, posted: int) -> None:
+        """Only here is the size known for every form of buffer and object, so the send takes it from here."""
+        if (source := status.Get_source()) >= 0 and comm.peers[source] >= 0:
+            size = status.Get_elements(self._mpi.BYTE)
+            call.stream.add(slots.RECEIVE | comm.peers[source] << 8, call.end, status.Get_tag(), comm.id, posted, size)
+
+    def _post(self, call: Call, given: dict[str, Any]) -> Completion | None:
+        comm, stream = self.communicator(given["self"]), call.stream
+        if given["source"] == self._mpi.PROC_NULL:
+            return None
+        slot = stream.add(slots.MARK, call.start)
+
+        def complete(ending: Call, status: Any) -> None:
+            if not status.Is_cancelled():
+                self._receive(ending, comm, status, slot if ending.stream is stream else 0)
+
+        return complete
+
+    def _remember(self, request: Any, complete: Completion | None, start: Any = None) -> None:
+        key, pending = id(request), self._pending
+        pending[key] = _Pending(weakref.ref(request, lambda _: pending.pop(key, None)), complete, start)
+
+    def send(self, call: Call, flags: int = 0) -> None:
+        complete = self._send(call, call.given, flags)
+        if flags & slots.NON_BLOCKING:
+            self._remember(call.result, complete)
+
+    def receive(self, call: Call) -> None:
+        given = call.given
+        self._receive(call, self.communicator(given["comm" if "comm" in given else "self"]), given["status"], call.slot)
+
+    def probed(self, call: Call) -> None:
+        """A matching probe is where the message arrives."""
+        if call.result is not None:
+            self.receive(call)
+
+    def exchange(self, call: Call) -> None:
+        self.send(call)
+        self.receive(call)
+
+    def post(self, call: Call) -> None:
+        self._remember(call.result, self._post(call, call.given))
+
+    def persistent(self, call: Call, flags: int | None = None) -> None:
+        given = {name: call.given.get(name) for name in ("self", "dest", "source", "tag")}
+        self._remember(
+            call.result, None, lambda go: self._post(go, given) if flags is None else self._send(go, given, flags)
+        )
+
+    def started(self, call: Call) -> None:
+        for request in call.given["requests"] if "requests" in call.given else [call.given["self"]]:
+            if (pending := self._pending.get(id(request))) and pending.start:
+                self._pending[id(request)] = pending._replace(complete=pending.start(call))
+
+    def completed(self, call: Call, which: Callable[[Any, int], Sequence[int]]) -> None:
+        """`which` gives the requests that are done, from the call's result and the number of requests."""
+        given = call.given
+        requests = given["requests"] if "requests" in given else [given["self"]]
+        statuses = given["statuses"] if "statuses" in given else [given["status"]]
+        for place, index in enumerate(which(call.result, len(requests))):
+            if index >= 0 and (pending := self._pending.get(key := id(requests[index]))) and pending.complete:
+                self._pending[key] = _Pending(pending.request, None, pending.start)
+                pending.complete(call, statuses[place])
+
+    def collective(self, call: Call, operation: int, blocking: bool = True) -> None:
+        given, stream, entered = call.given, call.stream, call.slot
+        comm, size = self.communicator(given["self"]), self._size(given)
+        first, root = slots.COLLECTIVE | (operation | (comm.member or 0) << 8) << 8, int(given.get("root", -1))
+
+        def complete(ending: Call, _: Any) -> None:
+            if comm.member is not None:
+                own = ending.stream is stream
+                ending.stream.add(first, ending.end, root, comm.id, entered if own else ending.slot, size)
+
+        if blocking:
+            complete(call, None)
+        else:
+            self._remember(call.result, complete)
+
+    def _size(self, given: dict[str, Any]) -> int:
+        """Of the larger buffer, or -1 for objects."""
+        sizes = [-1]
+        for name in ("buf", "sendbuf", "recvbuf"):
+            spec = given.get(name)
+            memory, *rest = spec if isinstance(spec, (list, tuple)) and spec else [spec]
+            if memory is None or memory is self._mpi.IN_PLACE:
+                continue
+            with suppress(TypeError, ValueError, KeyError):
+                if rest and isinstance(rest[0], int):
+                    typed = isinstance(rest[-1], self._mpi.Datatype)
+                    sizes.append(rest[0] * (rest[-1].Get_size() if typed else memoryview(memory).itemsize))
+                else:
+                    sizes.append(memoryview(memory).nbytes)
+        return max(sizes)

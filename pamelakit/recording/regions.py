@@ -1,0 +1,163 @@
+"""Marks regions of Python code."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Generator
+from functools import lru_cache, wraps
+from itertools import count
+from typing import Any, TypeVar, cast
+
+from pamelakit.recording import stream
+from pamelakit.recording.stream import local
+from pamelakit.traces.formats import slots
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ROUNDS = 200  # in one trial of the cost
+_GENERATOR, _COROUTINE = 0x20, 0x80  # flags of a code object
+
+
+class Region:
+    """What `region` gives when no one records. Built-in methods are cheaper to call than empty ones."""
+
+    __slots__ = ()
+    __enter__: Callable[[], None] = staticmethod(type(None))
+    __exit__: Callable[..., Any] = staticmethod("".format)
+
+    def __call__(self, function: Function) -> Function:
+        return function
+
+
+class _Recorded(Region):
+    __slots__ = ("_enter", "_leave", "_name")
+
+    def __init__(self, name: int) -> None:
+        self._name, self._enter, self._leave = name, name | slots.ENTER, name | slots.LEAVE
+
+    def __enter__(self) -> None:  # type: ignore[override]
+        local.stream.put(self._enter)
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:  # type: ignore[override]
+        local.stream.put(self._leave)
+
+    def __call__(self, function: Function) -> Function:
+        enter, leave = self._name | slots.ENTER_FUNCTION, self._leave
+
+        def plain(*arguments: Any, **keywords: Any) -> Any:
+            local.stream.put(enter)
+            try:
+                return function(*arguments, **keywords)
+            finally:
+                local.stream.put(leave)
+
+        def generator(*arguments: Any, **keywords: Any) -> Any:
+            return (yield from _Stepped(self, function(*arguments, **keywords)).__await__())
+
+        async def coroutine(*arguments: Any, **keywords: Any) -> Any:
+            return await _Stepped(self, function(*arguments, **keywords))
+
+        flags = getattr(getattr(function, "__code__", None), "co_flags", 0)
+        wrapper = generator if flags & _GENERATOR else coroutine if flags & _COROUTINE else plain
+        return function if isinstance(function, type) else cast(Function, wraps(function)(wrapper))
+
+
+class _Stepped:
+    """A generator or a coroutine is in its region only while it runs."""
+
+    def __init__(self, marked: Region, steps: Any) -> None:
+        self._region, self._steps = marked, steps
+
+    def __await__(self) -> Generator[Any, Any, Any]:
+        resume, value = self._steps.send, None
+        while True:
+            try:
+                with self._region:
+                    item = resume(value)
+            except StopIteration as stop:
+                return stop.value
+            try:
+                resume, value = self._steps.send, (yield item)
+            except BaseException as error:
+                resume, value = self._steps.throw, error
+
+
+_IDLE = Region()
+
+
+@lru_cache(maxsize=2**14)
+def region(name: str) -> Region:
+    """Marks code for `pk.record`: `with pk.region("solve"):`, or `@pk.region("solve")` above a function."""
+    if not isinstance(name, str):
+        from pamelakit.errors import PamelaError
+
+        raise PamelaError(f"A region's name is text, not {type(name).__name__}.", 'Write pk.region("solve").')
+    if not stream.FOLDER:
+        return _IDLE
+    prepare()
+    return _Recorded(local.stream.define(name))
+
+
+@lru_cache(maxsize=1)
+def prepare() -> None:
+    """Once in each process, before its first event."""
+    stream.on_growth.append(_store_costs)
+    _store_costs(local.stream)
+    _follow_threads()
+
+
+def _store_costs(into: stream.Stream) -> None:
+    def blocks(marked: Region) -> Callable[[], None]:
+        def run() -> None:
+            for _ in range(_ROUNDS):
+                with marked:
+                    pass
+
+        return run
+
+    def calls(marked: Region) -> Callable[[], None]:
+        function = marked(lambda argument: None)
+
+        def run() -> None:
+            for argument in range(_ROUNDS):
+                function(argument)
+
+        return run
+
+    for use, loop in ((slots.OF_BLOCK, blocks), (slots.OF_FUNCTION, calls)):
+        into.add(slots.COST | use << 8, stream.cost_of(loop(_Recorded(0)), loop(_IDLE), 2 * _ROUNDS))
+
+
+def _follow_threads() -> None:
+    """So that a correction carries through the start of a thread and the wait for its end."""
+    start, join, keys = threading.Thread.start, threading.Thread.join, count(1)
+    waiting = _Recorded(local.stream.define("pthread_join"))
+
+    @wraps(start)
+    def traced_start(self: threading.Thread) -> None:
+        key, run = vars(self).setdefault("_pamelakit_key", next(keys) << 8), self.run
+
+        def traced_run() -> None:
+            del self.run
+            local.stream.put(key | slots.START)
+            try:
+                run()
+            finally:
+                local.stream.put(key | slots.FINISH)
+
+        if self.ident is None and "run" not in vars(self):
+            self.run = traced_run  # type: ignore[method-assign]
+            local.stream.put(key | slots.FORK)
+        start(self)
+
+    @wraps(join)
+    def traced_join(self: threading.Thread, timeout: float | None = None) -> None:
+        if not (key := vars(self).get("_pamelakit_key")):
+            return join(self, timeout)
+        with waiting:
+            join(self, timeout)
+            if not self.is_alive():
+                local.stream.put(key | slots.JOIN)
+        return None
+
+    threading.Thread.start, threading.Thread.join = traced_start, traced_join  # type: ignore[method-assign,assignment]

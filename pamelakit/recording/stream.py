@@ -1,0 +1,158 @@
+"""Writes one thread's records into a mapped file, which outlives a crash of the program."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import threading
+import time
+from collections.abc import Callable
+from itertools import count
+
+from pamelakit.traces.calls import FLUSH
+from pamelakit.traces.formats import slots
+
+VARIABLE = "PAMELAKIT_RECORDING"
+FOLDER = os.environ.get(VARIABLE)
+
+clock = time.monotonic_ns
+on_growth: list[Callable[[Stream], None]] = []  # the cost of recording is measured again then, as the run goes
+
+_MAIN_WINDOW, _HELPER_WINDOW, _LARGEST_WINDOW = 2**20, 2**16, 2**22  # bytes
+_MARGIN = 64  # words, so that a call's records need no new window after its entry
+_LONGEST_NAME = 4096
+_serial = count()
+
+
+def tag(kind: int, text: str) -> int:
+    return kind | slots.name_id(_encoded(text)) << 8
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")[:_LONGEST_NAME]
+
+
+class Stream:
+    """With no folder, it keeps nothing."""
+
+    __slots__ = ("_base", "_limit", "_path", "_window", "at", "header", "words")
+
+    def __init__(self, folder: str | None) -> None:
+        is_helper = threading.current_thread() is not threading.main_thread()
+        host = slots.name_id(os.uname().nodename.encode())
+        self._path = folder and os.path.join(folder, f"{host:x}-{os.getpid()}-{clock()}-{next(_serial)}{slots.SUFFIX}")
+        self._base, self._window = 0, _HELPER_WINDOW if is_helper or not folder else _MAIN_WINDOW
+        self.header = self.words = memoryview(bytearray(8 * slots.HEADER_WORDS)).cast("q")
+        self._map(0, self._window)
+        self.header, self.at = self.words, slots.HEADER_WORDS
+        fields = {1: slots.VERSION, slots.SIZE: self._window, slots.HOST: host, slots.PROCESS: os.getpid()}
+        fields.update({slots.EPOCH: time.time_ns() - clock(), slots.IS_HELPER: is_helper})
+        for word, value in {**fields, 0: int.from_bytes(slots.MAGIC, "little")}.items():
+            self.header[word] = value
+
+    def _map(self, offset: int, size: int) -> None:
+        """The zeros are really written, since a full disk would otherwise end the program at a later store."""
+        memory: mmap.mmap | bytearray = bytearray(size)
+        if self._path:
+            try:
+                with open(self._path, "a+b") as file:
+                    file.write(memory)
+                    file.flush()
+                    memory = mmap.mmap(file.fileno(), size, offset=offset)
+                memory[:: mmap.PAGESIZE] = bytes(size // mmap.PAGESIZE)  # takes the page faults now
+                self.header[slots.SIZE] = offset + size
+            except (OSError, ValueError):
+                self._path, self.header[slots.LOST] = None, 1
+        self.words, self.at = memoryview(memory).cast("q"), 0
+        self._base, self._limit = offset // 8, size // 8 - _MARGIN
+
+    def reserve(self, words: int) -> None:
+        if self.at + words < self._limit:
+            return
+        start, end = clock(), 8 * (self._base + len(self.words))
+        self._window = min(2 * self._window, _LARGEST_WINDOW)
+        self._map(end, self._window + -(-8 * words // _HELPER_WINDOW) * _HELPER_WINDOW)
+        self.add(self.define(FLUSH) | slots.ENTER, start)
+        for measure in on_growth if self._path else ():
+            measure(self)
+        self.add(tag(slots.LEAVE, FLUSH), clock())
+
+    def put(self, first: int) -> int:
+        """A slot with the present time, which it gives back."""
+        if self.at >= self._limit:
+            self.reserve(0)
+        at, words = self.at, self.words
+        self.at = at + 2
+        now = words[at + 1] = clock()
+        words[at] = first
+        return now
+
+    def add(self, first: int, second: int, *data: int) -> int:
+        """A slot, and a DATA slot for each two further values. It needs room, and gives the slot's number."""
+        at, words = self.at, self.words
+        self.at = at + 2 + len(data)
+        for index in range(0, len(data), 2):
+            words[at + index + 3], words[at + index + 2] = data[index + 1], slots.DATA | data[index] << 8
+        words[at + 1], words[at] = second, first
+        return (self._base + at) >> 1
+
+    @property
+    def last_slot(self) -> int:
+        return (self._base + self.at - 2) >> 1
+
+    def define(self, text: str) -> int:
+        """Stores a name, and gives the tag that lacks only a kind."""
+        data = _encoded(text)
+        lines = b"".join(bytes([slots.TEXT]) + data[i : i + 15].ljust(15, b"\0") for i in range(0, len(data), 15))
+        self.reserve(len(lines) // 8 + 4)
+        at, self.at = self.at, self.at + 2 + len(lines) // 8
+        self.words[at + 2 : self.at] = memoryview(lines).cast("q")
+        self.words[at + 1], self.words[at] = len(data), tag(slots.NAME, text)
+        return tag(0, text)
+
+    def note(self, text: str) -> None:
+        self.add(self.define(text) | slots.NOTE, 0)
+
+
+class _Local(threading.local):
+    """A thread gets its file when it first has something to record."""
+
+    stream: Stream
+
+    def __init__(self) -> None:
+        self.stream = _Unopened()  # type: ignore[assignment]
+
+
+class _Unopened:
+    def __getattr__(self, name: str) -> object:
+        if local.stream is self:  # type: ignore[comparison-overlap]
+            stream = local.stream = Stream(FOLDER)
+            launched = (
+                os.environ.get(key, "") for key in ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
+            )
+            for rank in [rank for rank in launched if rank.isdecimal()][:1]:
+                stream.add(slots.RANK, int(rank[:9]))
+            stream.add(stream.define(threading.current_thread().name) | slots.LABEL, 0)
+        return getattr(local.stream, name)
+
+
+local = _Local()
+os.register_at_fork(after_in_child=local.__init__)  # type: ignore[misc]
+
+
+def cost_of(traced: Callable[[], object], plain: Callable[[], object], events: int, trials: int = 5) -> int:
+    """The picoseconds that each event adds. Trials are short and their median counts, so a busy spell does no harm."""
+    kept, extra = local.stream, []
+    scratch = local.stream = Stream(None)
+    try:
+        for _ in range(trials):
+            scratch.at = slots.HEADER_WORDS
+            scratch.header[slots.BOOKKEEPING] = 0
+            start = clock()
+            traced()
+            middle = clock()
+            plain()
+            extra.append(2 * middle - start - clock() - scratch.header[slots.BOOKKEEPING])
+    finally:
+        local.stream = kept
+    return max(0, 1000 * sorted(extra)[trials // 2] // events)

@@ -1,0 +1,174 @@
+"""One table of a CSV trace: what it is of, and its columns as numbers."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pamelakit.errors import PamelaError
+from pamelakit.tables import delimited, durations
+from pamelakit.tables.layout import HEADER_WITHIN
+from pamelakit.tables.numbers import Notation, is_number, marks_shown
+from pamelakit.tables.table import quote
+from pamelakit.tables.units import SECONDS, fold, split_unit, unit_mentioned
+from pamelakit.traces.formats.files import contents
+from pamelakit.traces.log import NONE, Array
+
+VERSION = 1
+MOST_BYTES = 200 * 10**6
+_SPELLINGS = {
+    "rank": "process proc pid",
+    "thread": "tid",
+    "region": "name function",
+    "start": "begin enter starttime begintime",
+    "end": "stop leave exit finish endtime stoptime",
+    "duration": "dur",
+    "time": "timestamp ts",
+    "event": "eventtype type",
+    "sender": "source src from",
+    "receiver": "destination dest dst to",
+    "bytes": "size",
+    "sent": "send sendtime",
+    "received": "receive recv recvtime receivetime",
+    "communicator": "comm",
+    **dict.fromkeys(
+        ["location", "tag", "posted", "completed", "operation", "instance", "isroot", "lock", "requested", "acquired", "released"], ""
+    ),
+}
+_MEANINGS = {spelling: name for name, others in _SPELLINGS.items() for spelling in (name, *others.split())}
+_NEEDS = (
+    ("messages", {"sender", "receiver", "sent", "received"}),
+    ("locks", {"lock", "acquired", "released", "location"}),
+    ("collectives", {"operation", "start", "end", "location"}),
+    ("regions", {"region", "start", "end", "location"}),
+    ("regions", {"region", "start", "duration", "location"}),
+    ("events", {"region", "time", "event", "location"}),
+)
+_TIMES = ("start", "time", "sent", "acquired")
+_GAPS = ("", "-", "na", "n/a", "nan")
+
+
+def _meaning(name: str) -> str | None:
+    return _MEANINGS.get(re.sub(r"[ _-]", "", split_unit(name)[0]))
+
+
+def _kind(meanings: Iterable[str | None]) -> str | None:
+    found = set(meanings)
+    found |= {"location"} if found & {"rank", "thread"} else set()
+    return next((kind for kind, needs in _NEEDS if needs <= found), None)
+
+
+def has_a_header(text: str) -> bool:
+    """Any line near the top with the names of a table, whatever separates them."""
+    lines = (line[:2000] for line in filter(str.strip, text.splitlines()[: 2 * HEADER_WITHIN]))
+    return any(
+        _kind(_meaning(cell.strip('#" ')) for cell in re.split(mark, line))
+        for line in lines
+        for mark in ("[,;|\t]", r"\s+")
+    )
+
+
+class Sheet:
+    def __init__(self, path: Path) -> None:
+        self.path, (data, self.whole) = path, contents(path, MOST_BYTES)
+        text = delimited.decoded(bytes(data))
+        text = text if self.whole else text.rpartition("\n")[0]
+        if (stated := re.search(r"^#\s*pamelakit-trace-version:\s*(\d{1,9})", text[:1000], re.MULTILINE)) and int(
+            stated[1]
+        ) > VERSION:
+            raise PamelaError(
+                f"{path} has version {stated[1]} of the format, and this release reads up to {VERSION}.",
+                "Upgrade pamelakit.",
+            )
+        times = {
+            word: "time"
+            for word in re.findall(r"[^,;|\t\n\"#]{1,40}|$", text[:20_000]) + text[:20_000].split()
+            if _meaning(word) in _TIMES
+        }
+        self.table = table = delimited.table(
+            str(path), text, {word.strip(): "time" for word in times}, may_be_empty=True
+        )
+        self._places: dict[str, int] = {}
+        for place, meaning in enumerate(map(_meaning, table.header)):
+            if meaning and self._places.setdefault(meaning, place) != place:
+                both = f"{quote(table.header[self._places[meaning]])} and {quote(table.header[place])}"
+                raise PamelaError(f"{path}: {both} could each be the {meaning}.", "Rename one of them.")
+        if not (kind := _kind(self._places)):
+            raise PamelaError(
+                f"{path} has no header of a trace above its rows.", "Write one, such as location,region,start,end."
+            )
+        self.kind = kind
+        timed = [name for name in (*_TIMES, "end", "duration", "received", "released") if name in self]
+        self._units = {split_unit(table.header[self._places[name]])[1] for name in timed} - {""}
+        self._marks = {mark for name in timed for mark in marks_shown(self._numerals(name))}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._places
+
+    def __len__(self) -> int:
+        return len(self.table.rows)
+
+    def text(self, name: str) -> list[str]:
+        return self.table.column(self._places[name])  # type: ignore[return-value]
+
+    def _numerals(self, name: str) -> list[str]:
+        cells = self.text(name)[:2000]
+        return cells + [number for cell in cells for number, _ in durations.terms(cell)]
+
+    def each(self, name: str, read: Callable[[str], Any]) -> list[Any]:
+        """A column's values, with the line of any complaint."""
+        values, read = [], cache(read)
+        try:
+            for cell in self.text(name):
+                values.append(read(cell))
+        except PamelaError as error:
+            raise self.table.error(len(values), error.message, error.remedy) from None
+        return values
+
+    def seconds(self, name: str, optional: bool = False) -> Array:
+        """NaN where an optional one is missing."""
+        if name not in self:
+            return np.full(len(self), np.nan)
+        header = self.table.header[self._places[name]]
+        unit, notation = split_unit(header)[1], self._notation(name, counts=False)
+        hint = next(iter(self._units - {"s"}), "") or unit_mentioned(self.table.remarks)
+        if unit not in SECONDS and (unit or (hint and any(map(is_number, self.text(name))))):
+            problem = (
+                f"has the unknown unit {quote(unit)}" if unit else f"has no unit, though {quote(hint)} is mentioned"
+            )
+            raise PamelaError(f"{self.path}: {quote(header)} {problem}.", f"Write it like '{name} (ms)'.")
+
+        def read(cell: str) -> float:
+            if optional and fold(cell) in _GAPS:
+                return np.nan
+            if is_number(cell):  # which may be negative, unlike a run's time
+                return float(notation.read(cell) * SECONDS[unit or "s"])
+            if not durations.has_own_unit(cell):
+                raise PamelaError(f"{quote(cell)} is not a time, as {quote(header)} needs.", "Write a number.")
+            return durations.seconds(cell, unit, notation)
+
+        return np.array(self.each(name, read), float)
+
+    def whole_numbers(self, name: str, otherwise: int = NONE) -> Array:
+        if name not in self:
+            return np.full(len(self), otherwise)
+        notation = self._notation(name, counts=True)
+
+        def read(cell: str) -> int:
+            if fold(cell) in _GAPS:
+                return otherwise
+            if not is_number(cell) or not 0 <= (value := notation.read(cell)) < 2**63 or value != int(value):
+                raise PamelaError(f"{quote(cell)} is not a whole number, as '{name}' needs.", "Correct it.")
+            return int(value)
+
+        return np.array(self.each(name, read), np.int64)
+
+    def _notation(self, name: str, counts: bool) -> Notation:
+        return Notation(None, marks_shown(self._numerals(name)), self._marks, self.table.point_is_decimal, counts)
+
+    def require(self, holds: Array, message: str) -> None:
+        if not holds.all():
+            raise self.table.error(int(holds.argmin()), message, "Correct the row.")

@@ -1,0 +1,29 @@
+"""Version 1 of the recorder's format, which pamelakit.h writes too. docs/recording.md describes it.
+
+A file is one thread's. After its header it has slots of two 64-bit words: a kind and a value, and then a time or a
+second value. The first word is written last, so a crash leaves no half record.
+"""
+
+MAGIC, VERSION, SUFFIX = b"PAMELAKT", 1, ".pkt"
+ENDING = "ending.txt"  # beside the files: how the program failed, or nothing
+
+# The words of the header.
+SIZE, LOST, HOST, PROCESS, EPOCH, IS_HELPER, BOOKKEEPING, CALLS, HEADER_WORDS = range(2, 11)
+
+# Slots with a time. DATA slots follow those that need more than one value.
+ENTER, LEAVE, ENTER_FUNCTION, MARK, SEND, COMPLETE, CANCEL, RECEIVE, COLLECTIVE = range(1, 10)
+ACQUIRE, RELEASE, MEET, FORK, START, FINISH, JOIN = range(10, 17)
+
+# Slots with none. TEXT slots follow a NAME, with 15 bytes each.
+DATA, NAME, TEXT, RANK, COST, NOTE, LABEL = range(32, 39)
+
+NON_BLOCKING, SYNCHRONOUS = 1, 2  # in a SEND's value, below its peer
+OF_BLOCK, OF_FUNCTION, OF_CALL = range(3)  # what a COST is of
+
+
+def name_id(text: bytes) -> int:
+    """FNV-1a, cut to 55 bits. A hash needs no table that threads and processes would have to share."""
+    value = 0xCBF29CE484222325
+    for byte in text:
+        value = (value ^ byte) * 0x100000001B3 % 2**64
+    return value >> 9

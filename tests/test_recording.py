@@ -1,0 +1,259 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from textwrap import dedent
+
+import numpy as np
+import pytest
+from examples import refused
+from planted_runs import assert_causal
+
+import pamelakit as pk
+from pamelakit.cli import main
+
+PROGRAMS = Path(__file__).with_name("programs")
+MPIEXEC = [str(Path(sys.executable).with_name("mpiexec.gforker")), "-n"]
+
+
+@pytest.fixture(autouse=True)
+def no_network(monkeypatch):
+    monkeypatch.setenv("UCX_TLS", "self,sm")
+
+
+def python(text, ranks=0):
+    return [*([*MPIEXEC, str(ranks)] if ranks else []), sys.executable, "-c", dedent(text)]
+
+
+def calls(trace):
+    counts = trace.profile().set_index("region").calls
+    return counts.drop("trace buffer flush", errors="ignore").to_dict()
+
+
+def test_an_unmodified_mpi4py_program_is_recorded_and_unchanged(tmp_path):
+    def outputs(folder):
+        return [json.loads((folder / f"{rank}.json").read_text()) for rank in range(3)]
+
+    command = [*MPIEXEC, "3", sys.executable, PROGRAMS / "every_call.py"]
+    (plain := tmp_path / "plain").mkdir()
+    subprocess.run([*command, plain], check=True, timeout=120)
+    trace = pk.record([*command, tmp_path], timeout=120)
+    assert outputs(tmp_path) == outputs(plain)
+    recorded = trace.messages[["sender", "receiver", "tag", "bytes"]].to_numpy().tolist()
+    assert recorded == [message for output in outputs(plain) for message in output["sent"]]
+    assert trace.messages.completed.notna().all()
+    assert_causal(trace)
+    assert_causal(trace.compensate())
+    assert len(trace.notes) == 1
+    assert "MPI_Neighbor_allgather is timed" in trace.notes[0]
+    members = trace.collectives.groupby("instance").agg({"operation": "first", "location": tuple, "bytes": "max"})
+    assert sorted(members.query("operation != 'other'").fillna(-1).itertuples(index=False, name=None)) == [
+        ("allreduce", (0, 1, 2), 16),
+        ("allreduce", (0, 1, 2), 32),
+        ("allreduce", (0, 2), -1),
+        ("alltoall", (0, 1, 2), -1),
+        ("barrier", (0, 1, 2), -1),
+        ("bcast", (2, 1, 0), 32),
+        ("gather", (0, 1, 2), -1),
+        ("scan", (0, 1, 2), -1),
+    ]
+    assert trace.collectives.query("is_root").set_index("operation").location.to_dict() == {"bcast": 2, "gather": 1}
+    assert ((trace.locations.overhead > 0) & (trace.locations.call_overhead > trace.locations.overhead)).all()
+
+
+def test_regions_in_every_form_and_in_threads_and_processes():
+    trace = pk.record(
+        python("""
+        import asyncio, multiprocessing, sys, threading, time
+        import pamelakit as pk
+
+        @pk.region("fib")
+        def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
+
+        @pk.region("steps")
+        def steps():
+            try:
+                yield (yield 1)
+            except KeyError:
+                yield "caught"
+
+        @pk.region("task")
+        async def task():
+            await asyncio.sleep(0.2)
+            return 7
+
+        def work():
+            with pk.region("wörk $x$"):
+                time.sleep(0.02)
+
+        assert not {"numpy", "pandas", "sympy", "lark", "psutil"} & set(sys.modules)
+        generator = steps()
+        assert (fib(5), fib.__name__, asyncio.run(task())) == (5, "fib", 7)
+        assert [next(generator), generator.send(2), generator.throw(KeyError), *generator] == [1, 2, "caught"]
+        try:
+            with pk.region("fails"):
+                raise ValueError
+        except ValueError:
+            pass
+        for kind in (threading.Thread, threading.Thread, multiprocessing.get_context("fork").Process):
+            worker = kind(target=work)
+            worker.start()
+            worker.join()
+        for _ in range(40_000):
+            with pk.region("tiny"):
+                pass
+    """)
+    )
+    assert trace.notes == ()
+    assert calls(trace) == {
+        "fib": 15,
+        "steps": 4,
+        "task": 2,
+        "fails": 1,
+        "wörk $x$": 3,
+        "pthread_join": 2,
+        "tiny": 40_000,
+    }
+    assert trace.locations[["rank", "thread"]].to_numpy().tolist() == [[0, 0], [0, 1], [0, 2], [1, 0]]
+    assert trace.links.kind.value_counts().to_dict() == {"fork": 2, "join": 2}
+    inclusive = trace.profile().set_index("region").inclusive
+    assert inclusive["task"] < 0.2 and inclusive["wörk $x$"] >= 0.06
+
+
+def test_a_region_does_nothing_when_no_one_records():
+    with pk.region("a") as value:
+        assert value is None
+    assert pk.region("a")(len) is len
+    with pytest.raises(KeyError), pk.region("a"):
+        raise KeyError
+    with refused("name is text"):
+        pk.region(len)
+
+
+@pytest.mark.parametrize(
+    ("ending", "words"),
+    [("os.kill(os.getpid(), 9)", "signal"), ("os._exit(3)", "status 3"), ("time.sleep(600)", "time-out")],
+)
+def test_what_a_program_recorded_before_it_died_can_be_read(tmp_path, ending, words):
+    command = python(f"""
+        import os, time, pamelakit as pk
+        with pk.region("outer"):
+            with pk.region("inner"):
+                pass
+            {ending}
+    """)
+    trace = pk.record(command, tmp_path / "run", timeout=3)
+    assert calls(trace) == {"outer": 1, "inner": 1}
+    assert words in trace.notes[0] and "unclosed" in trace.notes[1]
+    assert pk.read_trace(tmp_path / "run").notes == trace.notes
+    with refused("not empty"):
+        pk.record(command, tmp_path / "run")
+
+
+def test_an_abort_with_a_sitecustomize_of_the_user_s_and_a_late_start(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("greeting = 'hello'")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    program = """
+        import mpi4py, sitecustomize
+        mpi4py.rc.initialize = False
+        from mpi4py import MPI
+        MPI.Init()
+        assert MPI.COMM_WORLD.bcast(sitecustomize.greeting) == "hello"
+        MPI.COMM_WORLD.Barrier()
+        MPI.COMM_WORLD.Abort(5) if MPI.COMM_WORLD.rank else MPI.COMM_WORLD.recv()
+    """
+    trace = pk.record(python(program, 2), timeout=60)
+    assert trace.locations["rank"].tolist() == [0, 1]
+    assert calls(trace)["MPI_Bcast"] == 2
+    assert "may be incomplete" in trace.notes[0]
+
+
+def test_a_full_disk_ends_the_recording_and_not_the_program():
+    trace = pk.record(
+        python("""
+        import resource, pamelakit as pk
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1_500_000, 1_500_000))
+        for _ in range(100_000):
+            with pk.region("tiny"):
+                pass
+    """)
+    )
+    assert 30_000 < calls(trace)["tiny"] < 40_000
+    assert "disk was full" in trace.notes[0]
+
+
+def test_nothing_to_record():
+    with refused("Nothing was recorded. The program exited with status 2"):
+        pk.record(python("exit(2)"))
+    with refused("list of words"):
+        pk.record("python app.py")
+    with refused("Cannot run"):
+        pk.record(["no-such-program"])
+
+
+def compiled(tmp_path, *compiler):
+    flags = ["-O2", "-Wall", "-Wextra", "-pedantic", "-Werror", "-pthread", "-I", pk.include_dir()]
+    subprocess.run([*compiler, *flags, PROGRAMS / "team.c", PROGRAMS / "nap.c", "-o", tmp_path / "team"], check=True)
+    return tmp_path / "team"
+
+
+@pytest.mark.parametrize("compiler", [("gcc", "-std=c99"), ("g++", "-x", "c++")])
+def test_the_header_records_regions_locks_barriers_and_teams(tmp_path, compiler, capfd):
+    program = compiled(tmp_path, *compiler, "-fopenmp")
+    trace = pk.record([program])
+    assert capfd.readouterr().out == subprocess.run([program], capture_output=True, text=True).stdout == "9\n"
+    assert trace.notes == ()
+    assert calls(trace) == {"main": 1, "nap": 18, "barrier": 9, "lock sum": 9, "tiny": 40_000}
+    assert trace.locations.thread.tolist() == [0, 1, 2]
+    assert trace.collectives.groupby("instance").size().tolist() == [3, 3, 3]
+    assert trace.links.query("source != target").kind.value_counts().to_dict() == {"fork": 6, "join": 6}
+    for each in (trace, trace.compensate()):
+        assert_causal(each)
+        assert len(each.locks) == 9
+        assert (each.locks.acquired.to_numpy()[1:] >= each.locks.released.to_numpy()[:-1]).all()
+    assert (trace.locations.overhead > 0).all()
+    assert calls(pk.record([program, "last words"]))["last words"] == 1
+
+
+def test_the_header_without_openmp_under_a_launcher_and_disabled(tmp_path):
+    trace = pk.record([*MPIEXEC, "2", compiled(tmp_path, "gcc")])
+    assert trace.locations["rank"].tolist() == [0, 1]
+    with refused("Nothing was recorded"):
+        pk.record([compiled(tmp_path, "gcc", "-DPK_DISABLE")])
+
+
+def test_a_damaged_recording(tmp_path):
+    source = Path(__file__).with_name("stored") / "recording-1"
+    whole = {file.name: file.read_bytes() for file in source.iterdir()}
+    name, chance = min(whole), np.random.default_rng(0)
+    for other, data in whole.items():
+        (tmp_path / other).write_bytes(data)
+    (tmp_path / name).write_bytes(whole[name][:-100])
+    assert "truncated" in pk.read_trace(tmp_path).notes[0]
+    (tmp_path / name).write_bytes(whole[name][:8] + b"\x02" + whole[name][9:])
+    with refused("version 2"):
+        pk.read_trace(tmp_path)
+    read = 0
+    for _ in range(150):
+        data = bytearray(whole[name])
+        data[chance.integers(len(data))] = chance.integers(256)
+        (tmp_path / name).write_bytes(data)
+        try:
+            assert_causal(pk.read_trace(tmp_path))
+            read += 1
+        except pk.PamelaError:
+            pass
+    assert 0 < read < 150
+
+
+def test_the_record_command(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    program = python("import sys, pamelakit as pk\nwith pk.region(sys.argv[-2]): sys.exit(int(sys.argv[-1]))")
+    assert main(["record", "--output", "run.json.gz", "--", *program, "--", "0"]) == 0
+    assert calls(pk.read_trace("run.json.gz")) == {"--": 1}
+    assert main(["record", "--output", "run.json.gz", "--", *program, "a", "0"]) == 1
+    assert main(["record", "--", "no-such-program"]) == 1
+    assert os.listdir() == ["run.json.gz"]
+    assert main(["record", "--", *program, "a", "4"]) == 4
+    assert calls(pk.read_trace(capsys.readouterr().err.split("Saved in ")[-1].strip())) == {"a": 1}

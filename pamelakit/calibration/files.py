@@ -8,12 +8,11 @@ from itertools import islice
 from pathlib import Path
 from typing import TypeAlias
 
-from bs4.dammit import UnicodeDammit
-
 from pamelakit.calibration.formats import hpcc, hpl, imb, osu, stream
 from pamelakit.calibration.notes import Notes
 from pamelakit.calibration.results import Curve, Result
 from pamelakit.errors import PamelaError
+from pamelakit.tables.delimited import decoded
 
 Paths: TypeAlias = "str | os.PathLike[str] | Iterable[str | os.PathLike[str]]"
 
@@ -90,8 +89,7 @@ def _files_at(word: str) -> Iterator[Path]:
 
 def _text(data: bytes) -> str:
     """With single spaces, and none at the ends of a line."""
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup if data else ""
-    lines = re.split(r"\r\n?|\n", _COLOUR.sub("", text or ""))
+    lines = _COLOUR.sub("", decoded(data)).split("\n")
     return _RANK_LABEL.sub("", "\n".join(" ".join(line.split()) for line in lines))
 
 

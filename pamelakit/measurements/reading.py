@@ -55,7 +55,7 @@ def read_measurements(
 
 
 def as_runs(frame_or_path: Any) -> pd.DataFrame:
-    """The runs in a file or in traces, or a checked copy of a DataFrame, with `time` in seconds and no regions' times."""
+    """The runs in a file, in traces or in a DataFrame, checked, with `time` in seconds and no regions' times."""
     if isinstance(frame_or_path, pd.DataFrame):
         return from_frame(_without_regions(frame_or_path))
     items = frame_or_path if isinstance(frame_or_path, list | tuple) and frame_or_path else [frame_or_path]

@@ -11,12 +11,14 @@ from typing import Any
 import pandas as pd
 
 from pamelakit.errors import PamelaError, did_you_mean
-from pamelakit.traces.reading import is_trace, read_trace, runs_in
+from pamelakit.traces.draft import SeveralRunsError
+from pamelakit.traces.formats.chrome import RANKS_BY_ORDER
+from pamelakit.traces.reading import folders_of_traces, is_trace, read_trace, trace_files
 from pamelakit.traces.trace import Trace
 
 REGION = "time: "  # before a region's name, in that of its column
-_INCOMPLETE = re.compile(
-    r"truncated|incomplete|missing \(|stopped before|disk was full|ranks are here|duration is wrong"
+_INCOMPLETE = re.compile(  # in notes that put the run time in doubt
+    r"truncated|incomplete|missing \(|stopped before|disk was full|ranks are here|duration is wrong|has no bound"
 )
 
 
@@ -40,17 +42,36 @@ def _matches(pattern: str) -> list[Path]:
 
 def _traces(source: Any) -> Iterator[tuple[str, Trace]]:
     """One at a time, since they may be large."""
-    for number, item in enumerate([source] if isinstance(source, str | os.PathLike | Trace) else source, 1):
-        if isinstance(item, Trace):
-            yield f"Trace {number}", item
-        elif not isinstance(item, str | os.PathLike):
-            yield f"Trace {number}", read_trace(item)
-        else:
-            path = Path(os.path.expanduser(item))
-            matches = [] if os.path.lexists(path) else _matches(str(path))
-            paths = [each for each in matches if each.is_dir() or is_trace(each, tables=True)] or [path]
-            for files in (files for each in paths for files in runs_in(each)):
-                yield str(files[0]), read_trace(files)
+    is_lone = isinstance(source, str | os.PathLike | Trace)
+    for number, item in enumerate([source] if is_lone else source, 1):
+        if not isinstance(item, str | os.PathLike):
+            yield f"Trace {number}", item if isinstance(item, Trace) else read_trace(item)
+            continue
+        path = Path(os.path.expanduser(item))
+        matches = [] if os.path.lexists(path) else _matches(str(path))
+        for each in [each for each in matches if each.is_dir() or is_trace(each, tables=True)] or [path]:
+            if not each.is_dir():
+                yield str(each), read_trace(each)
+                continue
+            if not (folders := folders_of_traces(each)):
+                raise PamelaError(f"{each} is a folder that holds no traces.", "Name a file of runs, or traces.")
+            for folder in folders:
+                yield from _in_folder(folder, may_hold_runs=is_lone and folder == path)
+
+
+def _in_folder(folder: Path, may_hold_runs: bool) -> Iterator[tuple[str, Trace]]:
+    """A folder is one run, unless its files say otherwise. Where the one folder that was named does not say, ask."""
+    try:
+        trace = read_trace(folder)
+    except SeveralRunsError:
+        yield from ((str(file), read_trace(file)) for _, file in trace_files(folder))
+        return
+    if may_hold_runs and RANKS_BY_ORDER in trace.notes:
+        raise PamelaError(
+            f"The files in {folder} could be the ranks of one run, or a run each.",
+            f"Pass [{str(folder)!r}] for the first, or the pattern {str(folder / '*')!r} for the second.",
+        )
+    yield str(folder), trace
 
 
 def read(source: object, columns: Mapping[str, str], metric: str | None) -> pd.DataFrame:
@@ -73,13 +94,13 @@ def read(source: object, columns: Mapping[str, str], metric: str | None) -> pd.D
     elif (runs["P"] == 1).all():
         runs = runs.drop(columns="P").rename(columns={"threads": "P"})
     times = times[times.sum().sort_values(ascending=False, kind="stable").index].add_prefix(REGION)
-    runs = pd.concat([runs, times], axis=1).sort_values(list(runs)[:-1], kind="stable", ignore_index=True)
+    runs = pd.concat([runs, times], axis=1).sort_values(list(runs.columns[:-1]), kind="stable", ignore_index=True)
     return _renamed(runs, columns)
 
 
 def _renamed(runs: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
     """A region that is called `time` takes the place of the run's."""
-    known = {name.removeprefix(REGION): name for name in reversed(runs.columns)} | {name: name for name in runs}
+    known = {name.removeprefix(REGION): name for name in reversed(runs.columns)} | {name: name for name in runs.columns}
     for name in columns.keys() - known.keys():
         raise PamelaError(
             f"The traces have no column or region {name!r}.", did_you_mean(name, known, "Check its name.")

@@ -23,7 +23,7 @@ _GOLDEN = 0.6180339887
 
 
 class Timeline(NamedTuple):
-    """`shares` has, for each colour, row and column, the fraction of the time. An arrow is from (x, row) to (x, row)."""
+    """`shares` has, for each colour, row and column, the fraction of the time. An arrow is (x, row, x, row)."""
 
     title: str
     labels: Sequence[str]
@@ -77,7 +77,13 @@ def timelines(panels: Sequence[Timeline], key: Sequence[tuple[str, str]], window
         axes.imshow(image, extent=(start, end, rows - 0.5, -0.5), aspect="auto", interpolation="auto")
         if len(panel.arrows):
             x, y, to_x, to_y = (panel.arrows * (scale, 1, scale, 1)).T
-            style = {"width": 0.0008, "headwidth": 6, "headlength": 8, "headaxislength": 7, "alpha": 0.8}
+            style: dict[str, Any] = {
+                "width": 0.0008,
+                "headwidth": 6,
+                "headlength": 8,
+                "headaxislength": 7,
+                "alpha": 0.8,
+            }
             axes.quiver(x, y, to_x - x, to_y - y, angles="xy", scale_units="xy", scale=1, **style)
         axes.set(xlim=(start, end), ylim=(rows - 0.5, -0.5))
         ticks = range(0, rows, -(-rows // 16))

@@ -99,7 +99,7 @@ def _jobs(words: list[str], grid: object, environment: object, repeats: int) -> 
         raise PamelaError("The grid must map names, other than 'time', to their values.", 'Write {"P": [1, 2, 4]}.')
     if not isinstance(environment, Mapping):
         raise PamelaError("The environment must map names to values.", 'Write {"OMP_NUM_THREADS": "{P}"}.')
-    axes = {name: v if np.iterable(v) and not isinstance(v, str) else [v] for name, v in grid.items()}
+    axes: dict[str, Any] = {name: v if np.iterable(v) and not isinstance(v, str) else [v] for name, v in grid.items()}
     axes = {name: values if isinstance(values, range) else list(values) for name, values in axes.items()}
     if not 0 < (count := math.prod(map(len, axes.values())) * repeats) <= MOST_RUNS:
         raise PamelaError(f"The grid has {count:,} runs.", f"Give it from 1 to {MOST_RUNS:,}.")

@@ -24,9 +24,12 @@ from pamelakit.traces.calls import Operation
 from pamelakit.traces.formats import slots
 
 _LONGEST_BOOKKEEPING = 200_000  # ns; more than that is a pause of the process
-_ROUNDS = 100
-_MAKERS = ["Clone", "Dup", "Dup_with_info", "Idup", "Idup_with_info", "Create", "Split", "Split_type", "Create_cart", "Create_graph", "Create_dist_graph", "Create_dist_graph_adjacent", "Sub", "Create_group", "Create_from_group", "Create_intercomm", "Create_from_groups", "Merge", "Shrink"]
-_MADE_BY_ALL = ("Clone", "Dup", "Create", "Split", "Split_type", "Create_cart", "Sub")
+_ROUNDS = 30
+_MADE_BY_ALL = ("Clone", "Dup", "Dup_with_info", "Create", "Split", "Split_type", "Create_cart", "Create_graph", "Sub")
+_MAKERS = (
+    *(*_MADE_BY_ALL, "Idup", "Idup_with_info", "Create_dist_graph", "Create_dist_graph_adjacent", "Create_group"),
+    *("Create_from_group", "Create_intercomm", "Create_from_groups", "Merge", "Shrink"),
+)
 _DONE: dict[str, Callable[[Any, int], Any]] = {
     **dict.fromkeys(("Wait", "wait", "Waitall", "waitall"), lambda _, count: range(count)),
     **dict.fromkeys(("Test", "Testall"), lambda flag, count: range(count * flag)),
@@ -112,9 +115,15 @@ def _recorder(owner: str, name: str, records: Records) -> Callable[[Call], None]
     if re.match(r"i?neighbor_|spawn|isendrecv|p(send|recv)_init", word) or Operation.named(word.removesuffix("_init")):
         return _noted(_label(owner, name))
     return {
-        "recv": records.receive, "irecv": records.post, "recv_init": records.persistent,
-        "sendrecv": records.exchange, "sendrecv_replace": records.exchange,
-        "probe": _nothing, "iprobe": _nothing, "mprobe": records.probed, "improbe": records.probed,
+        "recv": records.receive,
+        "irecv": records.post,
+        "recv_init": records.persistent,
+        "sendrecv": records.exchange,
+        "sendrecv_replace": records.exchange,
+        "probe": _nothing,
+        "iprobe": _nothing,
+        "mprobe": records.probed,
+        "improbe": records.probed,
     }.get(word)
 
 
@@ -180,5 +189,4 @@ def _store_cost(into: streams.Stream) -> None:
 
         return run
 
-    cost = streams.cost_of(loop(_traced(call, "MPI_Recv", _nothing, object)), loop(call), 2 * _ROUNDS)
-    into.add(slots.COST | slots.OF_CALL << 8, cost)
+    streams.store_cost(into, slots.OF_CALL, loop(_traced(call, "MPI_Recv", _nothing, object)), loop(call), 2 * _ROUNDS)

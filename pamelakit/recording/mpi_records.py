@@ -167,7 +167,8 @@ class Records:
         sizes = [-1]
         for name in ("buf", "sendbuf", "recvbuf"):
             spec = given.get(name)
-            memory, *rest = spec if isinstance(spec, (list, tuple)) and spec else [spec]
+            parts: Any = spec if isinstance(spec, (list, tuple)) and spec else [spec]
+            memory, rest = parts[0], parts[1:]
             if memory is None or memory is self._mpi.IN_PLACE:
                 continue
             with suppress(TypeError, ValueError, KeyError):

@@ -15,6 +15,7 @@ from pamelakit.traces.formats import slots
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ROUNDS = 200  # in one trial of the cost
+_TRIAL = stream.tag(0, "trial")
 _GENERATOR, _COROUTINE = 0x20, 0x80  # flags of a code object
 
 
@@ -22,8 +23,8 @@ class Region:
     """What `region` gives when no one records. Built-in methods are cheaper to call than empty ones."""
 
     __slots__ = ()
-    __enter__: Callable[[], None] = staticmethod(type(None))
-    __exit__: Callable[..., Any] = staticmethod("".format)
+    __enter__: Any = staticmethod(type(None))
+    __exit__: Any = staticmethod("".format)
 
     def __call__(self, function: Function) -> Function:
         return function
@@ -35,10 +36,10 @@ class _Recorded(Region):
     def __init__(self, name: int) -> None:
         self._name, self._enter, self._leave = name, name | slots.ENTER, name | slots.LEAVE
 
-    def __enter__(self) -> None:  # type: ignore[override]
+    def __enter__(self) -> None:
         local.stream.put(self._enter)
 
-    def __exit__(self, kind: object, error: object, traceback: object) -> None:  # type: ignore[override]
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
         local.stream.put(self._leave)
 
     def __call__(self, function: Function) -> Function:
@@ -116,7 +117,7 @@ def _store_costs(into: stream.Stream) -> None:
         return run
 
     def calls(marked: Region) -> Callable[[], None]:
-        function = marked(lambda argument: None)
+        function: Callable[[int], None] = marked(lambda argument: None)
 
         def run() -> None:
             for argument in range(_ROUNDS):
@@ -125,7 +126,7 @@ def _store_costs(into: stream.Stream) -> None:
         return run
 
     for use, loop in ((slots.OF_BLOCK, blocks), (slots.OF_FUNCTION, calls)):
-        into.add(slots.COST | use << 8, stream.cost_of(loop(_Recorded(0)), loop(_IDLE), 2 * _ROUNDS))
+        stream.store_cost(into, use, loop(_Recorded(_TRIAL)), loop(_IDLE), 2 * _ROUNDS)
 
 
 def _follow_threads() -> None:
@@ -160,4 +161,4 @@ def _follow_threads() -> None:
                 local.stream.put(key | slots.JOIN)
         return None
 
-    threading.Thread.start, threading.Thread.join = traced_start, traced_join  # type: ignore[method-assign,assignment]
+    threading.Thread.start, threading.Thread.join = traced_start, traced_join  # type: ignore[method-assign]

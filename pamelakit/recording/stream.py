@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import mmap
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
 from itertools import count
+from typing import Any
 
 from pamelakit.traces.calls import FLUSH
 from pamelakit.traces.formats import slots
@@ -18,8 +20,10 @@ FOLDER = os.environ.get(VARIABLE)
 clock = time.monotonic_ns
 on_growth: list[Callable[[Stream], None]] = []  # the cost of recording is measured again then, as the run goes
 
-_MAIN_WINDOW, _HELPER_WINDOW, _LARGEST_WINDOW = 2**20, 2**16, 2**22  # bytes
+_FIRST_WINDOW, _WINDOW, _HELPER_WINDOW = 2**20, 2**18, 2**16  # bytes
 _MARGIN = 64  # words, so that a call's records need no new window after its entry
+_WORD: Any = "l" if sys.maxsize > 2**32 else "q"  # Python packs a long faster than a long long
+_FIRST_TRIALS = 4
 _LONGEST_NAME = 4096
 _serial = count()
 
@@ -41,8 +45,8 @@ class Stream:
         is_helper = threading.current_thread() is not threading.main_thread()
         host = slots.name_id(os.uname().nodename.encode())
         self._path = folder and os.path.join(folder, f"{host:x}-{os.getpid()}-{clock()}-{next(_serial)}{slots.SUFFIX}")
-        self._base, self._window = 0, _HELPER_WINDOW if is_helper or not folder else _MAIN_WINDOW
-        self.header = self.words = memoryview(bytearray(8 * slots.HEADER_WORDS)).cast("q")
+        self._base, self._window = 0, _HELPER_WINDOW if is_helper or not folder else _FIRST_WINDOW
+        self.header = self.words = memoryview(bytearray(8 * slots.HEADER_WORDS)).cast(_WORD)
         self._map(0, self._window)
         self.header, self.at = self.words, slots.HEADER_WORDS
         fields = {1: slots.VERSION, slots.SIZE: self._window, slots.HOST: host, slots.PROCESS: os.getpid()}
@@ -63,14 +67,14 @@ class Stream:
                 self.header[slots.SIZE] = offset + size
             except (OSError, ValueError):
                 self._path, self.header[slots.LOST] = None, 1
-        self.words, self.at = memoryview(memory).cast("q"), 0
+        self.words, self.at = memoryview(memory).cast(_WORD), 0
         self._base, self._limit = offset // 8, size // 8 - _MARGIN
 
     def reserve(self, words: int) -> None:
         if self.at + words < self._limit:
             return
         start, end = clock(), 8 * (self._base + len(self.words))
-        self._window = min(2 * self._window, _LARGEST_WINDOW)
+        self._window = min(2 * self._window, _WINDOW)
         self._map(end, self._window + -(-8 * words // _HELPER_WINDOW) * _HELPER_WINDOW)
         self.add(self.define(FLUSH) | slots.ENTER, start)
         for measure in on_growth if self._path else ():
@@ -97,6 +101,10 @@ class Stream:
         return (self._base + at) >> 1
 
     @property
+    def has_grown(self) -> bool:
+        return self._base > 0
+
+    @property
     def last_slot(self) -> int:
         return (self._base + self.at - 2) >> 1
 
@@ -106,7 +114,7 @@ class Stream:
         lines = b"".join(bytes([slots.TEXT]) + data[i : i + 15].ljust(15, b"\0") for i in range(0, len(data), 15))
         self.reserve(len(lines) // 8 + 4)
         at, self.at = self.at, self.at + 2 + len(lines) // 8
-        self.words[at + 2 : self.at] = memoryview(lines).cast("q")
+        self.words[at + 2 : self.at] = memoryview(lines).cast(_WORD)
         self.words[at + 1], self.words[at] = len(data), tag(slots.NAME, text)
         return tag(0, text)
 
@@ -140,19 +148,21 @@ local = _Local()
 os.register_at_fork(after_in_child=local.__init__)  # type: ignore[misc]
 
 
-def cost_of(traced: Callable[[], object], plain: Callable[[], object], events: int, trials: int = 5) -> int:
-    """The picoseconds that each event adds. Trials are short and their median counts, so a busy spell does no harm."""
-    kept, extra = local.stream, []
+def store_cost(into: Stream, use: int, traced: Callable[[], object], plain: Callable[[], object], events: int) -> None:
+    """One trial of the picoseconds that each event adds, or several before the first event."""
+    kept, costs = local.stream, []
     scratch = local.stream = Stream(None)
     try:
-        for _ in range(trials):
-            scratch.at = slots.HEADER_WORDS
+        for _ in range(2 if into.has_grown else 2 + _FIRST_TRIALS):
+            scratch.at = 1000  # Python has no need to allocate the smallest integers
             scratch.header[slots.BOOKKEEPING] = 0
             start = clock()
             traced()
             middle = clock()
             plain()
-            extra.append(2 * middle - start - clock() - scratch.header[slots.BOOKKEEPING])
+            costs.append(2 * middle - start - clock() - scratch.header[slots.BOOKKEEPING])
     finally:
         local.stream = kept
-    return max(0, 1000 * sorted(extra)[trials // 2] // events)
+    into.reserve(2 * len(costs))
+    for cost in costs[1:]:  # Python specialises code as it first runs
+        into.add(slots.COST | use << 8, max(0, 1000 * cost // events))

@@ -31,8 +31,8 @@ _SPACED = {
 
 
 def decoded(data: bytes) -> str:
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-    return re.sub(r"\r\n?", "\n", text)
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup if data else ""
+    return re.sub(r"\r\n?", "\n", text or "")
 
 
 def table(source: str, text: str, columns: Mapping[str, str], may_be_empty: bool = False) -> Table:

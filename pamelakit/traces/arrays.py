@@ -1,6 +1,7 @@
 """Grouping in sorted arrays."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,9 +10,32 @@ from pamelakit.traces.log import Array
 
 def stable_order(keys: Array) -> Array:
     """Integers that fit 16 bits get NumPy's radix sort, which is linear."""
-    if len(keys) and int(keys.max()) - int(keys.min()) < 2**16:
-        keys = (keys - keys.min()).astype(np.uint16)
+    low, high = (int(keys.min()), int(keys.max())) if len(keys) else (0, 0)
+    if low == high:
+        return np.arange(len(keys))
+    if high - low < 2**16:
+        keys = (keys - low if low else keys).astype(np.uint8 if high - low < 2**8 else np.uint16)
     return np.argsort(keys, kind="stable")
+
+
+def in_order_of_time(rows: Array, group: Array, time: Array) -> Array:
+    """The rows by group, and there by time. Ties keep their order."""
+    rows = rows.take(stable_order(group.take(rows)))
+    groups, times = group.take(rows), time.take(rows)
+    if ((times[1:] < times[:-1]) & (groups[1:] == groups[:-1])).any():
+        rows = rows[np.argsort(paired(groups, times), kind="stable")]
+    return rows
+
+
+def joined(first: Array, *others: Array) -> Array:
+    """No copy is made if there is nothing to add."""
+    return np.concatenate([first, *others]) if any(map(len, others)) else first
+
+
+def whole_runs(keys: Array, size: int) -> list[slice]:
+    """Parts of about this size that split no run of the sorted keys. Work on them stays in the processor's cache."""
+    edges = np.unique(np.append(np.searchsorted(keys, keys[::size]), len(keys))).tolist()
+    return [slice(*pair) for pair in pairwise(edges)]
 
 
 def starts(*keys: Array) -> Array:

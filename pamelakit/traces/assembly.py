@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pamelakit.traces import matching
-from pamelakit.traces.arrays import position_in_run
+from pamelakit.traces.arrays import joined, position_in_run
 from pamelakit.traces.calls import moves_data, mpi_name
 from pamelakit.traces.clocks import repaired
 from pamelakit.traces.draft import CALL_END, Draft
@@ -47,7 +47,7 @@ def assemble(draft: Draft) -> Log:
     recorded = [sends.sent, receives.received]
     del sends, receives
     stated = take(Messages, "messages", 4)
-    messages = Messages(*map(np.append, matched, stated))
+    messages = Messages(*map(joined, matched, stated))
     doubtful = np.append(doubtful, np.zeros(len(stated.sent), bool))
     del matched, stated
     messages = messages._replace(
@@ -83,7 +83,9 @@ def assemble(draft: Draft) -> Log:
         doubtful,
         draft.reviewed,
     )
-    return replace(log, time=log.time - log.time.min()) if len(log.time) else log
+    if len(log.time):
+        np.subtract(log.time, log.time.min(), out=log.time)
+    return log
 
 
 def _in_order(locations: list[Location]) -> tuple[tuple[Location, ...], Array]:
@@ -117,17 +119,20 @@ class _Calls:
 
     def named(self, event: Array, *wanted: str) -> Array:
         flags = np.array([*(mpi_name(name) in wanted for name in self._names), False])
-        return flags[self._column(event, self._events.regions.name, NONE)]  # type: ignore[no-any-return]
+        return flags[self._column(event, self._events.regions.name, NONE)]
 
     def unrecorded(self, records: list[Array]) -> list[str]:
         """A note on the kinds of call that never have a record. Some calls lack one rightly, as with MPI_PROC_NULL."""
         events = self._events
         bare = np.array([*map(moves_data, self._names), False])
         if bare.any():
-            bare &= np.bincount(events.regions.name, minlength=len(bare)) > 0
-            name = np.append(events.regions.name, NONE)
+            name = np.append(events.regions.name, np.int32(NONE))
             for where in records:
-                bare[name[events.inside[where]]] = bare[name[events.inside[where - 1]]] = False
+                bare[name.take(events.inside.take(where))] = False
+        if bare.any():  # a record may be the call's own exit
+            bare &= np.bincount(events.regions.name, minlength=len(bare)) > 0
+            for where in records:
+                bare[name[events.inside[where - 1]]] = False
         names = some(self._names[code] for code in np.flatnonzero(bare))
         return [
             f"Calls of {names} have no message or collective records, so their traffic and waits are unknown."

@@ -7,13 +7,11 @@ FLUSH = "trace buffer flush"  # all of a region with this name is the tracer's o
 SHARED_LOCK = "resource "  # a lock whose name starts so is one for all ranks; any other belongs to its rank
 
 _CALL = re.compile(
-    r"P?MPI_|pthread_(mutex|spin|rwlock|cond|barrier|join)|sem_wait|omp_(un)?set_(nest_)?lock"
-    r"|(!\$omp|omp|OpenMP) (implicit |i)?(barrier|taskwait|critical(?! sblock)|(un)?set (nest )?lock)|(lock|barrier)( |$)",
+    r"P?MPI_|pthread_(mutex|spin|rwlock|cond|barrier|join)|sem_wait|omp_(un)?set_(nest_)?lock|(lock|barrier)( |$)"
+    r"|(!\$omp|omp|OpenMP) (implicit |i)?(barrier|taskwait|critical(?! sblock)|(un)?set (nest )?lock)",
     re.IGNORECASE,
 )
-_BLOCKING = re.compile(
-    r"[srb]?send|m?recv|sendrecv(_replace)?|wait(all|any|some)?|m?probe|neighbor_.*|win_(fence|wait|lock)"
-)
+_BLOCKING = re.compile(r"[srb]?send|m?recv|sendrecv.*|wait.*|m?probe|neighbor_.*|win_(fence|wait|lock)")
 
 
 def is_call(name: str) -> bool:

@@ -10,14 +10,15 @@ from dataclasses import replace
 import numpy as np
 
 from pamelakit.traces import offsets
-from pamelakit.traces.dependencies import Dependencies, Kind, certain
+from pamelakit.traces.dependencies import Dependencies, Kind, certain, regions_called
 from pamelakit.traces.graph import Graph
 from pamelakit.traces.log import Array, Log, rows
 from pamelakit.traces.wording import counted, seconds
 
 _DRIFT_ROUNDS = 3
 _CATCHING_UP = 0.01  # the share of each later gap that takes back a single event's move
-_RELAXATIONS = 3e8
+_NEAR_ENOUGH = 1.2
+_RELAXATIONS = 5e7
 
 
 def repaired(log: Log, doubtful: Array, reviewed: bool) -> Log:
@@ -32,7 +33,7 @@ def repaired(log: Log, doubtful: Array, reviewed: bool) -> Log:
         if dropped := int((~possible).sum()):
             problem = f"{counted(dropped, 'message')} would arrive before being sent, whatever the clocks"
             log = replace(log, notes=(*log.notes, f"{problem}, and so are left out. Records are probably missing."))
-        return log
+        return replace(log, notes=(*log.notes, *_apart(log)))
     if not reviewed and any(math.isnan(location.clock_uncertainty) for location in log.locations):
         log = replace(log, notes=tuple(dict.fromkeys((*log.notes, *_suspicions(log)))))
     return log
@@ -45,13 +46,19 @@ def _breaches(log: Log, edges: Dependencies) -> tuple[Array, Array]:
     return np.flatnonzero(excess > 0), excess[excess > 0]
 
 
+def _apart(log: Log) -> list[str]:
+    """The ranks of an MPI program are all alive at some moment. Other processes may just follow each other."""
+    first, last = offsets.spans(log)
+    apart = np.nanmax(first, initial=-np.inf) - np.nanmin(last, initial=np.inf)
+    if apart > 0 and (len(regions_called(log, "init", "init_thread", "finalize")) or apart > np.nanmax(last - first)):
+        return [f"One rank starts {seconds(apart)} after another has ended. If clocks differ, the duration is wrong."]
+    return []
+
+
 def _suspicions(log: Log) -> Iterator[str]:
     """A consistent trace is left alone, but its clocks may still be wrong."""
-    first, last = offsets.spans(log)
-    if (apart := np.nanmax(first, initial=-np.inf) - np.nanmin(last, initial=np.inf)) > 0 and (
-        apart > np.nanmax(last - first)
-    ):
-        yield f"One rank starts {seconds(apart)} after another has ended. If clocks differ, the duration is wrong."
+    if apart := _apart(log):
+        yield from apart
     elif skew := offsets.evident_skew(log):
         yield (
             f"Ranks leave their collectives up to {seconds(skew, 2)} apart, so their clocks may differ by that much. "
@@ -111,8 +118,10 @@ def _shifted(log: Log) -> tuple[Log, bool]:
     precision, tried = _precision(log), []
     for attempt in range(1 + _DRIFT_ROUNDS):
         log = replace(log, time=offsets.aligned(log, drift=attempt > 0))
-        if (shift := _Constraints(log, precision).least_shift()) is not None:
-            return replace(log, time=log.time + shift[offsets.clock_of(log)][log.location]), attempt > 0
+        shift, is_exact = _Constraints(log, precision).least_shift()
+        log = replace(log, time=log.time + shift[offsets.clock_of(log)][log.location])
+        if is_exact:
+            return log, attempt > 0
         tried.append((_breaches(log, certain(log))[1].sum(), attempt, log))
     _, attempt, log = min(tried, key=lambda each: each[0] * (2 if each[1] else 1))
     return log, attempt > 0
@@ -133,10 +142,24 @@ class _Constraints:
         self._need = np.full(len(pairs), -np.inf)
         np.maximum.at(self._need, pair, time[source] - time[target])
 
-    def least_shift(self) -> Array | None:
-        """Midway between moving only the early clocks and only the late ones. None if no offsets will do."""
-        later, earlier = self._closures(np.zeros(self._clocks))
-        return None if later is None or earlier is None else (later - earlier - later[0] + earlier[0]) / 2
+    def least_shift(self) -> tuple[Array, bool]:
+        """And whether it meets every constraint. If no offsets do, it meets them within about the least slack."""
+        if (shift := self._within(0)) is not None:
+            return shift, True
+        shift, low, high = np.zeros(self._clocks), self._precision, max(self._need.max(), self._precision)
+        while high > _NEAR_ENOUGH * low:
+            if (found := self._within(slack := math.sqrt(low * high))) is None:
+                low = slack
+            else:
+                shift, high = found, slack
+        return shift, False
+
+    def _within(self, slack: float) -> Array | None:
+        """Midway between moving only the early clocks and only the late ones."""
+        closures = self._closures(np.zeros(self._clocks), slack)
+        if (later := next(closures)) is None or (earlier := next(closures)) is None:
+            return None
+        return (later - earlier - later[0] + earlier[0]) / 2  # type: ignore[no-any-return]
 
     def uncertainty(self) -> Array:
         """How far each clock could move against the first, either way."""
@@ -145,13 +168,13 @@ class _Constraints:
             return np.full(self._clocks, np.inf)
         return np.abs(np.minimum(lowest, highest))
 
-    def _closures(self, start: Array) -> Iterator[Array | None]:
+    def _closures(self, start: Array, slack: float = 0) -> Iterator[Array | None]:
         """Bellman and Ford's method, along the edges and against them."""
         rounds = min(3 * self._clocks + 2, max(20, int(_RELAXATIONS / (len(self._need) + 1))))
         for tail, head in ((self._tail, self._head), (self._head, self._tail)):
             shift = np.append(start, np.full(self._nodes - self._clocks, -np.inf))
             for _ in range(rounds):
-                wanted = shift[tail] + self._need
+                wanted = shift[tail] + (self._need - slack)
                 if not (wanted > shift[head] + self._precision).any():
                     yield shift[: self._clocks]
                     break

@@ -29,9 +29,13 @@ _COLUMNS: dict[str, tuple[Any, ...]] = {
 }
 
 
-def several_runs(paths: list[Path]) -> PamelaError:
+class SeveralRunsError(PamelaError):
+    """Files that were given as one trace are of different runs."""
+
+
+def several_runs(paths: list[Path]) -> SeveralRunsError:
     message = f"These are traces of different runs: {some(path.name for path in paths)}."
-    return PamelaError(message, "Name one. To compare their times, use pk.read_measurements.")
+    return SeveralRunsError(message, "Name one. To compare their times, use pk.read_measurements.")
 
 
 def only_one(paths: list[Path]) -> Path:

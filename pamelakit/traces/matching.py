@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pamelakit.traces.arrays import combined, position_in_run, running_max, stable_order, starts
+from pamelakit.traces.arrays import combined, in_order_of_time, position_in_run, running_max, stable_order, starts
 from pamelakit.traces.log import NONE, Array, Collectives, Messages, rows
 from pamelakit.traces.wording import counted
 
@@ -32,11 +32,7 @@ class Receives(NamedTuple):
 
 def _in_order(channel: Array, event: Array, time: Array) -> Array:
     """Time comes before the events' numbers, since several threads may serve one rank."""
-    order = np.argsort(event, kind="stable")
-    order = order[stable_order(channel[order])]
-    if (np.diff(time[event[order]]) < 0)[~starts(channel[order])[1:]].any():
-        order = order[np.lexsort((time[event[order]], channel[order]))]
-    return order
+    return in_order_of_time(np.argsort(event, kind="stable"), channel, time[event])
 
 
 def messages(sends: Sends, receives: Receives, rank_at: Array, time: Array, notes: list[str]) -> tuple[Messages, Array]:

@@ -2,21 +2,29 @@
 
 import numpy as np
 
-from pamelakit.traces.arrays import last_where, stable_order
+from pamelakit.traces.arrays import last_where, stable_order, whole_runs
 from pamelakit.traces.log import NONE, Array
+
+_PART = 2**17
 
 
 def pair(location: Array, step: Array, name: Array) -> tuple[Array, Array]:
     """The rows of each entry (step 1) and of the exit (step -1) that closes it, as brackets of that name pair.
 
-    The rows of a location are adjacent and in order. Entries and exits with no partner are left out.
+    The rows are in order of location and of time. Entries and exits with no partner are left out.
     """
+    parts = [(part.start, *_pair(location[part], step[part], name[part])) for part in whole_runs(location, _PART)]
+    enter, leave = (np.concatenate([np.zeros(0, int), *(part[0] + part[side] for part in parts)]) for side in (1, 2))
+    return enter, leave
+
+
+def _pair(location: Array, step: Array, name: Array) -> tuple[Array, Array]:
     order = np.flatnonzero(step)
-    order = order[stable_order(name[order])]
-    steps = step[order]
+    order = order.take(stable_order(name.take(order)))
+    steps = step.take(order)
     level = np.cumsum(steps, dtype=np.int32) + (steps < 0)
     by_level = stable_order(level)
-    order, steps, level = order[by_level], steps[by_level], level[by_level]
+    order, steps, level = order.take(by_level), steps.take(by_level), level.take(by_level)
     del by_level
     found = np.flatnonzero((steps[:-1] > 0) & (steps[1:] < 0) & (level[:-1] == level[1:]))
     enter, leave = order[found], order[found + 1]
@@ -35,10 +43,10 @@ def nest(location: Array, enter: Array, leave: Array) -> tuple[Array, Array, Arr
     depth = level[enter] - 1
     inside = np.full(len(location), NONE, np.int32)
     inside[enter] = np.arange(len(enter), dtype=np.int32)
-    order = stable_order(level)
-    entered = inside[order]
-    inside[order] = entered[last_where(entered != NONE)]
-    del order, entered
+    for part in whole_runs(location, _PART):
+        order = stable_order(level[part])
+        entered = inside[part][order]
+        inside[part][order] = entered[last_where(entered != NONE)]
     inside[level == 0] = NONE
     outlasting: list[int] = []
     for tangled in np.unique(location[enter[level[leave] != depth]]):

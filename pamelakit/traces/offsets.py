@@ -117,4 +117,8 @@ def _from_messages(log: Log, origin: float, window: float) -> pd.DataFrame:
     # A message that no one waited for probably lay about, and so it gets the larger share of the round trip.
     waited_up, waited_down = (np.minimum(way["waited"], round_trip.clip(lower=0) / 2) + _FINEST for way in (up, down))
     offset = round_trip * waited_down / (waited_up + waited_down) - up["delay"]
-    return pd.DataFrame({"time": (up["time"] + down["time"]) / 2, "offset": offset, "error": round_trip.abs() / 2})
+    both = pd.DataFrame({"time": (up["time"] + down["time"]) / 2, "offset": offset, "error": round_trip.abs() / 2})
+    # One way gives only a bound. That is the better guess if every message would otherwise take longer than the run.
+    first, last = spans(log)
+    far = quickest[(quickest["delay"].abs() > (run := np.nanmax(last - first))) & ~quickest.index.isin(both.index)]
+    return pd.concat([both, far[["time"]].assign(offset=far["delay"] * (1 - 2 * far["up"]), error=run)])

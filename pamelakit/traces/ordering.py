@@ -6,7 +6,7 @@ import numpy as np
 
 from pamelakit.errors import PamelaError
 from pamelakit.traces import intervals, nesting
-from pamelakit.traces.arrays import paired, running_max, stable_order
+from pamelakit.traces.arrays import joined, paired, running_max, stable_order
 from pamelakit.traces.draft import Draft
 from pamelakit.traces.log import NONE, Array, Regions, call_rows
 from pamelakit.traces.wording import counted, seconds, some
@@ -31,18 +31,18 @@ def ordered(draft: Draft, renumbered: Array) -> Ordered:
     instants, arriving = draft.take("instants")
     instant_at = paired(location[instants], time[instants])
     location[instants] = len(renumbered)  # set aside, at the end
-    order = stable_order(location)
-    position = np.empty(len(order), np.int64)
-    position[order] = np.arange(len(order))
-    order = order[: len(order) - len(instants)]
-    location, time, step, name = location[order], time[order], step[order], name[order]
-    del order
+    position = np.arange(len(time))
+    if len(instants) or (location[1:] < location[:-1]).any():
+        order = stable_order(location)
+        position[order] = position.copy()
+        order = order[: len(order) - len(instants)]
+        location, time, step, name = location[order], time[order], step[order], name[order]
+        del order
     time = _forwards(location, time, notes)
     enter, leave, unclosed = _paired(location, step, name, names, notes)
     stated_enter, stated_leave, stated_name = draft.take("regions")
-    name = np.concatenate([name[enter], stated_name, name[unclosed]])
-    enter = np.concatenate([enter, position[stated_enter], unclosed])
-    leave = np.concatenate([leave, position[stated_leave]])
+    name = joined(name[enter], stated_name, name[unclosed])
+    enter, leave = joined(enter, position[stated_enter], unclosed), joined(leave, position[stated_leave])
     del step
     if len(unclosed):
         ends = np.searchsorted(location, location[unclosed], "right")[::-1]
@@ -69,7 +69,7 @@ def ordered(draft: Draft, renumbered: Array) -> Ordered:
             position = np.append(moved, np.zeros(len(instants), np.int64))[position]
         else:
             location, time, enter, leave = places, times, interval_enter, interval_leave
-        name = np.append(name, interval_name)
+        name = joined(name, interval_name)
 
     row = np.full(len(time), NONE, np.int32)
     row[enter] = np.arange(len(enter), dtype=np.int32)

@@ -70,7 +70,7 @@ def _waiting(log: Log) -> Array:
     )
     waiting = np.zeros(len(log.time), bool)
     waiting[np.concatenate(ends) - 1] = True
-    return waiting & ~log.calls[log.inside] & (log.inside != NONE)
+    return waiting & ~log.calls[log.inside] & (log.inside != NONE)  # type: ignore[no-any-return]
 
 
 class _Stretches:
@@ -96,7 +96,7 @@ class _Stretches:
             column, fraction = line + x.astype(int), x % 1
             steps += sign * (np.bincount(column, 1 - fraction, size) + np.bincount(column + 1, fraction, size))
         sharing = np.bincount(self.row_of[self.chosen])[:, None]
-        return steps.reshape(colours, self.rows, width).cumsum(axis=2)[:, :, :-2] / sharing
+        return steps.reshape(colours, self.rows, width).cumsum(axis=2)[:, :, :-2] / sharing  # type: ignore[no-any-return]
 
     def timeline(self, title: str, shares: Array) -> plots.Timeline:
         log, messages = self.log, self.log.messages

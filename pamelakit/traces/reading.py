@@ -17,9 +17,11 @@ from pamelakit.traces.wording import some
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 _FORMATS = ("recorded", "otf2", "paraver", "chrome", "csv")
-_PART = re.compile(r"(?<![0-9])rank[ _.-]?[0-9]|\.pt\.trace\.|regions|events|messages|collectives|locks", re.IGNORECASE)
 _HEAD = 65536
-_EXPECTED = "pamelakit reads OTF2, Chrome trace JSON, Paraver, its own recordings, and CSV with the columns location, region, start and end."
+_EXPECTED = (
+    "pamelakit reads OTF2, Chrome trace JSON, Paraver, its own recordings, and CSV with a header such as "
+    "location,region,start,end."
+)
 
 
 def read_trace(path: Paths) -> Trace:
@@ -33,7 +35,9 @@ def read_trace(path: Paths) -> Trace:
     if len({file.resolve() for file in files}) < len(files):
         raise PamelaError("The list names a file twice.", "Name each rank's file once.")
     try:
-        log = assemble(found[0][0].read(files))
+        draft = found[0][0].read(files)
+        draft.notes += _passed_over(paths, files)
+        log = assemble(draft)
     except OSError as error:
         raise _unreadable(error.filename or paths[0], error) from None
     if not len(log.time):
@@ -74,35 +78,22 @@ def is_trace(file: Path, tables: bool = False) -> bool:
         return False
 
 
-def runs_in(path: Path) -> list[list[Path]]:
-    """The files of each run, in a folder of traces or of folders of them."""
+def folders_of_traces(path: Path) -> list[Path]:
+    """The folder itself if it holds any, and those in it that do."""
     try:
-        folders = sorted(filter(Path.is_dir, path.iterdir()), key=_natural) if path.is_dir() else []
-        inner = [folder for folder in folders if any(map(_is_any_trace, folder.iterdir()))]
-        if path.is_dir() and not any(map(_is_any_trace, path.iterdir())):
-            if not inner:
-                raise PamelaError(
-                    f"{path} is a folder that holds no traces.", "Name a file of runs, or a folder of traces."
-                )
-            found = []
-        else:
-            found = trace_files(path)
+        folders = [path, *sorted(filter(Path.is_dir, path.iterdir()), key=_natural)]
+        return [folder for folder in folders if any(is_trace(file, tables=True) for file in folder.iterdir())]
     except OSError as error:
         raise _unreadable(path, error) from None
-    runs = [
-        files for reader in dict(found) for files in _runs(reader, [file for other, file in found if other is reader])
-    ]
-    return runs + [files for folder in inner for files in runs_in(folder)]
 
 
-def _is_any_trace(file: Path) -> bool:
-    return is_trace(file, tables=True)
-
-
-def _runs(reader: ModuleType, files: list[Path]) -> list[list[Path]]:
-    """Files are one run if they are one recording, or if their names say that each is a rank's or a table's."""
-    parts = all(_PART.search(file.name) for file in files) and _format(reader) in ("chrome", "csv")
-    return [files] if parts or _format(reader) == "recorded" else [[file] for file in files]
+def _passed_over(paths: list[Path], files: list[Path]) -> Iterator[str]:
+    """A file that is named like the others may be a rank's that was cut short."""
+    suffixes, known = {file.suffix.lower() for file in files} - {"", ".gz"}, set(files)
+    suffixes |= {".gz"} if all(file.suffix == ".gz" for file in files) else set()
+    inside = (file for path in paths if path.is_dir() for file in sorted(path.iterdir()))
+    if others := some(file.name for file in inside if file.suffix.lower() in suffixes and file not in known):
+        yield f"Files that are not traces were passed over ({others}). If they are of this run, it is incomplete."
 
 
 def _format(reader: ModuleType) -> str:

@@ -167,14 +167,14 @@ class Trace:
             [name[:80], f"{calls:,}", seconds(inclusive), seconds(exclusive)]
             for name, calls, inclusive, exclusive in table.head(_REGIONS_SHOWN).itertuples(index=False)
         ]
-        parts = image.format(base64.b64encode(figure.png()).decode()), markup.table(list(table), rows)
+        parts = image.format(base64.b64encode(figure.png()).decode()), markup.table(list(table.columns), rows)
         return markup.text(self._headline()) + markup.remarks(self.notes) + "".join(parts)
 
     def _named(self, codes: Array) -> pd.Categorical:
         return _labelled(codes, list(self._log.names))
 
 
-def _frame(**columns: "Array | pd.Categorical") -> pd.DataFrame:
+def _frame(**columns: Any) -> pd.DataFrame:
     """Each call makes a new table, so that changing one changes no Trace."""
     return pd.DataFrame(columns, copy=False)
 
@@ -183,4 +183,4 @@ def _labelled(codes: Array, labels: list[str]) -> pd.Categorical:
     used = sorted(np.flatnonzero(np.bincount(codes, minlength=1)).tolist(), key=labels.__getitem__)
     recoded = np.zeros(len(labels), np.int32)
     recoded[used] = np.arange(len(used))
-    return pd.Categorical.from_codes(recoded[codes], pd.Index([labels[code] for code in used], dtype="str"))  # type: ignore[arg-type]
+    return pd.Categorical.from_codes(recoded[codes], pd.Index([labels[code] for code in used], dtype="str"))

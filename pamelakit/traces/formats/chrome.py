@@ -10,17 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pamelakit.traces import nesting
-from pamelakit.traces.arrays import stable_order
+from pamelakit.traces.arrays import in_order_of_time
 from pamelakit.traces.calls import Link
 from pamelakit.traces.draft import Draft, several_runs
 from pamelakit.traces.formats import chrome_tables
 from pamelakit.traces.formats.chrome_columns import Columns, Flow
-from pamelakit.traces.formats.files import truncated_note
+from pamelakit.traces.formats.files import Source, truncated_note
 from pamelakit.traces.log import NONE, Array, Location
 from pamelakit.traces.ordering import unclosed_note, unopened_note
 from pamelakit.traces.wording import counted
 
+RANKS_BY_ORDER = "The files state no ranks, so they count as the ranks of one run, in order."
 _SIGNS = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\{.*"(?:traceEvents|deviceProperties)"|\[\s*\{.*"ph"\s*:)', re.DOTALL)
+_KEY = b'"traceEvents"'
 _MICRO = 1e6  # whatever displayTimeUnit says
 
 
@@ -31,7 +33,12 @@ class _End(NamedTuple):
 
 
 def recognises(path: Path, head: bytes) -> bool:
-    return bool(_SIGNS.match(head))
+    if (found := _SIGNS.match(head)) or len(head) < 2**16 or not head.lstrip().startswith(b"{"):
+        return bool(found)
+    source = Source(path)  # other keys may come first
+    while source.fill(2**20) and _KEY not in source.data:
+        del source.data[: -len(_KEY)]
+    return _KEY in source.data
 
 
 def read(paths: list[Path]) -> Draft:
@@ -62,8 +69,9 @@ def read(paths: list[Path]) -> Draft:
         time = (file.ts - whole - part / 1000) / _MICRO
         _add_slices(draft, file, time, locations)
         for key, ends in file.flows.items():
-            # Each file numbers its own flows, so only one that it leaves open goes to another.
-            is_open = len({end.phase == "s" for end in ends}) < 2 and not file.is_one_process
+            # Each file may number its own flows, so one that joins two of its threads goes to no other.
+            is_own = len({end.phase == "s" for end in ends}) == 2 and len(set(map(file.track_of, ends))) > 1
+            is_open = not is_own and not file.is_one_process
             flows[key, None if is_open else number] += [
                 _End(end, locations[file.track_of(end)], (end.ts - whole - part / 1000) / _MICRO) for end in ends
             ]
@@ -114,7 +122,7 @@ def _ranks(files: list[Columns], tracks: list[list[int]], notes: list[str]) -> l
         if len(files) > 1 and None not in stated.values():
             raise several_runs([file.path for file in files])
         stated = {process: rank for rank, process in enumerate(stated)}
-        notes += ["The files state no ranks, so they count as the ranks of one run, in order."] * (len(files) > 1)
+        notes += [RANKS_BY_ORDER] * (len(files) > 1)
     elif stated and (
         sizes := {
             str((file.value("distributedInfo") or {}).get("world_size"))
@@ -138,11 +146,12 @@ def _add_slices(draft: Draft, file: Columns, time: Array, locations: Array) -> N
     if untimed := int((~timed[drawn]).sum()) + file.skipped:
         notes.append(f"{counted(untimed, 'malformed event', 'is', 'are')} left out of {file.path.name}.")
     notes += [truncated_note(file.path)] * (not file.whole)
+    notes += ["Flows that are given by bind_id are not read."] * file.has_bound_flows
     if asynchronous := len(file.having("bS")):
         notes.append(f"{counted(asynchronous, 'asynchronous slice', 'is', 'are')} on no thread, and so left out.")
     if timed[drawn].any():
-        largest = max(np.nanmax(np.abs(file.ts[drawn])), np.nanmax(np.abs(time[drawn])) * _MICRO)
-        draft.precision = max(draft.precision, 2 * float(np.spacing(largest)) / _MICRO)
+        largest = 2 * max(np.fmax.reduce(stamps := file.ts[drawn]), -np.fmin.reduce(stamps))
+        draft.precision = max(draft.precision, float(np.spacing(largest)) / _MICRO)
 
     rows = file.having("X")
     rows = rows[timed[rows]]
@@ -171,8 +180,7 @@ def _pairs(file: Columns, rows: Array, time: Array, notes: list[str]) -> tuple[A
 
     An end closes the innermost begin, whatever its name, unless the names pair all of them in another way.
     """
-    rows = rows[np.argsort(time[rows], kind="stable")]
-    rows = rows[stable_order(file.track[rows])]
+    rows = in_order_of_time(rows, file.track, time)
     step = np.full(len(time), -1, np.int8)
     step[file.having("B")] = 1
     track, step, name = file.track[rows], step[rows], file.name[rows]
@@ -183,7 +191,7 @@ def _pairs(file: Columns, rows: Array, time: Array, notes: list[str]) -> tuple[A
         if 2 * len(by_name[0]) == len(rows):
             enter, leave = by_name
         else:
-            notes.append(f"{counted(misnamed, 'end', 'has', 'have')} another name than the slice that it closes.")
+            notes.append(f"{counted(misnamed, 'end', 'does', 'do')} not name the innermost open slice, yet closed it.")
     partner = np.full(len(rows), NONE)
     partner[enter], partner[leave] = rows[leave], rows[enter]
     for sign, note in ((1, unclosed_note), (-1, unopened_note)):

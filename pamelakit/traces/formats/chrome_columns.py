@@ -1,8 +1,10 @@
 """One Chrome trace as columns."""
 
+import math
 import re
 from collections import defaultdict
 from contextlib import suppress
+from functools import cache
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,23 +17,35 @@ from pamelakit.traces.log import NONE, Array
 
 _DEVICE = re.compile(r"\b(GPU|CUDA|HIP|HSA)(?![a-z])")
 _RANK = re.compile(r"\brank[ _:=#-]*(\d{1,9})\b", re.IGNORECASE)
+_OTHERS = ("M", "s", "t", "f")
 _SIZES = ("bytes", "size", "length")
 
 
 class Flow(NamedTuple):
     phase: str
     ts: float
-    track: int
+    kind: int
     bytes: int
     tag: int
+
+
+class _Kinds(dict[tuple[Any, ...], int]):
+    """One look-up serves for an event's phase, pid, tid and name. Its number is odd if it needs more than its times."""
+
+    def __missing__(self, key: tuple[Any, ...]) -> int:
+        return self.setdefault(key, 2 * len(self) + (key[0] in _OTHERS))
 
 
 def _numbering() -> "defaultdict[Any, int]":
     return defaultdict(count().__next__)
 
 
-def _codes(numbering: "defaultdict[Any, int]", values: Any, size: int) -> Array:
+def _codes(numbering: dict[Any, int], values: Any, size: int) -> Array:
     return np.fromiter(map(numbering.__getitem__, values), np.int32, size)
+
+
+def _floats(values: list[float | None]) -> Array:
+    return np.fromiter(values, float, len(values))
 
 
 def _plain(key: Id) -> int | str:
@@ -48,46 +62,52 @@ class Columns:
         self.path = path
         self.flows: dict[Any, list[Flow]] = defaultdict(list)
         self.labels: dict[Any, str] = defaultdict(str)  # of each pid, and each (pid, tid)
-        phases, tracks, names = _numbering(), _numbering(), _numbering()
-        parts: list[list[Array]] = [[], [], [], [], []]
+        kinds = _Kinds()
+        parts: list[list[Array]] = [[], [], []]
         for events in document.batches():
-            size = len(events)
-            phase = _codes(phases, [event.ph for event in events], size)
-            track = _codes(tracks, [(event.pid, event.tid) for event in events], size)
-            name = _codes(names, [event.name for event in events], size)
-            times = np.array([event.ts for event in events], float), np.array([event.dur for event in events], float)
-            for part, column in zip(parts, (phase, track, name, *times), strict=True):
+            kind = _codes(kinds, [(event.ph, event.pid, event.tid, event.name) for event in events], len(events))
+            times = _floats([event.ts for event in events]), _floats([event.dur for event in events])
+            for part, column in zip(parts, (kind, *times), strict=True):
                 part.append(column)
-            for row in np.flatnonzero(np.isin(phase, [phases[letter] for letter in "Mstf"])).tolist():
-                self._add_other(events[row], int(track[row]))
-        self._phases = phases
-        self._phase, track, self.name, self.ts, self.dur = (np.concatenate(parts.pop(0)) for _ in range(5))
-        merged = _numbering()
-        self._merged = _codes(merged, [(_plain(pid), _plain(tid)) for pid, tid in tracks], len(tracks))
-        self.track, self.tracks = self._merged[track], list(merged)
+            for row in np.flatnonzero(kind & 1).tolist():
+                self._add_other(events[row], int(kind[row]) >> 1)
+        kind, self.ts, self.dur = (np.concatenate(parts.pop(0)) for _ in range(3))
+        kind >>= 1
+        tracks, names, plain = _numbering(), _numbering(), cache(_plain)
+        self._tracks = _codes(tracks, ((plain(pid), plain(tid)) for _, pid, tid, _ in kinds), len(kinds))
+        self._phase = np.array([ord(ph) if ph in ("X", "B", "E", "b", "S") else 0 for ph, *_ in kinds], np.uint8).take(
+            kind
+        )
+        self.track, self.tracks = self._tracks.take(kind), list(tracks)
+        self.name = _codes(names, (name for *_, name in kinds), len(kinds)).take(kind)
         self.names = [None if name is None else str(name) for name in names]
+        self.has_bound_flows = document.has_bound_flows
         self.metadata, self.whole, self.skipped = document.metadata, document.whole, document.skipped
 
-    def _add_other(self, event: Event, track: int) -> None:
+    def _add_other(self, event: Event, kind: int) -> None:
         arguments = event.arguments
-        if event.ph != "M" and event.ts is not None:
+        if event.ph != "M" and event.ts is not None and math.isfinite(event.ts):
             size = next((arguments[key] for key in _SIZES if key in arguments), NONE)
             size, tag = _whole(size, NONE), _whole(arguments.get("tag"), 0)
-            key = (event.cat, _plain(event.id), bytes(event.id2))
-            self.flows[key].append(Flow(str(event.ph), event.ts, track, size, tag))
+            key = (
+                event.cat,
+                event.name,
+                _plain(event.id),
+                bytes(event.id2),
+                b"local" in bytes(event.id2) and event.pid,
+            )
+            self.flows[key].append(Flow(str(event.ph), event.ts, kind, size, tag))
         elif event.name == "thread_name":
             self.labels[_plain(event.pid), _plain(event.tid)] = str(arguments.get("name", "")).strip()
         elif event.name in ("process_name", "process_labels"):
             self.labels[_plain(event.pid)] += f" {arguments.get('name', arguments.get('labels', ''))}"
 
     def track_of(self, flow: Flow) -> int:
-        return int(self._merged[flow.track])
+        return int(self._tracks[flow.kind])
 
     def having(self, letters: str) -> Array:
         """The rows with one of these phases."""
-        wanted = np.zeros(len(self._phases) + 1, bool)
-        wanted[[self._phases.get(letter, NONE) for letter in letters]] = True
-        return np.flatnonzero(wanted[self._phase])
+        return np.flatnonzero(np.logical_or.reduce([self._phase == ord(letter) for letter in letters]))
 
     def value(self, key: str) -> Any:
         with suppress(KeyError, msgspec.DecodeError, RecursionError):

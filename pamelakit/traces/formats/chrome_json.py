@@ -1,6 +1,7 @@
 """Decodes a Chrome trace in batches, so that memory stays small and a file that is cut short can still be read."""
 
 import json
+import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,13 +11,14 @@ from typing import Any
 import msgspec
 
 from pamelakit.errors import PamelaError
-from pamelakit.traces.formats.files import contents
+from pamelakit.traces.formats.files import Source
 
 _BATCH = 2**17  # bytes
 _LONGEST_EVENT = 2**28
 _ARRAY = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[")
 _EVENTS = re.compile(rb'"traceEvents"\s*:\s*\[')
 _BETWEEN = re.compile(rb"\}\s*,\s*(?=\{)")
+_LEADING = re.compile(rb"[\s,]*")
 _SPACE = re.compile(r"[\s,]*")
 _UNFINISHED = re.compile(r'[\w.+\\\s\0-]*|"(?:[^"\\]|\\.)*\\?')
 
@@ -26,8 +28,8 @@ Id = int | float | str | None
 class Event(msgspec.Struct, gc=False):
     name: Id = None
     ph: str | None = None
-    ts: float | None = None
-    dur: float | None = None
+    ts: float | None = math.nan
+    dur: float | None = math.nan
     pid: Id = None
     tid: Id = None
     cat: Id = None
@@ -37,7 +39,10 @@ class Event(msgspec.Struct, gc=False):
 
     @property
     def arguments(self) -> dict[str, Any]:
-        found = msgspec.json.decode(self.args) if len(self.args) else None
+        try:
+            found = json.loads(bytes(self.args).decode(errors="replace")) if len(self.args) else None
+        except (ValueError, RecursionError):
+            found = None
         return found if isinstance(found, dict) else {}
 
 
@@ -49,17 +54,25 @@ class Document:
     """`metadata` has the keys beside the events, and is complete once the batches have been read."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.skipped = path, 0
-        self._data, self.whole = contents(path)
-        self._ended = False
+        self.path, self.skipped, self.has_bound_flows = path, 0, False
+        self._source, self.whole, self._ended, self._done = Source(path), True, False, 0
+        self._data = self._source.data  # from the first byte that is not `_done`
         self.metadata: dict[str, msgspec.Raw] = {}
+        self._source.fill(_BATCH)
         start = _ARRAY.match(self._data)
-        self._in_object = start is None
-        if not (start := start or _EVENTS.search(self._data)):
-            raise PamelaError(f"{path} has no list of traceEvents.", "Give a trace in Chrome's JSON format.")
-        self._at = start.end()
+        self._in_object, more = start is None, True
+        while not (start := start or _EVENTS.search(self._data)):
+            if not more:
+                raise PamelaError(f"{path} has no list of traceEvents.", "Give a trace in Chrome's JSON format.")
+            more = self._source.fill(4 * len(self._data) + 1)
         if self._in_object:
-            self._add_metadata(self._data[self._data.find(b"{") : self._at] + b"]}")
+            self._add_metadata(self._data[self._data.find(b"{") : start.end()] + b"]}")
+        self._advance(start.end())
+
+    def _advance(self, size: int) -> None:
+        self.has_bound_flows |= self._data.find(b'"bind_id"', 0, size) >= 0
+        del self._data[:size]
+        self._done += size
 
     def _add_metadata(self, text: bytes | bytearray) -> bool:
         with suppress(msgspec.DecodeError, RecursionError):
@@ -70,41 +83,46 @@ class Document:
     def batches(self) -> Iterator[list[Event]]:
         while not self._ended:
             yield self._quickly() or self._one_by_one()
-        rest, self._data = self._data[self._at :].lstrip(), b""
-        if not self._in_object and rest:
+        self._source.fill()
+        self.whole &= self._source.whole
+        self._advance(_LEADING.match(self._data).end())  # type: ignore[union-attr]
+        if not self._in_object and self._data:
             raise self._corrupt("more follows the list of events")
-        if self._in_object and not self._add_metadata(b"{" + rest.removeprefix(b",")):
-            self.whole &= rest.rstrip().endswith(b"}")
+        self._data[:0] = b"{"
+        if self._in_object and not self._add_metadata(self._data):
+            self.whole &= self._data.rstrip().endswith(b"}")
 
     def _quickly(self) -> list[Event]:
         """What lies between two braces decodes only if they really are the ends of events."""
-        if end := _BETWEEN.search(self._data, self._at + _BATCH, self._at + 2 * _BATCH):
+        self._source.fill(2 * _BATCH)
+        if end := _BETWEEN.search(self._data, _BATCH, 2 * _BATCH):
             with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
-                events = _DECODER.decode(b"[" + self._data[self._at : end.start() + 1] + b"]")
-                self._at = end.end()
+                events = _DECODER.decode(b"[" + self._data[: end.start() + 1] + b"]")
+                self._advance(end.end())
                 return events
         return []
 
     def _one_by_one(self) -> list[Event]:
         """For the end of the list, and for what only Python's decoder takes, such as NaN."""
-        size, found = _BATCH, []
+        size = _BATCH
+        found: list[Any] = []
         while not found and not self._ended:
-            text, at = self._data[self._at : self._at + size].decode(errors="surrogateescape"), 0
-            is_last = self._at + size >= len(self._data)
+            is_last = not self._source.fill(size + 1)
+            text, at = self._data[:size].decode(errors="surrogateescape"), 0
             try:
                 while (at := _SPACE.match(text, at).end()) < len(text) and text[at] != "]":  # type: ignore[union-attr]
                     event, at = _LENIENT.raw_decode(text, at)
                     found.append(event)
             except json.JSONDecodeError as error:
                 if size > _LONGEST_EVENT or not _UNFINISHED.fullmatch(text, error.pos):
-                    place = self._at + len(text[: error.pos].encode(errors="surrogateescape"))
+                    place = self._done + len(text[: error.pos].encode(errors="surrogateescape"))
                     raise self._corrupt(f"{error.msg.lower()} at byte {place:,}") from None
                 self.whole &= not is_last
                 at = len(text) if is_last else at
             except (RecursionError, ValueError):
                 raise self._corrupt("an event is nested too deeply, or has an endless number") from None
             closed = text[at : at + 1] == "]"
-            self._at += len(text[: at + closed].encode(errors="surrogateescape"))
+            self._advance(len(text[: at + closed].encode(errors="surrogateescape")))
             self._ended, size = closed or is_last, 4 * size
             self.whole &= closed or not is_last
         return list(self._typed(found))

@@ -9,6 +9,7 @@ from pamelakit.errors import PamelaError
 from pamelakit.traces.calls import Link, Operation
 from pamelakit.traces.draft import Draft
 from pamelakit.traces.formats.chrome_columns import Columns
+from pamelakit.traces.formats.files import too_new
 from pamelakit.traces.log import NONE, Array, Location, Log
 
 KEY, VERSION = "pamelakit", 1
@@ -18,11 +19,25 @@ _T = TypeVar("_T")
 _TABLES = {
     "regions": {"enter": "e", "leave": "e", "name": "n"},
     "messages": {
-        "sent": "e", "received": "e", "bytes": "", "tag": "", "communicator": "", "posted": "e", "completed": "?",
-        "synchronous": "", "sender": "l", "receiver": "l",
+        "sent": "e",
+        "received": "e",
+        "bytes": "",
+        "tag": "",
+        "communicator": "",
+        "posted": "e",
+        "completed": "?",
+        "synchronous": "",
+        "sender": "l",
+        "receiver": "l",
     },
     "collectives": {
-        "entered": "e", "left": "e", "operation": "o", "communicator": "", "member": "", "root": "", "bytes": "",
+        "entered": "e",
+        "left": "e",
+        "operation": "o",
+        "communicator": "",
+        "member": "",
+        "root": "",
+        "bytes": "",
         "instance": "e",
     },
     "locks": {"requested": "e", "acquired": "e", "released": "e", "lock": "n"},
@@ -85,10 +100,7 @@ def read(file: Columns) -> Draft | None:
 
     try:
         if (version := decoded(file.metadata[KEY], _Version).version) > VERSION:
-            message = (
-                f"{file.path} has version {version} of pamelakit's format, and this release reads up to {VERSION}."
-            )
-            raise PamelaError(message, "Upgrade pamelakit.")
+            raise too_new(file.path, version, VERSION)
         stored = decoded(file.metadata[KEY], _Stored)
         times = [np.array(decoded(place.times, list[float])) for place in stored.locations]
         tables = {

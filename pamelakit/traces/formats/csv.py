@@ -1,6 +1,8 @@
 """Traces as CSV, with a file for each table. docs/trace-formats.md lists the columns."""
 
 import re
+from collections.abc import Callable
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +11,7 @@ from pamelakit.errors import PamelaError
 from pamelakit.tables import delimited
 from pamelakit.tables.table import quote
 from pamelakit.tables.units import fold
-from pamelakit.traces.arrays import stable_order
+from pamelakit.traces.arrays import in_order_of_time
 from pamelakit.traces.calls import SHARED_LOCK, Operation
 from pamelakit.traces.draft import CALL_END, ENTER, LEAVE, Draft, several_runs
 from pamelakit.traces.formats.csv_columns import Sheet, has_a_header
@@ -32,13 +34,27 @@ def recognises(path: Path, head: bytes) -> bool:
 def read(paths: list[Path]) -> Draft:
     draft, sheets = Draft(), list(map(Sheet, paths))
     draft.notes += [truncated_note(sheet.path) for sheet in sheets if not sheet.whole]
+    units = {unit for sheet in sheets for unit in sheet.units}
+    origin = next((sheet.first_second() for sheet in sheets if len(sheet)), Decimal(0))
+    for sheet in sheets:
+        sheet.units, sheet.origin = units, origin
     columns = {(sheet, name): _places(sheet, name) for sheet in sheets for name in _place_columns(sheet)}
     timelines = [set(places) for (sheet, _), places in columns.items() if sheet.kind in ("regions", "events")]
     if sum(map(len, timelines)) > len(set().union(*timelines)):
         raise several_runs(paths)
-    numbers = _locations(draft, {place for places in columns.values() for place in places})
+    busy, named = set().union(*timelines), {place for places in columns.values() for place in places}
+    ranks = {rank for rank, _ in busy}
+    numbers = _locations(draft, {place for place in named if place in busy or place[1] or place[0] not in ranks})
+    for (rank, _), number in list(numbers.items()):
+        numbers.setdefault((rank, 0), number)  # a rank by itself stands for its first thread
     where = {key: np.array([numbers[place] for place in places], int) for key, places in columns.items()}
-    add = {"regions": _regions, "events": _events, "messages": _messages, "collectives": _collectives, "locks": _locks}
+    add: dict[str, Callable[..., None]] = {
+        "regions": _regions,
+        "events": _events,
+        "messages": _messages,
+        "collectives": _collectives,
+        "locks": _locks,
+    }
     for sheet in sheets:
         add[sheet.kind](draft, sheet, *(where[sheet, name] for name in _place_columns(sheet)))
     return draft
@@ -56,7 +72,8 @@ def _places(sheet: Sheet, name: str) -> list[Place]:
             raise PamelaError(f"the {name} is missing.", "Fill it in.")
         return int(found[1]) if (found := re.fullmatch(r"([0-9]{1,9})(?:[.,]0)?", cell)) else fold(cell)
 
-    threads = sheet.each("thread", label) if name in ("rank", "thread") and "thread" in sheet else [0] * len(sheet)
+    has_threads = "thread" in sheet and sheet.kind != "messages" and (name != "location" or "rank" not in sheet)
+    threads = sheet.each("thread", label) if has_threads else [0] * len(sheet)
     return list(zip([0] * len(sheet) if name == "thread" else sheet.each(name, label), threads, strict=True))
 
 
@@ -104,9 +121,7 @@ def _events(draft: Draft, sheet: Sheet, location: Array) -> None:
         return _STEPS[fold(cell)]
 
     time, steps = sheet.seconds("time"), np.array(sheet.each("event", step), int)
-    order = np.argsort(time, kind="stable")
-    order = order[stable_order(location[order])]
-    order = order[steps[order] != 0]
+    order = in_order_of_time(np.flatnonzero(steps), location, time)
     draft.events(location[order], time[order], steps[order], _names(draft, sheet)[order])
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from decimal import Decimal
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from pamelakit.tables.layout import HEADER_WITHIN
 from pamelakit.tables.numbers import Notation, is_number, marks_shown
 from pamelakit.tables.table import quote
 from pamelakit.tables.units import SECONDS, fold, split_unit, unit_mentioned
-from pamelakit.traces.formats.files import contents
+from pamelakit.traces.formats.files import contents, too_new
 from pamelakit.traces.log import NONE, Array
 
 VERSION = 1
@@ -34,9 +35,9 @@ _SPELLINGS = {
     "sent": "send sendtime",
     "received": "receive recv recvtime receivetime",
     "communicator": "comm",
-    **dict.fromkeys(
-        ["location", "tag", "posted", "completed", "operation", "instance", "isroot", "lock", "requested", "acquired", "released"], ""
-    ),
+    "unit": "units timeunit",
+    **dict.fromkeys(("location", "tag", "posted", "completed", "operation", "instance", "isroot"), ""),
+    **dict.fromkeys(("lock", "requested", "acquired", "released"), ""),
 }
 _MEANINGS = {spelling: name for name, others in _SPELLINGS.items() for spelling in (name, *others.split())}
 _NEEDS = (
@@ -76,13 +77,9 @@ class Sheet:
         self.path, (data, self.whole) = path, contents(path, MOST_BYTES)
         text = delimited.decoded(bytes(data))
         text = text if self.whole else text.rpartition("\n")[0]
-        if (stated := re.search(r"^#\s*pamelakit-trace-version:\s*(\d{1,9})", text[:1000], re.MULTILINE)) and int(
-            stated[1]
-        ) > VERSION:
-            raise PamelaError(
-                f"{path} has version {stated[1]} of the format, and this release reads up to {VERSION}.",
-                "Upgrade pamelakit.",
-            )
+        stated = re.search(r"pamelakit-trace-version:\s*(\d{1,9})", text[:1000])
+        if stated and int(stated[1]) > VERSION:
+            raise too_new(path, int(stated[1]), VERSION)
         times = {
             word: "time"
             for word in re.findall(r"[^,;|\t\n\"#]{1,40}|$", text[:20_000]) + text[:20_000].split()
@@ -102,7 +99,9 @@ class Sheet:
             )
         self.kind = kind
         timed = [name for name in (*_TIMES, "end", "duration", "received", "released") if name in self]
-        self._units = {split_unit(table.header[self._places[name]])[1] for name in timed} - {""}
+        self.units = {split_unit(table.header[self._places[name]])[1] for name in timed} - {""}
+        self.units |= set(map(fold, self.text("unit"))) & SECONDS.keys() if "unit" in self else set()
+        self.origin = Decimal(0)  # taken off before rounding, since a float cannot hold the nanoseconds since 1970
         self._marks = {mark for name in timed for mark in marks_shown(self._numerals(name))}
 
     def __contains__(self, name: str) -> bool:
@@ -125,16 +124,32 @@ class Sheet:
             for cell in self.text(name):
                 values.append(read(cell))
         except PamelaError as error:
-            raise self.table.error(len(values), error.message, error.remedy) from None
+            remedy = "Save it with commas between cells." if "decimal=" in error.remedy else error.remedy
+            raise self.table.error(len(values), error.message, remedy) from None
         return values
+
+    def first_second(self) -> Decimal:
+        name = next(name for name in _TIMES if name in self)
+        try:
+            return Decimal(int(self._reader(name, optional=False)(self.text(name)[0])))
+        except PamelaError:  # reported with its line when the column is read
+            return Decimal(0)
 
     def seconds(self, name: str, optional: bool = False) -> Array:
         """NaN where an optional one is missing."""
-        if name not in self:
-            return np.full(len(self), np.nan)
+        return (
+            np.array(self.each(name, self._reader(name, optional)), float)
+            if name in self
+            else np.full(len(self), np.nan)
+        )
+
+    def _reader(self, name: str, optional: bool) -> Callable[[str], float]:
+        origin = Decimal(0) if name == "duration" else self.origin
         header = self.table.header[self._places[name]]
         unit, notation = split_unit(header)[1], self._notation(name, counts=False)
-        hint = next(iter(self._units - {"s"}), "") or unit_mentioned(self.table.remarks)
+        hint = next((each for each in sorted(self.units) if SECONDS.get(each) != 1), "") or unit_mentioned(
+            self.table.remarks
+        )
         if unit not in SECONDS and (unit or (hint and any(map(is_number, self.text(name))))):
             problem = (
                 f"has the unknown unit {quote(unit)}" if unit else f"has no unit, though {quote(hint)} is mentioned"
@@ -145,12 +160,12 @@ class Sheet:
             if optional and fold(cell) in _GAPS:
                 return np.nan
             if is_number(cell):  # which may be negative, unlike a run's time
-                return float(notation.read(cell) * SECONDS[unit or "s"])
+                return float(notation.read(cell) * SECONDS[unit or "s"] - origin)
             if not durations.has_own_unit(cell):
                 raise PamelaError(f"{quote(cell)} is not a time, as {quote(header)} needs.", "Write a number.")
-            return durations.seconds(cell, unit, notation)
+            return durations.seconds(cell, unit, notation) - float(origin)
 
-        return np.array(self.each(name, read), float)
+        return read
 
     def whole_numbers(self, name: str, otherwise: int = NONE) -> Array:
         if name not in self:

@@ -1,35 +1,60 @@
 """The bytes of a file that may be packed."""
 
 import gzip
+import math
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from pamelakit.errors import DeclinedError, PamelaError
 
 MOST_BYTES = 8 * 10**9
-_BLOCK = 2**16
+_BLOCK = 2**18
 
 
-def contents(path: Path, limit: int = MOST_BYTES) -> tuple[bytes | bytearray, bool]:
-    """And whether they are whole. Of a gzip file that is cut short, they are what could be unpacked."""
-    too_large = DeclinedError(f"{path} holds more than {limit / 1e9:g} GB, which is the limit.", "Trace a shorter run.")
-    if path.stat().st_size > limit:
-        raise too_large
-    with path.open("rb") as stream:
-        if not stream.peek(2).startswith(b"\x1f\x8b"):
-            return stream.read(), True
-        data, unpacked = bytearray(), gzip.GzipFile(fileobj=stream)
-        try:
-            while block := unpacked.read1(_BLOCK):
-                data += block
-                if len(data) > limit:
-                    raise too_large
-        except EOFError:
-            return data, False
-        except (gzip.BadGzipFile, zlib.error) as error:
-            raise PamelaError(f"{path} is a corrupt gzip file: {error}.", "Copy it again.") from None
-        return data, True
+class Source:
+    """`data` grows as it is asked for. A gzip file that is cut short gives what it can, and is not `whole`."""
+
+    def __init__(self, path: Path, limit: int = MOST_BYTES) -> None:
+        self.data, self.whole, self._path, self._limit = bytearray(), True, path, limit
+        self._require_within(path.stat().st_size)
+        self._blocks = self._read()
+
+    def fill(self, size: float = math.inf) -> bool:
+        """Says whether `data` could be made that long."""
+        while len(self.data) < size and (block := next(self._blocks, b"")):
+            self.data += block
+        return len(self.data) >= size
+
+    def _require_within(self, size: int) -> None:
+        if size > self._limit:
+            message = f"{self._path} holds more than {self._limit / 1e9:g} GB, which is the limit."
+            raise DeclinedError(message, "Trace a shorter run.")
+
+    def _read(self) -> Iterator[bytes]:
+        with self._path.open("rb") as file:
+            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+            try:
+                while block := stream.read1(_BLOCK):
+                    self._require_within(stream.tell())
+                    yield block
+            except EOFError:
+                self.whole = False
+            except (gzip.BadGzipFile, zlib.error) as error:
+                raise PamelaError(f"{self._path} is a corrupt gzip file: {error}.", "Copy it again.") from None
+
+
+def contents(path: Path, limit: int = MOST_BYTES) -> tuple[bytearray, bool]:
+    source = Source(path, limit)
+    source.fill()
+    return source.data, source.whole
 
 
 def truncated_note(path: Path) -> str:
     return f"{path.name} is truncated. It was read up to the cut, so the run may have been longer."
+
+
+def too_new(path: Path, version: int, known: int) -> PamelaError:
+    return PamelaError(
+        f"{path} has version {version} of its format, and this release reads {known}.", "Upgrade pamelakit."
+    )

@@ -33,17 +33,16 @@ def recognises(path: Path, head: bytes) -> bool:
 def read(paths: list[Path]) -> Draft:
     archive, draft = Archive(only_one(paths)), Draft()
     files = {location: archive.folder / f"{location}.evt" for location in sorted(archive.locations)}
-    sizes = {location: file.stat().st_size for location, file in files.items() if file.is_file()}
-    if not sizes:
+    if not any(map(Path.is_file, files.values())):
         raise PamelaError(f"{archive.folder} holds no files of events.", f"Keep that folder beside {paths[0].name}.")
-    regions, total = archive.regions(), sum(sizes.values())
+    regions = archive.regions()
     codes = {key: draft.name(name) for key, (name, _) in regions.items()}
     threads = Threads(draft, {name for name, is_barrier in regions.values() if is_barrier})
     counts, origin = np.zeros(256, np.int64), None
     cut, missing, overlong = [], [], []
     lost: Counter[str] = Counter()
     for key, file in files.items():
-        stream = Stream(archive, key, total) if key in sizes else None
+        stream = Stream(archive, key) if file.is_file() else None
         if stream and stream.has_only_metrics:
             continue
         location = draft.location(Location(archive.rank(key), key, archive.label(key)))
@@ -52,7 +51,7 @@ def read(paths: list[Path]) -> Draft:
         if not stream or not len(stream.ticks):
             continue
         origin = stream.ticks[0] if origin is None else origin
-        time, step, name = (stream.ticks - origin) / archive.resolution, _STEPS[stream.kind], stream.names(codes)
+        time, step, name = (stream.ticks - origin) / archive.resolution, _STEPS.take(stream.kind), stream.names(codes)
         overlong += [file.name] * bool(0 < archive.length / archive.resolution < (time[-1] - time[0] - 1) / 2)
         first = int(draft.events(location, time, step, name)[0])
         if stream.counts[Event.FLUSH]:

@@ -7,10 +7,12 @@ import numpy as np
 
 from pamelakit.traces.arrays import translated
 from pamelakit.traces.formats.otf2_definitions import COMMUNICATORS, CONTEXTS, REGIONS, Archive
-from pamelakit.traces.formats.otf2_records import ATTRIBUTES, FIRST_EVENT, TIMESTAMP, Records, corrupt
+from pamelakit.traces.formats.otf2_records import Records, corrupt
+from pamelakit.traces.formats.otf2_scan import TIMESTAMP
 from pamelakit.traces.log import NONE, Array
 
-_METRIC, _UINT64 = 31, 4
+_ATTRIBUTES, _FIRST_EVENT, _METRIC = 6, 10, 31  # kinds of record
+_UINT64 = 4
 
 
 class Event(IntEnum):
@@ -30,24 +32,26 @@ _USED = np.isin(np.arange(256), list(Event))
 class Stream:
     """Records that we do not use are left out, since one in the middle of a wait would split it. The ends are kept."""
 
-    def __init__(self, archive: Archive, location: int, archive_bytes: int) -> None:
+    def __init__(self, archive: Archive, location: int) -> None:
         self._archive, (self._mappings, self._offsets) = archive, archive.local(location)
-        records = self._records = Records(archive.folder / f"{location}.evt", archive.event_chunk, True, archive_bytes)
-        self.whole, rows = records.whole, np.flatnonzero(records.kind >= FIRST_EVENT)
-        records.require_count(records.at[rows])
-        stamps = records.kind == TIMESTAMP
-        ticks = records.fixed(records.at[stamps] + 1)
-        if (len(rows) and not stamps[: rows[0]].any()) or (ticks[1:] < ticks[:-1]).any():
+        records = self._records = Records(archive.folder / f"{location}.evt", archive.event_chunk, timed=True)
+        self.whole, rows = records.whole, np.flatnonzero(records.kind >= _FIRST_EVENT)
+        at, kind = records.at.take(rows), records.kind.take(rows)
+        records.require_count(at)
+        stamps = np.flatnonzero(records.kind == TIMESTAMP)
+        ticks = records.fixed(records.at.take(stamps) + 1)
+        if (len(rows) and not (stamps[:1] < rows[0]).any()) or (ticks[1:] < ticks[:-1]).any():
             raise corrupt(records.file, "its times are out of order")
-        kind = records.kind[rows]
         self.counts = np.bincount(kind, minlength=256)
         self.has_only_metrics = 0 < len(rows) == self.counts[_METRIC]
         if self.counts[~_USED].any():
             kept = _USED[kind]
             kept[[0, -1]] = True
-            rows, kind = rows[kept], kind[kept]
-        self.kind, self._at, self._rows = kind, records.at[rows], rows
-        self.ticks = self.corrected(ticks[np.cumsum(stamps, dtype=np.int32)[rows] - 1])
+            rows, at, kind = rows[kept], at[kept], kind[kept]
+        self.kind, self._at, self._rows = kind, at, rows
+        if len(stamps) != len(rows) or (stamps + 1 != rows).any():  # events at one time share its stamp
+            ticks = ticks.take(np.cumsum(records.kind == TIMESTAMP, dtype=np.int32).take(rows) - 1)
+        self.ticks = self.corrected(ticks)
 
     def corrected(self, ticks: Array) -> Array:
         """By the offsets that the tracer measured: a line through each two, which the outer ones extend."""
@@ -65,7 +69,7 @@ class Stream:
         return np.flatnonzero(np.logical_or.reduce(present)) if present else np.zeros(0, np.int64)
 
     def fields(self, events: Array, layout: str) -> list[Array]:
-        return self._records.fields(self._at[events], layout)
+        return self._records.fields(self._at.take(events), layout)
 
     def take(self, kind: Event, layout: str) -> list[Array]:
         """The events of this kind, and then their fields."""
@@ -95,7 +99,7 @@ class Stream:
     def addresses(self, events: Array) -> Array:
         """Their first attribute, where EZTrace puts the address of a lock or a barrier. NONE if there is none."""
         addresses, before = np.full(len(events), NONE), self._rows[events] - 1
-        has = np.flatnonzero(self._records.kind[before] == ATTRIBUTES)
+        has = np.flatnonzero(self._records.kind[before] == _ATTRIBUTES)
         has = has[self._records.data[self._records.at[before[has]] + 1] != 0xFF]
         has = has[self._records.fields(self._records.at[before[has]], "_iib")[-1] == _UINT64]
         addresses[has] = self._records.fields(self._records.at[before[has]], "_iibi")[-1]

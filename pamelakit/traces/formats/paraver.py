@@ -14,6 +14,7 @@ from pamelakit.traces.formats.paraver_files import STATE, Paraver
 from pamelakit.traces.formats.threads import Teams, add_locks
 from pamelakit.traces.log import NONE, Array, Location
 from pamelakit.traces.ordering import unclosed_note, unopened_note
+from pamelakit.traces.wording import some
 
 # Extrae's types of event.
 _FLUSH, _PARALLEL, _BARRIER, _OUTLINED = 40000003, 60000001, 60000005, 60000018
@@ -23,8 +24,12 @@ _LOCKS = (_NAMED, _UNNAMED)
 _REQUESTED, _RELEASING, _HELD = 3, 5, 6  # values of a lock's event
 _FIXED_NAMES = {_FLUSH: FLUSH, _PARALLEL: "OpenMP parallel", _BARRIER: "OpenMP barrier"}
 _CALLS = dict.fromkeys(range(50000001, 50000006), "MPI_call") | {
-    40000004: "I/O", _OUTLINED: "parallel function", 60000019: "function", 60000023: "task",
-    61000000: "pthread call", 63000001: "CUDA call",
+    40000004: "I/O",
+    _OUTLINED: "parallel function",
+    60000019: "function",
+    60000023: "task",
+    61000000: "pthread call",
+    63000001: "CUDA call",
 }
 _TYPES = np.array([*_FIXED_NAMES, *_CALLS, _GIVEN, _GOT, _ROOT, _COMMUNICATOR, *_LOCKS, _LOCK_NAME])
 _IDLE, _RUNNING, _NOT_CREATED = range(3)
@@ -60,6 +65,8 @@ class _Reader:
         draft.notes += ["There is no .pcf file, so calls have numbers for names, and collectives are unknown."] * (
             labels is None
         )
+        if types := some(map(str, sorted(file.user_types))):
+            draft.notes.append(f"The program's own events are not read (types {types}).")
         if last:
             draft.instants(0, np.array([0, max(last, file.duration) if whole else last]) / file.per_second)
         rows, names, end = self.calls(last)

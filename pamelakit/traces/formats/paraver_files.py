@@ -16,6 +16,7 @@ _HEADER = re.compile(
 )
 _UNITS = {b"ns": 1e9, b"us": 1e6, None: 1e6, b"ms": 1e3, b"s": 1.0}
 _NOT_A_RECORD = re.compile(rb"\n(?![123]:)[^\n]*")
+_FIRST_OF_EXTRAE = 30_000_000  # types of event below it are the program's own
 _BLOCK = 2**24
 
 
@@ -35,6 +36,7 @@ class Paraver:
         self.threads = [[int(count) for count in re.findall(rb"(\d{1,4}):\d+", tasks)] for tasks in applications]
         if not self.threads or not all(self.threads):
             raise PamelaError(f"The header of {path} lists no tasks.", "Copy the file again.")
+        self.user_types: set[int] = set()
         self.communicators: dict[tuple[int, int], list[int]] = {}
         end = max(header.end(), data.rfind(b"\n"))
         self.whole &= not data[end:].strip()
@@ -72,6 +74,7 @@ class Paraver:
         pairs = (width[kind == 2] - 6) // 2
         line = np.repeat(first[kind == 2], pairs)
         at = line + 6 + 2 * (np.arange(len(line)) - np.repeat(np.cumsum(pairs) - pairs, pairs))
+        self.user_types.update(np.unique(numbers[at][numbers[at] < _FIRST_OF_EXTRAE]).tolist())
         wanted = np.isin(numbers[at], types)
         events = numbers[np.column_stack([line[wanted, None] + np.arange(2, 6), at[wanted], at[wanted] + 1])]
         return (

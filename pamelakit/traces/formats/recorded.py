@@ -11,7 +11,7 @@ from pamelakit.traces.arrays import translated
 from pamelakit.traces.calls import Link, Operation
 from pamelakit.traces.draft import CALL_END, ENTER, LEAVE, Draft
 from pamelakit.traces.formats import slots
-from pamelakit.traces.formats.files import contents, truncated_note
+from pamelakit.traces.formats.files import contents, too_new, truncated_note
 from pamelakit.traces.formats.threads import Teams, add_locks
 from pamelakit.traces.log import NONE, Array, Location
 
@@ -32,8 +32,7 @@ class _Thread:
         words = np.append(np.frombuffer(data, "<i8", len(data) // 8), np.zeros(slots.HEADER_WORDS + 7, np.int64))
         self.header = words[: slots.HEADER_WORDS].tolist()
         if self.header[1] > slots.VERSION:
-            message = f"{path} has version {self.header[1]} of the recorder's format, and this release reads up to {slots.VERSION}."
-            raise PamelaError(message, "Upgrade pamelakit.")
+            raise too_new(path, self.header[1], slots.VERSION)
         self.is_cut = len(data) < max(self.header[slots.SIZE], 8 * slots.HEADER_WORDS)
         self.process = (self.header[slots.HOST], self.header[slots.PROCESS])
         self._slots = words[: len(words) // 2 * 2].reshape(-1, 2)
@@ -110,12 +109,17 @@ def _ranks(processes: list[list[_Thread]]) -> list[int]:
     return [next(spare) if rank is None else rank for rank in stated]
 
 
+def _typical(trials: Array) -> float:
+    """The mean, since the machine's speed varies during a run. A trial that was interrupted counts for less."""
+    return float(np.minimum(trials, 3 * np.median(trials)).mean())
+
+
 def _overheads(thread: _Thread, *circles: list[_Thread]) -> tuple[float, float]:
     """From the nearest circle of threads that measured them."""
 
     def cost(use: int) -> float:
         trials = ([each for other in circle for each in other.costs(use)] for circle in circles)
-        return next((abs(float(np.median(found))) / _PICO for found in trials if found), math.nan)
+        return next((_typical(np.abs(np.array(found, float))) / _PICO for found in trials if found), math.nan)
 
     functions, calls = len(thread.where(slots.ENTER_FUNCTION)), thread.header[slots.CALLS]
     share = functions / max(1, functions + len(thread.where(slots.ENTER)) - calls)

@@ -118,12 +118,10 @@ def _calibrate(options: argparse.Namespace) -> None:
     print(machine)
 
 
-def _axis(word: str) -> tuple[str, list[float | int | str]]:
+def _axis(word: str) -> tuple[str, list[str]]:
+    """The values stay as typed, so that 3.10 does not become 3.1."""
     name, values = _pair(word)
-    try:
-        return name, [_setting(f"{name}={value}")[1] for value in values.split(",")]
-    except argparse.ArgumentTypeError:
-        return name, list(values.split(","))
+    return name, values.split(",")
 
 
 def _measure(options: argparse.Namespace) -> int:

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import psutil
 import pytest
 from examples import refused
@@ -62,7 +63,7 @@ def test_failures_are_reported_and_cost_no_finished_run():
 
 def test_a_time_out_leaves_no_process(tmp_path):
     with refused("passed its time-out"):
-        pk.measure(python(STUBBORN, tmp_path / "pid"), repeats=1, timeout=2)
+        pk.measure(python(STUBBORN, tmp_path / "pid"), repeats=1, timeout=np.float32(2))
     assert is_gone(tmp_path / "pid")
 
 
@@ -101,8 +102,8 @@ def test_oversubscription(monkeypatch):
     [
         (("app -n {P}", {"P": [1]}), {}, "list of words"),
         ((["app", "{p}"], {"P": [1]}), {}, "has no {P}"),
-        ((["app", "{P}"], {"P": []}), {}, "0 runs"),
-        ((["app", "{P}"], {"P": range(10**9)}), {}, "from 1 to"),
+        ((["app", "{P}"], {"P": []}), {}, "no runs"),
+        ((["app", "{P}"], {"P": range(10**30)}), {}, "from 1 to"),
         ((["app"], [1, 2]), {}, "must map"),
         ((["app"], {}, 0), {}, "repeats"),
         ((["app"],), {"timeout": -1}, "time-out"),

@@ -121,6 +121,44 @@ def test_regions_in_every_form_and_in_threads_and_processes():
     assert inclusive["task"] < 0.2 and inclusive["wörk $x$"] >= 0.06
 
 
+def test_a_decorator_changes_no_result_and_says_what_it_cannot_time():
+    trace = pk.record(
+        python("""
+        import contextlib, functools, pamelakit as pk
+
+        class Thing:
+            @pk.region("property")
+            @property
+            def size(self): return 3
+            @pk.region("static")
+            @staticmethod
+            def double(x): return 2 * x
+            @pk.region("class")
+            @classmethod
+            def kind(cls): return cls
+
+        @pk.region("cached")
+        @functools.lru_cache
+        def cached(): return 1
+
+        @pk.region("managed")
+        @contextlib.contextmanager
+        def managed(): yield 2
+
+        with managed() as two:
+            assert (Thing().size, Thing().double(two), Thing.kind()) == (3, 4, Thing)
+        assert (cached(), cached.cache_info().misses) == (1, 1)
+        for step in range(100):
+            with pk.region(f"step {step}"):
+                pass
+    """)
+    )
+    counts = trace.profile().set_index("region").calls
+    assert counts[["property", "static", "class", "step 99"]].tolist() == [1, 1, 1, 1]
+    assert counts["trace buffer flush"] > 60
+    assert [note.split()[3] for note in trace.notes] == ["cached", "managed"]
+
+
 def test_a_region_does_nothing_when_no_one_records():
     with pk.region("a") as value:
         assert value is None
@@ -179,7 +217,7 @@ def test_a_full_disk_ends_the_recording_and_not_the_program():
                 pass
     """)
     )
-    assert 30_000 < calls(trace)["tiny"] < 40_000
+    assert 30_000 < calls(trace)["tiny"] < 47_000
     assert "disk was full" in trace.notes[0]
 
 

@@ -2,6 +2,7 @@ import gzip
 import json
 import os
 import random
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -40,7 +41,7 @@ def random_tree(chance, start, end, depth=0):
     """Children often share a start or an end with their parent, or touch each other, at times that floats round."""
     cuts = sorted({start, end, *(chance.uniform(start, end) for _ in range(chance.randint(1, 3)))})
     rows = [(f"r{chance.randint(0, 3)}", start, end, depth)]
-    for left, right in zip(cuts, cuts[1:], strict=False):
+    for left, right in pairwise(cuts):
         rows += random_tree(chance, left, right, depth + 1) if depth < 4 and chance.random() < 0.7 else []
     return rows
 
@@ -57,9 +58,7 @@ def test_shuffled_slices_nest_as_they_were_made_and_the_profile_counts_recursion
     assert trace.notes == ()
     edges = sorted({time for row in tree for time in row[1:3]})
     for name, _, inclusive, exclusive in trace.profile().itertuples(index=False):
-        stacks = [
-            ([r[0] for r in tree if r[1] <= a and b <= r[2]], b - a) for a, b in zip(edges, edges[1:], strict=False)
-        ]
+        stacks = [([r[0] for r in tree if r[1] <= a and b <= r[2]], b - a) for a, b in pairwise(edges)]
         assert inclusive == pytest.approx(sum(length for stack, length in stacks if name in stack) / 1e6, abs=1e-8)
         assert exclusive == pytest.approx(sum(length for stack, length in stacks if name == stack[-1]) / 1e6, abs=1e-8)
 
@@ -145,7 +144,7 @@ def test_stated_ranks_bases_and_devices(tmp_path):
         ("launch", 1.25),
         ("kernel", 4.75),
     ]
-    assert micro(trace.links, "source", "target") == [(0, 1), (2, 3)]
+    assert sorted(micro(trace.links, "source", "target")) == [(0, 1), (2, 3)]
     assert trace.notes == ("Only 2 of 8 ranks are here.",)
     with refused("different runs"):
         pk.read_trace([kineto("a.json", 5, 0), kineto("b.json", 5, 0)])
@@ -263,7 +262,13 @@ def test_a_write_that_fails_leaves_the_old_file(tmp_path, monkeypatch):
 def test_version_1_of_each_stored_format_opens(name):
     trace = pk.read_trace(Path(__file__).with_name("stored") / name)
     assert trace.profile().set_index("region").calls.to_dict() == {
-        "MPI_Init": 2, "work": 3, "MPI_Isend": 2, "MPI_Recv": 2, "MPI_Wait": 2, "MPI_Bcast": 2, "pthread_join": 1
+        "MPI_Init": 2,
+        "work": 3,
+        "MPI_Isend": 2,
+        "MPI_Recv": 2,
+        "MPI_Wait": 2,
+        "MPI_Bcast": 2,
+        "pthread_join": 1,
     }
     assert micro(trace.messages, "sender", "receiver", "bytes", "tag") == [(0, 2, 16, 5), (2, 0, 16, 5)]
     assert micro(trace.collectives, "location", "is_root") == [(0, False), (2, True)]

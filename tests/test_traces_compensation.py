@@ -92,7 +92,27 @@ def test_a_transfer_that_no_one_waited_for_gives_a_range():
     assert compensated.duration == pytest.approx(0.02 + 2 * COPY)
     assert low < Run(programs).duration == pytest.approx(0.02 + LATENCY + COPY)
     assert high == pytest.approx(0.02 + (measured.received - measured.sent)[0])
-    assert "may be from" in compensated.notes[-1]
+    assert "may be from" in " ".join(compensated.notes)
+
+
+def test_one_rank_s_overhead_is_not_taken_for_the_other_s_copy_time():
+    ping, pong = [("work", 5e-4), ("Send", 1, 8), ("Recv", 1, 8)], [("Recv", 0, 8), ("work", 5e-4), ("Send", 0, 8)]
+    programs = [[("Barrier",), *ping * 100], [("Barrier",), *pong * 100]]
+    assert Run(programs, (0, 2e-3)).trace().compensate().duration == pytest.approx(Run(programs).duration, rel=0.01)
+
+
+def test_a_lock_whose_order_would_change_and_unmarked_waits_of_threads_are_noted():
+    trace = (
+        pk.parse("""
+        resource r = fcfs(1)  process w = delay(0.21)
+        process main = { w ; use(r, 1) ; delay(5) } || { delay(0.1) ; use(r, 1) }""")
+        .simulate(trace=True)
+        .trace
+    )
+    assert "Locks keep their measured order" in trace.compensate([0.1, 0]).notes[-1]
+    draft = drafted([("waits", 0, 11)], pieces(10, 0, 10), threads=True)
+    draft.links(draft.instants(0, 0), draft.instants(1, 0.1, True), 0)
+    assert "between threads that is not marked" in Trace(assemble(draft)).compensate(0.25).notes[-1]
 
 
 def test_an_eager_sender_is_not_tied_to_a_receive_that_happens_to_overlap():
@@ -163,7 +183,7 @@ def test_a_thread_with_no_recorded_fork_starts_with_its_rank():
     draft = drafted([("w", 0, 0), *pieces(10, 0, 10)], [("late", 10.5, 12)], threads=True)
     compensated = Trace(assemble(draft)).compensate([0.25, 0])
     assert compensated.duration == pytest.approx(12 - 21 * 0.25)
-    assert "compensated alone" in compensated.notes[-1]
+    assert "compensated alone" in " ".join(compensated.notes)
 
 
 def test_a_flush_goes_whole():
@@ -174,7 +194,7 @@ def test_a_flush_goes_whole():
 def test_an_overhead_that_is_too_high_spares_distant_work_and_is_noted():
     compensated = Trace(assemble(drafted([*pieces(5000, 0, 1), ("long", 1, 11)]))).compensate(1e-3)
     assert compensated.duration == pytest.approx(10, rel=0.01)
-    assert "too high" in compensated.notes[-1]
+    assert "too high" in " ".join(compensated.notes)
 
 
 def test_waits_with_no_records_are_noted():

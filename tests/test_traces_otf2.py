@@ -214,7 +214,7 @@ def test_pthreads_as_eztrace_writes_them_and_a_flush(tmp_path):
             for index, name in enumerate(("mutex_lock", "mutex_unlock", "barrier_wait")):
                 writer.enter(times[2 * index], a.define.region(f"pthread_{name}"), attributes={address: 0xABC})
                 writer.leave(times[2 * index + 1], a.define.region(f"pthread_{name}"))
-            writer.thread_end(39 + thread, None, thread)
+            writer.thread_end(39 + thread, a.world, thread)
     trace = pk.read_trace(tmp_path)
     assert rows(trace.locks, "lock", "requested", "acquired", "released") == [
         ("mutex 0xabc", 1, 2, 11),

@@ -78,8 +78,14 @@ def test_a_hybrid_paraver_trace(tmp_path, ending):
     (tmp_path / "a.b.pcf").write_text(PCF, newline=ending)
     trace = pk.read_trace(tmp_path)
     assert dict(milli(trace.profile(), "region", "inclusive")) == {
-        "Running": 10 + 305 + 100 + 300, "MPI_Recv": 400, "MPI_Bcast": 300, "MPI_Send": 50, "body": 150,
-        "OpenMP parallel": 85, "OpenMP critical": 42, "OpenMP barrier": 38,
+        "Running": 10 + 305 + 100 + 300,
+        "MPI_Recv": 400,
+        "MPI_Bcast": 300,
+        "MPI_Send": 50,
+        "body": 150,
+        "OpenMP parallel": 85,
+        "OpenMP critical": 42,
+        "OpenMP barrier": 38,
     }
     assert milli(trace.messages, "sender", "receiver", "bytes", "tag", "sent", "completed", "posted", "received") == [
         (0, 2, 64, 9, 400, 450, 100, 500)
@@ -126,9 +132,7 @@ CLEAN = "location,region,start,end\n0,main,0,0.02\n0,NA,0.0025,0.01\n1,007,0.005
         CLEAN.encode("utf-16"),
         gzip.compress(CLEAN.replace("\n", "\r\n").encode()),
         b"My run\n\nRank;Name;Start (ms);End (ms)\n1;007;5;30\n;;;\n0;NA;2,5;10\n0;main;0;20\n",
-        b"# pamelakit-trace-version: 1\nprocess region begin dur\n0 main 0 20ms\n0 NA 2.5ms 7.5ms\n1 007 5ms 25ms\n".replace(
-            b" 0 20", b" 0ms 20"
-        ),
+        b"# pamelakit-trace-version: 1\npid name begin dur\n0 main 0s 20ms\n0 NA 2.5ms 7.5ms\n1 007 5ms 25ms\n",
         b",location,region,start,end,depth\n0,0,main,-1,-0.98,0\n1,0,NA,-0.9975,-0.99,1\n2,1,007,-0.995,-0.97,0\n",
         b"Timestamp (ns), Event Type, Name, Process\n"
         + "".join(

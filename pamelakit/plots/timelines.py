@@ -10,6 +10,7 @@ from matplotlib.colors import LogNorm, Normalize, to_rgb
 from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from pamelakit.errors import PamelaError
 from pamelakit.plots.curves import Array, Picture
 
 # Work is cool and communication is warm, a contrast that colour-blind readers keep.
@@ -43,6 +44,8 @@ def _panels(ax: Any, count: int, size: tuple[float, float], across: bool, **shar
         figure = Picture(figsize=size, layout="constrained")
         shape = (1, count) if across else (count, 1)
         return figure, list(figure.subplots(*shape, squeeze=False, **sharing).flat)
+    if not isinstance(ax, Axes):
+        raise PamelaError(f"`ax` takes matplotlib axes, not {type(ax).__name__}.", "Name the other arguments.")
     if count == 1:
         return ax, [ax]
     ax.set_axis_off()

@@ -8,8 +8,8 @@ import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from itertools import product
-from numbers import Integral, Real
+from itertools import islice, product
+from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -100,9 +100,9 @@ def _jobs(words: list[str], grid: object, environment: object, repeats: int) -> 
     if not isinstance(environment, Mapping):
         raise PamelaError("The environment must map names to values.", 'Write {"OMP_NUM_THREADS": "{P}"}.')
     axes: dict[str, Any] = {name: v if np.iterable(v) and not isinstance(v, str) else [v] for name, v in grid.items()}
-    axes = {name: values if isinstance(values, range) else list(values) for name, values in axes.items()}
+    axes = {name: list(islice(values, MOST_RUNS + 1)) for name, values in axes.items()}
     if not 0 < (count := math.prod(map(len, axes.values())) * repeats) <= MOST_RUNS:
-        raise PamelaError(f"The grid has {count:,} runs.", f"Give it from 1 to {MOST_RUNS:,}.")
+        raise PamelaError(f"The grid has {'too many' if count else 'no'} runs.", f"Give it from 1 to {MOST_RUNS:,}.")
     used = {name for text in (*words, *map(str, environment.values())) for name in _PLACEHOLDER.findall(text)}
     for name in axes.keys() - used:
         message = f"The command has no {{{name}}}, so every value of {name} would run the same thing."
@@ -131,8 +131,8 @@ def _workers(job: _Job) -> int:
     threads = re.search(r"\bOMP_NUM_THREADS=(\d{1,9})\b", line)
     if ranks or threads:
         return math.prod(int(found[1]) for found in (ranks, threads) if found)
-    counts = (value for name, value in job.setting.items() if _COUNTS_WORKERS.fullmatch(name))
-    return max((int(value) for value in counts if isinstance(value, Real) and math.isfinite(value)), default=0)  # type: ignore[call-overload]
+    counts = (_text(value) for name, value in job.setting.items() if _COUNTS_WORKERS.fullmatch(name))
+    return max((int(count) for count in counts if re.fullmatch(r"[0-9]{1,9}", count)), default=0)
 
 
 def _warn_of_oversubscription(jobs: list[_Job]) -> None:

@@ -14,6 +14,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial, wraps
+from operator import length_hint
 from typing import Any
 
 from pamelakit.recording import stream as streams
@@ -24,7 +25,8 @@ from pamelakit.traces.calls import Operation
 from pamelakit.traces.formats import slots
 
 _LONGEST_BOOKKEEPING = 200_000  # ns; more than that is a pause of the process
-_ROUNDS = 30
+_ROUNDS, _FEW_REQUESTS = 30, 8
+_OWNERS = ("Comm", "Intracomm", "Intercomm", "Topocomm", "Cartcomm", "Request", "Prequest", "Message", "Win", "File")
 _MADE_BY_ALL = ("Clone", "Dup", "Dup_with_info", "Create", "Split", "Split_type", "Create_cart", "Create_graph", "Sub")
 _MAKERS = (
     *(*_MADE_BY_ALL, "Idup", "Idup_with_info", "Create_dist_graph", "Create_dist_graph_adjacent", "Create_group"),
@@ -39,6 +41,7 @@ _DONE: dict[str, Callable[[Any, int], Any]] = {
     **dict.fromkeys(("Waitsome", "Testsome"), lambda indices, _: indices or ()),
     **dict.fromkeys(("waitsome", "testsome"), lambda result, _: result[0] or ()),
 }
+_said: set[str] = set()
 
 
 @contextmanager
@@ -49,17 +52,7 @@ def starting(mpi: Any) -> Iterator[None]:
     with region("MPI_Init"):
         yield
         records = Records(mpi)
-        for owner in (
-            "Comm",
-            "Intracomm",
-            "Intercomm",
-            "Topocomm",
-            "Cartcomm",
-            "Request",
-            "Prequest",
-            "Message",
-            "Win",
-        ):
+        for owner in _OWNERS:
             _wrap_methods(getattr(mpi, owner), mpi, records)
         for name in ("Init", "Init_thread", "Finalize"):
             setattr(mpi, name, _traced(getattr(mpi, name), f"MPI_{name}", lambda _: _store_rank(mpi), None))
@@ -88,8 +81,8 @@ def _label(owner: str, name: str) -> str:
     """As in C, more or less."""
     if owner == "Message":
         return f"MPI_Im{name[1:]}" if name[0] in "Ii" else f"MPI_M{name.lower()}"
-    if owner == "Win" and name not in ("Put", "Get", "Accumulate"):
-        return f"MPI_Win_{name.lower()}"
+    if (owner in ("Win", "File") and name not in ("Put", "Get", "Accumulate")) or name.lower().startswith("get_status"):
+        return f"MPI_{owner}_{name.lower()}"
     return f"MPI_Comm_{name.lower()}" if name in _MAKERS else f"MPI_{name.capitalize()}"
 
 
@@ -98,7 +91,11 @@ def _recorder(owner: str, name: str, records: Records) -> Callable[[Call], None]
     if owner == "Win":
         traced = name in ("Put", "Get", "Accumulate", "Fence", "Lock", "Unlock", "Flush", "Wait", "Complete")
         return _noted("One-sided communication") if traced else None
+    if owner == "File":
+        return _noted("MPI's input and output") if re.match(r"I?[Rr]ead|I?[Ww]rite|Open|Close|Sync", name) else None
     if owner in ("Request", "Prequest"):
+        if word.startswith("get_status"):
+            return _nothing
         if name in ("Start", "Startall"):
             return records.started
         return partial(records.completed, which=_DONE[name]) if name in _DONE else None
@@ -132,48 +129,58 @@ def _nothing(call: Call) -> None:
 
 
 def _noted(what: str) -> Callable[[Call], None]:
-    notes = [f"{what} is timed, but its traffic is not recorded, so its waiting counts as work."]
-    return lambda call: call.stream.note(notes.pop()) if notes else None
+    note = f"{what} is timed, but its traffic is not recorded, so its waiting counts as work."
+
+    def once(call: Call) -> None:
+        if note not in _said:
+            _said.add(note)
+            call.stream.note(note)
+
+    return once
 
 
 def _traced(function: Any, label: str, after: Callable[[Call], None], new_status: Any) -> Callable[..., Any]:
-    """The time that `after` takes is summed as the program runs. Only the rest of the cost needs a trial."""
+    """The time before and after the call itself is summed as the program runs, and a trial gives the rest."""
     parameters = inspect.signature(function).parameters
     names = ["self", *list(parameters)[1:]]
     defaults = {name: parameter.default for name, parameter in parameters.items()}
     status = next((name for name in ("status", "statuses") if name in parameters), None)
-    place, fresh = names.index(status) if status else 0, new_status if status == "status" else list
-    name = local.stream.define(label)
-    enter, leave, has_many = name | slots.ENTER, name | slots.LEAVE, "requests" in parameters
+    place, name = names.index(status) if status else 0, local.stream.define(label)
+    enter, leave = name | slots.ENTER, name | slots.LEAVE
+    many = names.index("requests") if "requests" in names else 0
 
     @wraps(function)
     def traced(*arguments: Any, **keywords: Any) -> Any:
-        call = Call()
-        given = call.given = {**defaults, **dict(zip(names, arguments)), **keywords}  # noqa: B905
+        begun, call = clock(), Call()
+        count = many and length_hint(arguments[many] if many < len(arguments) else keywords.get("requests"))
+        given = call.given = {**defaults, **keywords}
+        given.update(zip(names, arguments))  # noqa: B905
         if status and given[status] is None:  # it tells the true source, tag and size
-            given[status] = fresh()
+            given[status] = new_status() if status == "status" else [new_status() for _ in range(count)]
             if place < len(arguments):
                 arguments = (*arguments[:place], given[status], *arguments[place + 1 :])
             else:
                 keywords[status] = given[status]
-        if has_many and hasattr(given["requests"], "__len__"):
-            local.stream.reserve(6 * len(given["requests"]))
+        prepared = clock() - begun
+        if count > _FEW_REQUESTS:
+            local.stream.reserve(6 * count)
         call.start = local.stream.put(enter)
         stream = call.stream = local.stream
         call.slot = stream.last_slot
         try:
-            call.result = function(*arguments, **keywords)
+            result = call.result = function(*arguments, **keywords)
         except BaseException:
             stream.put(leave)
             raise
-        call.end = clock()
+        end = call.end = clock()
         try:
             after(call)
         except Exception as error:  # the program must not fail for the recorder's sake
             stream.note(f"A call of {label} could not be recorded ({type(error).__name__}).")
-        stream.header[slots.BOOKKEEPING] += min(stream.put(leave) - call.end, _LONGEST_BOOKKEEPING)
+        del call, given, arguments, keywords  # freeing them is bookkeeping too
+        stream.header[slots.BOOKKEEPING] += min(stream.put(leave) - end + prepared, _LONGEST_BOOKKEEPING)
         stream.header[slots.CALLS] += 1
-        return call.result
+        return result
 
     return traced
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from pamelakit.recording.stream import Stream
 from pamelakit.traces.formats import slots
+from pamelakit.traces.formats.slots import DATA
 
 
 class Call:
@@ -30,13 +31,8 @@ class _Communicator(NamedTuple):
     member: int | None  # None between two groups
 
 
-class _Pending(NamedTuple):
-    request: weakref.ref[Any]
-    complete: Callable[[Call, Any], None] | None
-    start: Callable[[Call], Callable[[Call, Any], None] | None] | None = None  # if it is persistent
-
-
 Completion = Callable[[Call, Any], None]
+Start = Callable[[Call], "Completion | None"]
 
 
 class Records:
@@ -45,7 +41,8 @@ class Records:
         self._communicators: dict[int, _Communicator] = {}
         self._made: Counter[str] = Counter()
         # By the Python object, since MPI may give one handle to all requests that are done at once.
-        self._pending: dict[int, _Pending] = {}
+        self._pending: dict[int, tuple[weakref.ref[Any], Completion | None]] = {}
+        self._persistent: dict[int, tuple[weakref.ref[Any], Start]] = {}
 
     def communicator(self, comm: Any) -> _Communicator:
         return self._communicators.get(comm.py2f()) or self._learn(comm, comm, is_new=False)
@@ -75,7 +72,7 @@ class Records:
         if (dest := int(given["dest"])) < 0 or comm.peers[dest] < 0:
             return None
         tag = int(given["sendtag" if "sendtag" in given else "tag"])
-        slot = stream.add(slots.SEND | (comm.peers[dest] << 2 | flags) << 8, call.start, tag, comm.id)
+        slot = stream.add_more(slots.SEND | (comm.peers[dest] << 2 | flags) << 8, call.start, DATA | tag << 8, comm.id)
 
         def complete(ending: Call, status: Any) -> None:
             if ending.stream is stream:
@@ -86,8 +83,8 @@ class Records:
     def _receive(self, call: Call, comm: _Communicator, status: Any, posted: int) -> None:
         """Only here is the size known for every form of buffer and object, so the send takes it from here."""
         if (source := status.Get_source()) >= 0 and comm.peers[source] >= 0:
-            size = status.Get_elements(self._mpi.BYTE)
-            call.stream.add(slots.RECEIVE | comm.peers[source] << 8, call.end, status.Get_tag(), comm.id, posted, size)
+            first, tag = slots.RECEIVE | comm.peers[source] << 8, DATA | status.Get_tag() << 8
+            call.stream.add_more(first, call.end, tag, comm.id, DATA | posted << 8, status.Get_elements(self._mpi.BYTE))
 
     def _post(self, call: Call, given: dict[str, Any]) -> Completion | None:
         comm, stream = self.communicator(given["self"]), call.stream
@@ -101,9 +98,8 @@ class Records:
 
         return complete
 
-    def _remember(self, request: Any, complete: Completion | None, start: Any = None) -> None:
-        key, pending = id(request), self._pending
-        pending[key] = _Pending(weakref.ref(request, lambda _: pending.pop(key, None)), complete, start)
+    def _remember(self, request: Any, complete: Completion | None) -> None:
+        self._pending[id(request)] = weakref.ref(request), complete
 
     def send(self, call: Call, flags: int = 0) -> None:
         complete = self._send(call, call.given, flags)
@@ -128,14 +124,16 @@ class Records:
 
     def persistent(self, call: Call, flags: int | None = None) -> None:
         given = {name: call.given.get(name) for name in ("self", "dest", "source", "tag")}
-        self._remember(
-            call.result, None, lambda go: self._post(go, given) if flags is None else self._send(go, given, flags)
-        )
+
+        def start(going: Call) -> Completion | None:
+            return self._post(going, given) if flags is None else self._send(going, given, flags)
+
+        self._persistent[id(call.result)] = weakref.ref(call.result), start
 
     def started(self, call: Call) -> None:
         for request in call.given["requests"] if "requests" in call.given else [call.given["self"]]:
-            if (pending := self._pending.get(id(request))) and pending.start:
-                self._pending[id(request)] = pending._replace(complete=pending.start(call))
+            if (known := self._persistent.get(id(request))) and known[0]() is request:
+                self._remember(request, known[1](call))
 
     def completed(self, call: Call, which: Callable[[Any, int], Sequence[int]]) -> None:
         """`which` gives the requests that are done, from the call's result and the number of requests."""
@@ -143,9 +141,9 @@ class Records:
         requests = given["requests"] if "requests" in given else [given["self"]]
         statuses = given["statuses"] if "statuses" in given else [given["status"]]
         for place, index in enumerate(which(call.result, len(requests))):
-            if index >= 0 and (pending := self._pending.get(key := id(requests[index]))) and pending.complete:
-                self._pending[key] = _Pending(pending.request, None, pending.start)
-                pending.complete(call, statuses[place])
+            known = self._pending.pop(id(requests[index]), None) if index >= 0 else None
+            if known and known[1] and known[0]() is requests[index]:  # else an earlier one had its address
+                known[1](call, statuses[place])
 
     def collective(self, call: Call, operation: int, blocking: bool = True) -> None:
         given, stream, entered = call.given, call.stream, call.slot
@@ -154,8 +152,8 @@ class Records:
 
         def complete(ending: Call, _: Any) -> None:
             if comm.member is not None:
-                own = ending.stream is stream
-                ending.stream.add(first, ending.end, root, comm.id, entered if own else ending.slot, size)
+                entry = entered if ending.stream is stream else ending.slot
+                ending.stream.add_more(first, ending.end, DATA | root << 8, comm.id, DATA | entry << 8, size)
 
         if blocking:
             complete(call, None)

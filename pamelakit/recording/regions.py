@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Generator
-from functools import lru_cache, wraps
+from functools import lru_cache, partial, wraps
 from itertools import count
+from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any, TypeVar, cast
 
 from pamelakit.recording import stream
@@ -16,7 +17,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ROUNDS = 200  # in one trial of the cost
 _TRIAL = stream.tag(0, "trial")
-_GENERATOR, _COROUTINE = 0x20, 0x80  # flags of a code object
+_GENERATOR, _COROUTINE, _ASYNC_GENERATOR = 0x20, 0x80, 0x200  # flags of a code object
+_SUSPENDS = _GENERATOR | _ASYNC_GENERATOR
+_WRAPPABLE = (FunctionType, BuiltinFunctionType, MethodType, partial)
 
 
 class Region:
@@ -43,6 +46,19 @@ class _Recorded(Region):
         local.stream.put(self._leave)
 
     def __call__(self, function: Function) -> Function:
+        """What a wrapper would change is left as it is, so that the program's results stay the same."""
+        if isinstance(function, (staticmethod, classmethod)):
+            return cast(Function, type(function)(self(function.__func__)))
+        if isinstance(function, property):
+            return function.getter(self(function.fget)) if function.fget else function
+        flags, inner = (
+            getattr(getattr(each, "__code__", None), "co_flags", 0)
+            for each in (function, getattr(function, "__wrapped__", None))
+        )
+        if not isinstance(function, _WRAPPABLE) or flags & _ASYNC_GENERATOR or inner & _SUSPENDS & ~flags:
+            what = getattr(function, "__qualname__", type(function).__name__)
+            local.stream.note(f"The region around {what} is not recorded. Mark it with `with`, or just above its def.")
+            return function
         enter, leave = self._name | slots.ENTER_FUNCTION, self._leave
 
         def plain(*arguments: Any, **keywords: Any) -> Any:
@@ -58,9 +74,8 @@ class _Recorded(Region):
         async def coroutine(*arguments: Any, **keywords: Any) -> Any:
             return await _Stepped(self, function(*arguments, **keywords))
 
-        flags = getattr(getattr(function, "__code__", None), "co_flags", 0)
         wrapper = generator if flags & _GENERATOR else coroutine if flags & _COROUTINE else plain
-        return function if isinstance(function, type) else cast(Function, wraps(function)(wrapper))
+        return cast(Function, wraps(function)(wrapper))
 
 
 class _Stepped:
@@ -83,7 +98,7 @@ class _Stepped:
                 resume, value = self._steps.throw, error
 
 
-_IDLE = Region()
+_IDLE, _names = Region(), count()
 
 
 @lru_cache(maxsize=2**14)
@@ -96,7 +111,11 @@ def region(name: str) -> Region:
     if not stream.FOLDER:
         return _IDLE
     prepare()
-    return _Recorded(local.stream.define(name))
+    local.stream.reserve(stream.NAME_WORDS)
+    start, marked = stream.clock(), _Recorded(local.stream.define(name))
+    if next(_names) >= stream.FEW:
+        local.stream.flushed_since(start)
+    return marked
 
 
 @lru_cache(maxsize=1)
@@ -109,9 +128,11 @@ def prepare() -> None:
 
 def _store_costs(into: stream.Stream) -> None:
     def blocks(marked: Region) -> Callable[[], None]:
+        found = lru_cache(lambda name: marked)  # as a program finds it, which costs more between events
+
         def run() -> None:
             for _ in range(_ROUNDS):
-                with marked:
+                with found("trial"):
                     pass
 
         return run

@@ -79,25 +79,27 @@ def run(
                 stdin=subprocess.DEVNULL if capture else None,
                 stdout=output if capture else None,
                 stderr=output if capture else None,
-                start_new_session=True,
+                start_new_session=capture,  # else it keeps the terminal
             )
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
             raise PamelaError(f"Cannot run {words[0]!r}: {reason}.", "Check the program's name and the PATH.") from None
 
+        root = psutil.Process(process.pid)
+
         def time_out() -> None:
             late.set()
-            _end_all(process.pid, mark)
+            _end_all(root, mark)
 
         # Waiting with a time-out would poll, and so round the time up.
-        timer = threading.Timer(min(timeout or math.inf, threading.TIMEOUT_MAX), time_out)
+        timer = threading.Timer(min(float(timeout or math.inf), threading.TIMEOUT_MAX), time_out)
         try:
             timer.start()
             process.wait()
             seconds, timed_out = time.perf_counter() - start, late.is_set()
         finally:
             timer.cancel()
-            _end_all(process.pid, mark)
+            _end_all(root, mark)
             process.wait()
         output.seek(max(0, output.seek(0, os.SEEK_END) - _TAIL))
         return Outcome(seconds, process.returncode, timed_out, output.read().decode(errors="replace").strip())
@@ -117,28 +119,30 @@ def _exiting_on_signals() -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL)
 
 
-def _started(session: int, mark: str) -> set[psutil.Process]:
+def _started(root: psutil.Process, mark: str) -> set[psutil.Process]:
     found = set()
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
-            if (os.getsid(process.pid) == session or mark in process.environ()) and process.status() != "zombie":
+            if (
+                process == root or os.getsid(process.pid) == root.pid or mark in process.environ()
+            ) and process.status() != "zombie":
                 found |= {process, *process.children(recursive=True)}
     return found
 
 
-def _end_all(session: int, mark: str) -> None:
+def _end_all(root: psutil.Process, mark: str) -> None:
     """Asks first, so that a launcher can end its ranks on other nodes."""
     asked: set[psutil.Process] = set()
     deadline = time.monotonic() + _GRACE
     try:
-        while (alive := _started(session, mark) | set(filter(_lives, asked))) and time.monotonic() < deadline + _GRACE:
+        while (alive := _started(root, mark) | set(filter(_lives, asked))) and time.monotonic() < deadline + _GRACE:
             for process in alive - asked if time.monotonic() < deadline else alive:
                 with suppress(psutil.Error):
                     process.terminate() if time.monotonic() < deadline else process.kill()
             asked |= alive
             time.sleep(0.02)
     except KeyboardInterrupt:  # a second one
-        for process in asked | _started(session, mark):
+        for process in asked | _started(root, mark):
             with suppress(psutil.Error):
                 process.kill()
         raise

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import mmap
 import os
+import struct
 import sys
 import threading
 import time
@@ -23,9 +24,12 @@ on_growth: list[Callable[[Stream], None]] = []  # the cost of recording is measu
 _FIRST_WINDOW, _WINDOW, _HELPER_WINDOW = 2**20, 2**18, 2**16  # bytes
 _MARGIN = 64  # words, so that a call's records need no new window after its entry
 _WORD: Any = "l" if sys.maxsize > 2**32 else "q"  # Python packs a long faster than a long long
-_FIRST_TRIALS = 4
 _LONGEST_NAME = 4096
-_serial = count()
+NAME_WORDS = _LONGEST_NAME // 7
+_FIRST_TRIALS = 4
+FEW = 32  # names or threads, whose setting up is too little to show as flushes
+_PACKERS = {count: struct.Struct(f"{count}{_WORD}").pack_into for count in (4, 6)}
+_serial, _threads = count(), count()
 
 
 def tag(kind: int, text: str) -> int:
@@ -36,10 +40,13 @@ def _encoded(text: str) -> bytes:
     return text.encode(errors="backslashreplace")[:_LONGEST_NAME]
 
 
+_FLUSH = tag(0, FLUSH)
+
+
 class Stream:
     """With no folder, it keeps nothing."""
 
-    __slots__ = ("_base", "_limit", "_path", "_window", "at", "header", "words")
+    __slots__ = ("_base", "_has_flushed", "_limit", "_path", "_window", "at", "header", "words")
 
     def __init__(self, folder: str | None) -> None:
         is_helper = threading.current_thread() is not threading.main_thread()
@@ -47,6 +54,7 @@ class Stream:
         self._path = folder and os.path.join(folder, f"{host:x}-{os.getpid()}-{clock()}-{next(_serial)}{slots.SUFFIX}")
         self._base, self._window = 0, _HELPER_WINDOW if is_helper or not folder else _FIRST_WINDOW
         self.header = self.words = memoryview(bytearray(8 * slots.HEADER_WORDS)).cast(_WORD)
+        self._has_flushed = False
         self._map(0, self._window)
         self.header, self.at = self.words, slots.HEADER_WORDS
         fields = {1: slots.VERSION, slots.SIZE: self._window, slots.HOST: host, slots.PROCESS: os.getpid()}
@@ -76,10 +84,15 @@ class Stream:
         start, end = clock(), 8 * (self._base + len(self.words))
         self._window = min(2 * self._window, _WINDOW)
         self._map(end, self._window + -(-8 * words // _HELPER_WINDOW) * _HELPER_WINDOW)
-        self.add(self.define(FLUSH) | slots.ENTER, start)
         for measure in on_growth if self._path else ():
             measure(self)
-        self.add(tag(slots.LEAVE, FLUSH), clock())
+        self.flushed_since(start)
+
+    def flushed_since(self, start: int) -> None:
+        if not self._has_flushed:
+            self._has_flushed = bool(self.define(FLUSH))
+        self.add(_FLUSH | slots.ENTER, start)
+        self.add(_FLUSH | slots.LEAVE, clock())
 
     def put(self, first: int) -> int:
         """A slot with the present time, which it gives back."""
@@ -91,13 +104,18 @@ class Stream:
         words[at] = first
         return now
 
-    def add(self, first: int, second: int, *data: int) -> int:
-        """A slot, and a DATA slot for each two further values. It needs room, and gives the slot's number."""
+    def add(self, first: int, second: int) -> int:
+        """A slot, for which there must be room. Gives its number."""
         at, words = self.at, self.words
-        self.at = at + 2 + len(data)
-        for index in range(0, len(data), 2):
-            words[at + index + 3], words[at + index + 2] = data[index + 1], slots.DATA | data[index] << 8
+        self.at = at + 2
         words[at + 1], words[at] = second, first
+        return (self._base + at) >> 1
+
+    def add_more(self, *words: int) -> int:
+        """A slot with its DATA slots."""
+        at = self.at
+        self.at = at + len(words)
+        _PACKERS[len(words)](self.words, 8 * at, *words)
         return (self._base + at) >> 1
 
     @property
@@ -115,8 +133,9 @@ class Stream:
         self.reserve(len(lines) // 8 + 4)
         at, self.at = self.at, self.at + 2 + len(lines) // 8
         self.words[at + 2 : self.at] = memoryview(lines).cast(_WORD)
-        self.words[at + 1], self.words[at] = len(data), tag(slots.NAME, text)
-        return tag(0, text)
+        name = slots.name_id(data) << 8
+        self.words[at + 1], self.words[at] = len(data), name | slots.NAME
+        return name
 
     def note(self, text: str) -> None:
         self.add(self.define(text) | slots.NOTE, 0)
@@ -134,6 +153,7 @@ class _Local(threading.local):
 class _Unopened:
     def __getattr__(self, name: str) -> object:
         if local.stream is self:  # type: ignore[comparison-overlap]
+            start = clock()
             stream = local.stream = Stream(FOLDER)
             launched = (
                 os.environ.get(key, "") for key in ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
@@ -141,6 +161,8 @@ class _Unopened:
             for rank in [rank for rank in launched if rank.isdecimal()][:1]:
                 stream.add(slots.RANK, int(rank[:9]))
             stream.add(stream.define(threading.current_thread().name) | slots.LABEL, 0)
+            if next(_threads) >= FEW:
+                stream.flushed_since(start)
         return getattr(local.stream, name)
 
 

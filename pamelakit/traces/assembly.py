@@ -18,6 +18,7 @@ from pamelakit.traces.log import (
     Locks,
     Log,
     Messages,
+    Paces,
     Table,
     call_rows,
     lock_owners,
@@ -72,7 +73,9 @@ def assemble(draft: Draft) -> Log:
     notes += calls.unrecorded([*recorded, messages.sent, messages.received, collectives.entered])
     del recorded
     links = take(Links, "links", 2)
-    log = Log(locations, names, events.location, time, events.inside, regions, messages, collectives, locks, links)
+    paces = take(Paces, "paces", 1)
+    tables = regions, messages, collectives, locks, links, rows(paces, np.argsort(paces.event))
+    log = Log(locations, names, events.location, time, events.inside, *tables)
     log = repaired(
         replace(
             log,

@@ -11,7 +11,7 @@ _CALL = re.compile(
     r"|(!\$omp|omp|OpenMP) (implicit |i)?(barrier|taskwait|critical(?! sblock)|(un)?set (nest )?lock)",
     re.IGNORECASE,
 )
-_BLOCKING = re.compile(r"[srb]?send|m?recv|sendrecv.*|wait.*|m?probe|neighbor_.*|win_(fence|wait|lock)")
+_BLOCKING = re.compile(r"[srb]?send|m?recv|sendrecv.*|wait.*|m?probe|neighbor_.*|file_.*_all|win_(fence|wait|lock)")
 
 
 def is_call(name: str) -> bool:
@@ -39,7 +39,7 @@ def moves_data(name: str) -> bool:
 
 
 def is_polling(name: str) -> bool:
-    return mpi_name(name).startswith(("test", "iprobe", "improbe"))
+    return mpi_name(name).startswith(("test", "iprobe", "improbe", "request_get_status"))
 
 
 class Operation(IntEnum):

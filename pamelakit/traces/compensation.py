@@ -1,34 +1,37 @@
 """Approximates a run as it would have been without instrumentation, after Sarukkai and Malony (1993)."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from fractions import Fraction
 from itertools import accumulate
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pamelakit.errors import PamelaError
-from pamelakit.traces.arrays import running_max, starts
-from pamelakit.traces.calls import FLUSH, is_polling, may_block
+from pamelakit.traces.arrays import last_where, running_max, starts
+from pamelakit.traces.calls import FLUSH
+from pamelakit.traces.cautions import WORTH_A_NOTE, cautions
 from pamelakit.traces.costs import Costs, readings
-from pamelakit.traces.dependencies import Dependencies, Kind, presumed
+from pamelakit.traces.dependencies import presumed
 from pamelakit.traces.graph import Graph
 from pamelakit.traces.log import Array, Log
-from pamelakit.traces.wording import counted, seconds, some
+from pamelakit.traces.wording import counted, seconds
 
 Overhead = float | Iterable[float] | Mapping[int, float] | None
 
 _MOST_DEBT = 64  # overheads that short gaps may pass on to later ones
-_WORTH_A_NOTE = 0.01  # of the duration
 _HOW = "Give the seconds that each entry to a region or exit costs: one number, or one for each location."
 
 
 def compensated(log: Log, overhead: Overhead) -> Log:
     flushing = np.append(np.array([name == FLUSH for name in log.names], bool)[log.regions.name], False)
-    charged = _charges(log, _overheads(log, overhead), flushing)
+    overheads = _overheads(log, overhead)
+    charged = _charges(log, overheads, flushing)
+    if overhead is None:
+        charged *= _pace(log)
     cost = _affordable(log, charged)
     flushed = np.append(False, flushing[log.inside])[:-1]
     edges = presumed(log)
@@ -40,25 +43,20 @@ def compensated(log: Log, overhead: Overhead) -> Log:
         time = graph.settled(graph.retimed(np.where(flushed, 0, costs.step) - cost, costs.edge - arrival))
         return time - time.min(initial=math.inf)  # type: ignore[no-any-return]
 
-    time, *others = map(run, readings(log, edges))
+    time, *others = map(run, readings(log, edges, overheads[:, 1]))
     duration, *ends = (float(each.max(initial=0)) for each in (time, *others))
     low, high = min(duration, *ends), max(duration, *ends)
     if log.interval:  # it was approximated before
         before = log.time.max(initial=0)
         low, high = max(0.0, low + log.interval[0] - before), high + log.interval[1] - before
-    notes = [f"Compensation took the duration from {seconds(log.time.max(initial=0), 4)} to {seconds(duration, 4)}."]
-    if high - low > _WORTH_A_NOTE * duration:
-        notes.append(
-            "The trace does not show how long some messages take, or whether their senders wait, so the duration may "
-            f"be from {seconds(low, 4)} to {seconds(high, 4)}."
-        )
-    if (excess := np.bincount(log.location, charged - cost).max(initial=0)) > _WORTH_A_NOTE * duration:
+    result = replace(log, time=time, interval=(low, high))
+    notes = list(cautions(log, result, edges, np.bincount(log.location, cost, len(log.locations))))
+    if (excess := np.bincount(log.location, charged - cost).max(initial=0)) > WORTH_A_NOTE * duration:
         notes.append(f"The overhead is too high: on one location, {seconds(excess)} of it did not fit between events.")
     if cyclic := int(graph.cyclic.sum()):
         notes.append(f"{counted(cyclic, 'wait', 'was', 'were')} ignored, for depending on each other in a circle.")
-    notes += _unseen_waits(replace(log, time=time), edges, duration)
     locations = tuple(location._replace(overhead=0.0, call_overhead=math.nan) for location in log.locations)
-    return replace(log, time=time, locations=locations, notes=(*log.notes, *notes), interval=(low, high))
+    return replace(result, locations=locations, notes=(*log.notes, *notes))
 
 
 def _overheads(log: Log, overhead: Overhead) -> Array:
@@ -77,8 +75,12 @@ def _overheads(log: Log, overhead: Overhead) -> Array:
     for location, value in given.items():
         if location not in range(count):
             raise PamelaError(f"The trace has no location {location!r}.", f"Its locations are 0 to {count - 1}.")
-        if not isinstance(value, Real) or isinstance(value, bool) or not 0 <= float(value) < 1e12:
-            raise PamelaError(f"An overhead cannot be {value!r}.", _HOW)
+        if (
+            not isinstance(value, float | int | np.floating | np.integer | Fraction)
+            or isinstance(value, bool)
+            or not 0 <= value < 1e12
+        ):
+            raise PamelaError(f"An overhead cannot be {repr(value)[:40]}.", _HOW)
         table[int(location)] = value
     table[:, 1] = np.where(np.isnan(table[:, 1]), table[:, 0], table[:, 1])
     return table
@@ -98,6 +100,14 @@ def _charges(log: Log, overheads: Array, flushing: Array) -> Array:
     return charged
 
 
+def _pace(log: Log) -> Array:
+    """A machine's speed varies, and overheads with it. The mean alone would leave waits where there were none."""
+    stated = np.full(len(log.time), np.nan)
+    stated[starts(log.location)] = 1
+    stated[log.paces.event] = np.abs(log.paces.thousandths) / 1000
+    return stated[last_where(~np.isnan(stated))]  # type: ignore[no-any-return]
+
+
 def _affordable(log: Log, charged: Array) -> Array:
     """An overhead lies next to its event. So one that is too high must not eat into work that is far away."""
     shortfall = np.where(starts(log.location), 0, charged - np.diff(log.time, prepend=0))
@@ -110,27 +120,3 @@ def _affordable(log: Log, charged: Array) -> Array:
         debts = accumulate(shortfall[events].tolist(), lambda debt, more: min(max(debt, 0), limit) + more)  # noqa: B023
         cost[events] -= np.maximum(np.fromiter(debts, float) - limit, 0)
     return cost
-
-
-def _unseen_waits(log: Log, edges: Dependencies, duration: float) -> Iterator[str]:
-    """Waiting that no record explains stays as long as it was."""
-    if len(np.unique(log.location)) < 2:
-        return
-    if not np.isin(edges.kind, (Kind.IMPLIED, Kind.GATHERING), invert=True).any():
-        yield "The trace records no waiting between locations, so each is compensated alone, and waits count as work."
-        return
-    recorded = np.zeros(len(log.time) + 1, int)
-    for events in (log.messages.sent, log.messages.received, log.messages.completed, log.collectives.left):
-        recorded[events] = 1
-    recorded[edges.target[edges.target < len(log.time)]] = recorded[log.locks.acquired] = 1
-    regions, so_far = log.regions, np.cumsum(recorded)
-    bare = so_far[regions.leave] == so_far[regions.enter]
-    blocks = np.array(list(map(may_block, log.names)), bool)
-    blind = np.flatnonzero(bare & blocks[regions.name])
-    spent = np.bincount(log.location[regions.enter[blind]], (log.time[regions.leave] - log.time[regions.enter])[blind])
-    if spent.max(initial=0) > _WORTH_A_NOTE * duration:
-        names = some(log.names[code] for code in np.unique(regions.name[blind]))
-        yield f"No record says what {names} waited for, so up to {seconds(spent.max())} of waiting counts as work."
-    polls = bare & np.array(list(map(is_polling, log.names)), bool)[regions.name]
-    if polls.sum() > max(10, len(log.messages.sent)):
-        yield f"The program polls ({counted(int(polls.sum()), 'call')} found nothing), and that waiting counts as work."

@@ -30,7 +30,8 @@ class Readings(NamedTuple):
     high: Costs
 
 
-def readings(log: Log, edges: Dependencies) -> Readings:
+def readings(log: Log, edges: Dependencies, overhead: Array) -> Readings:
+    """`overhead` is that of a call on each location, which like messages to other locations do not share."""
     time, target = np.append(log.time, edges.hubs), edges.target
     gap = np.append(np.where(starts(log.location), np.inf, np.diff(log.time, prepend=0)), np.zeros(len(edges.hubs)))
     delay = time[target] - time[edges.source]
@@ -48,7 +49,7 @@ def readings(log: Log, edges: Dependencies) -> Readings:
 
     most = own_time(delay, binds)
     flight, longest = np.zeros(len(delay)), np.zeros(len(delay))
-    flight[travels], longest[travels] = _flights(log, edges, travels, delay, gap[target], most[target])
+    flight[travels], longest[travels] = _flights(log, edges, travels, delay, gap[target], most[target], overhead)
     own = own_time(delay - flight, binds)
     edge = np.minimum(flight + own[target], delay)
 
@@ -71,7 +72,7 @@ def _travels(log: Log, edges: Dependencies) -> Array:
 
 
 def _flights(
-    log: Log, edges: Dependencies, travels: Array, delay: Array, gap: Array, most: Array
+    log: Log, edges: Dependencies, travels: Array, delay: Array, gap: Array, most: Array, overhead: Array
 ) -> tuple[Array, Array]:
     """Each one's likely time of flight, and the longest that its whole transfer may have taken."""
     kind, row, delay, gap, most = (column[travels] for column in (edges.kind, edges.row, delay, gap, most))
@@ -82,13 +83,20 @@ def _flights(
     like_size = combined(kind, size_class(size))
     like_route = combined(like_size, *ranks)
 
-    def of_like(values: Array, shown: Array, statistic: str) -> Array:
-        column = pd.Series(np.where(shown, values, np.nan))
-        near, far = (column.groupby(like).transform(statistic) for like in (like_route, like_size))  # type: ignore[call-overload]
-        return near.fillna(far).to_numpy()  # type: ignore[no-any-return]
+    arrival = edges.target[travels]
+    own = np.nan_to_num(overhead)[log.location[arrival]] * log.calls[log.inside[arrival - 1]]
+
+    def of_like(values: Array, shown: Array, statistic: str) -> tuple[Array, Array]:
+        """On this route; and there or on others, less the receiver's overhead where it is long enough to hold that."""
+        near = pd.Series(np.where(shown, values, np.nan)).groupby(like_route).transform(statistic)  # type: ignore[call-overload]
+        net = near - own * (near >= own)
+        return near.to_numpy(), net.fillna(net.groupby(like_size).transform(statistic)).to_numpy()
 
     awaited = (delay <= most) & np.isfinite(gap)
-    transfer, copy = of_like(delay, awaited, "median"), of_like(gap, (most == gap) & ~awaited, "min")
+    transfer, net_transfer = of_like(delay, awaited, "median")
+    copy, net_copy = of_like(gap, (most == gap) & ~awaited, "min")
     # With only one of the two to go by, a transfer is two copies.
-    flight = np.where(np.isnan(transfer), copy, np.where(np.isnan(copy), transfer / 2, transfer - copy))
-    return np.minimum(np.nan_to_num(flight), delay), np.fmin(of_like(delay, awaited, "max"), delay)
+    flight = np.nan_to_num(np.fmin(net_copy, net_transfer / 2))
+    for better in (np.maximum(net_transfer - net_copy, 0), transfer - copy):
+        flight = np.where(np.isnan(better), flight, better)
+    return np.minimum(flight, delay), np.fmin(of_like(delay, awaited, "max")[1] + own, delay)

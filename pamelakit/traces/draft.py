@@ -26,6 +26,7 @@ _COLUMNS: dict[str, tuple[Any, ...]] = {
     "collectives": (_I64, _I64, _I64, _I8, _I64, _I64, _I64, _I64),
     "locks": (_I64, _I64, _I64, _I32),
     "links": (_I64, _I64, _I8),
+    "paces": (_I64, _I64),
 }
 
 
@@ -167,6 +168,10 @@ class Draft:
     def links(self, source: ArrayLike, target: ArrayLike, kind: ArrayLike) -> None:
         """Each target could not happen before its source."""
         self._add("links", source, target, kind)
+
+    def paces(self, event: ArrayLike, thousandths: ArrayLike) -> None:
+        """How a location's overheads varied during the run."""
+        self._add("paces", event, thousandths)
 
     def take(self, table: str) -> list[Array]:
         """A table's columns. The draft lets go of them, to save memory."""

@@ -83,6 +83,13 @@ class Links(NamedTuple):
     kind: Array
 
 
+class Paces(NamedTuple):
+    """From each event on, in their order, its location's overheads were this many thousandths of their mean."""
+
+    event: Array
+    thousandths: Array
+
+
 def rows(table: Table, which: Array) -> Table:
     return type(table)(*(column[which] for column in table))
 
@@ -101,6 +108,7 @@ class Log:
     collectives: Collectives
     locks: Locks
     links: Links
+    paces: Paces
     notes: tuple[str, ...] = ()
     interval: tuple[float, float] | None = None  # of the duration, if the times are approximated
     simulated: bool = False

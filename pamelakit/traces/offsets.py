@@ -88,7 +88,7 @@ def _from_collectives(log: Log, origin: float, window: float) -> pd.DataFrame:
     calls, clock = log.collectives, clock_of(log)
     together = np.isin(calls.operation, _TOGETHER) & ((calls.bytes != 0) | (calls.operation == Operation.BARRIER))
     # A non-blocking one is left whenever its member cares to look.
-    together &= log.inside[calls.entered] == log.inside[calls.left - 1]
+    together &= calls.left == calls.entered + 1
     instance, left = calls.instance[together], calls.left[together]
     leader = left[np.searchsorted(instance, instance)]
     one, other = clock[log.location[leader]], clock[log.location[left]]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -43,7 +43,7 @@ def _window(logs: Titled, start: Any, end: Any) -> tuple[float, float]:
 def _chosen(log: Log, locations: Any) -> Array:
     known = range(len(log.locations))
     wanted = known if locations is None else list(locations) if isinstance(locations, Iterable) else [locations]
-    if not wanted or not all(location in known for location in wanted):
+    if not wanted or not all(isinstance(location, Integral) and int(location) in known for location in wanted):
         raise PamelaError("`locations` must name some of the trace's.", f"They are 0 to {len(known) - 1}.")
     return np.array(list(dict.fromkeys(wanted)), int)
 

@@ -32,7 +32,8 @@
 /* Version 1 of the format. */
 enum { PK_ENTER_ = 1, PK_LEAVE_, PK_ACQUIRE_ = 10, PK_RELEASE_, PK_MEET_, PK_FORK_, PK_START_, PK_FINISH_, PK_JOIN_ };
 enum { PK_NAME_ = 33, PK_TEXT_, PK_RANK_, PK_COST_, PK_HEADER_ = 10, PK_SEEN_ = 512, PK_LONGEST_ = 4096 };
-enum { PK_FIRST_ = 1 << 20, PK_LARGEST_ = 1 << 23, PK_MARGIN_ = 2048, PK_ROUNDS_ = 100, PK_TRIALS_ = 7 };
+enum { PK_SMALL_ = 1 << 16, PK_FIRST_ = 1 << 20, PK_LARGEST_ = 1 << 21 }; /* windows of the file, in bytes */
+enum { PK_MARGIN_ = 2048, PK_ROUNDS_ = 100, PK_TRIALS_ = 7 };
 
 typedef int64_t pk_team;
 typedef struct {
@@ -46,6 +47,8 @@ typedef struct {
 /* Weak, so that all translation units share them. */
 __attribute__((weak)) __thread pk_stream_ pk_own_;
 __attribute__((weak)) int64_t pk_serial_, pk_streams_;
+__attribute__((weak)) pthread_key_t pk_key_;
+__attribute__((weak)) pthread_once_t pk_once_ = PTHREAD_ONCE_INIT;
 
 static inline int64_t pk_clock_(clockid_t which) {
     struct timespec now;
@@ -129,6 +132,16 @@ static inline void pk_measure_(pk_stream_ *s) {
 
 static inline void pk_forget_(void) { memset(&pk_own_, 0, sizeof pk_own_); }
 
+static inline void pk_close_(void *stream) {
+    pk_stream_ *s = (pk_stream_ *)stream;
+    if (!s->header) return;
+    if (s->words != s->header) munmap((void *)(uintptr_t)s->words, s->window);
+    munmap((void *)(uintptr_t)s->header, s->header[7] ? PK_SMALL_ : PK_FIRST_);
+    pk_forget_();
+}
+
+static inline void pk_prepare_(void) { pthread_atfork(NULL, NULL, pk_forget_), pthread_key_create(&pk_key_, pk_close_); }
+
 static inline int pk_open_(pk_stream_ *s) {
     const char *keys[] = {"PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"}, *rank = NULL;
     const char *folder = getenv("PAMELAKIT_RECORDING");
@@ -137,11 +150,12 @@ static inline int pk_open_(pk_stream_ *s) {
     int i;
     if (!folder || !*folder) return 0;
     number = __sync_fetch_and_add(&pk_streams_, 1);
-    if (!number) pthread_atfork(NULL, NULL, pk_forget_);
+    pthread_once(&pk_once_, pk_prepare_);
+    pthread_setspecific(pk_key_, s);
     gethostname(host, sizeof host - 1);
     snprintf(s->path, sizeof s->path, "%.4000s/%llx-%ld-%lld-c%lld.pkt", folder, (unsigned long long)pk_id_("", host),
              (long)getpid(), (long long)pk_clock_(CLOCK_MONOTONIC), (long long)number);
-    if (!pk_map_(s, PK_FIRST_)) return 0;
+    if (!pk_map_(s, number ? PK_SMALL_ : PK_FIRST_)) return 0;
     s->header[1] = 1, s->header[4] = pk_id_("", host), s->header[5] = getpid(), s->header[7] = number > 0;
     s->header[6] = pk_clock_(CLOCK_REALTIME) - pk_clock_(CLOCK_MONOTONIC);
     s->header[0] = 0x544B414C454D4150; /* "PAMELAKT" */
@@ -200,13 +214,14 @@ static inline void pk_arrive_(const char *prefix, const char *name) { pk_event_(
 static inline void pk_depart_(const char *prefix, const char *name) {
     pk_event_(PK_MEET_, prefix, name, 0), pk_event_(PK_LEAVE_, prefix, name, 0);
 }
-static inline const char *pk_scope_(const char *name) { return pk_begin(name), name; }
-static inline void pk_unscope_(const char *const *name) { pk_end(*name); }
+/* A scope keeps its name's id, since the text may be gone by its end. */
+static inline int64_t pk_scope_(const char *name) { return pk_begin(name), pk_own_.state > 0 ? pk_id_("", name) : 0; }
+static inline void pk_unscope_(const int64_t *id) { pk_event_(PK_LEAVE_, "", NULL, *id); }
 
 #define PK_PASTE_(a, b) a##b
 #define PK_UNIQUE_(a, b) PK_PASTE_(a, b)
 #define PK_REGION(name) \
-    const char *const PK_UNIQUE_(pk_region_, __COUNTER__) __attribute__((cleanup(pk_unscope_), unused)) = pk_scope_(name)
+    const int64_t PK_UNIQUE_(pk_region_, __COUNTER__) __attribute__((cleanup(pk_unscope_), unused)) = pk_scope_(name)
 #define PK_LOCK(lock, take) do { pk_request(lock); take; pk_acquire(lock); } while (0)
 #define PK_UNLOCK(lock, give) do { pk_release(lock); give; } while (0)
 #define PK_WAIT(name, wait) do { pk_arrive_("barrier ", name); wait; pk_depart_("barrier ", name); } while (0)

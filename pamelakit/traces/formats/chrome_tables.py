@@ -42,6 +42,7 @@ _TABLES = {
     },
     "locks": {"requested": "e", "acquired": "e", "released": "e", "lock": "n"},
     "links": {"source": "e", "target": "e", "kind": "k"},
+    "paces": {"event": "e", "thousandths": ""},
 }
 
 

@@ -19,6 +19,7 @@ _STEPS = np.zeros(256, np.int8)
 _STEPS[[slots.ENTER, slots.ENTER_FUNCTION]], _STEPS[slots.LEAVE] = ENTER, LEAVE
 _KNOWN = np.isin(np.arange(256), [*range(slots.JOIN + 1), *range(slots.DATA, slots.LABEL + 1)])
 _PICO, _NANO = 1e12, 1e9
+_FEWEST_PACES = 8
 
 
 def recognises(path: Path, head: bytes) -> bool:
@@ -129,6 +130,19 @@ def _overheads(thread: _Thread, *circles: list[_Thread]) -> tuple[float, float]:
     ) if calls > 0 else math.nan
 
 
+def _add_paces(draft: Draft, thread: _Thread, number: Array) -> None:
+    """Between two trials the cost is taken as their mean. A lone slow one was interrupted, so a median smooths it."""
+    trials = thread.where(slots.COST)
+    trials = trials[thread.value[trials] == slots.OF_BLOCK]
+    costs = np.abs(thread.second[trials].astype(float)) + 1
+    if len(trials) >= _FEWEST_PACES:
+        costs = np.median(np.lib.stride_tricks.sliding_window_view(np.pad(costs, 1, "reflect"), 3), axis=1)
+        costs = (costs + np.append(costs[1:], costs[-1])) / 2
+        following = np.minimum(np.searchsorted(thread.events, trials), len(thread.events) - 1)
+        last = np.append(following[1:] != following[:-1], True)
+        draft.paces(number[thread.events[following[last]]], np.rint(1000 * costs[last] / costs.mean()))
+
+
 def _add(draft: Draft, teams: Teams, thread: _Thread, location: int, time: Array, names: dict[int, str]) -> None:
     value, second = thread.value, thread.second
 
@@ -140,6 +154,8 @@ def _add(draft: Draft, teams: Teams, thread: _Thread, location: int, time: Array
     name[step != 0] = named(thread.events[step != 0])
     number = np.full(len(value), NONE)
     number[thread.events] = draft.events(location, time, step, name)
+
+    _add_paces(draft, thread, number)
 
     def referred(slot: Array) -> Array:
         if ((slot < 0) | (slot >= len(number))).any():

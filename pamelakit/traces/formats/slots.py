@@ -1,7 +1,7 @@
 """Version 1 of the recorder's format, which pamelakit.h writes too. docs/recording.md describes it.
 
 A file is one thread's. After its header it has slots of two 64-bit words: a kind and a value, and then a time or a
-second value. The first word is written last, so a crash leaves no half record.
+second value. A record that a crash left half written lacks its kind or its last DATA slot, and is passed over.
 """
 
 MAGIC, VERSION, SUFFIX = b"PAMELAKT", 1, ".pkt"

@@ -14,7 +14,7 @@ import numpy as np
 
 import pamelakit as pk
 
-PAIRS = 21
+PAIRS = 41
 # The ranks take turns to run many small regions, so each one's overhead is waiting on the other.
 MPI_PROGRAM = """
 import sys, time
@@ -40,7 +40,7 @@ def coarse(count):
 comm.Barrier()
 with pk.region("loop"):
     start = time.perf_counter()
-    for step in range(400):
+    for step in range(200):
         fine(1500) if step % 2 == rank else coarse(6000)
         comm.Sendrecv(out, 1 - rank, recvbuf=into, source=1 - rank)
         if step % 10 == 0:

@@ -15,7 +15,7 @@ from pamelakit.plots.curves import Array, Picture
 
 # Work is cool and communication is warm, a contrast that colour-blind readers keep.
 WORK = ("#0072b2", "#009e73", "#56b4e9", "#332288", "#99dcc4", "#aa77b0")
-CALLS = ("#d55e00", "#e69f00", "#f0e442")
+CALLS = ("#d55e00", "#e69f00", "#882255", "#ee8899", "#ddcc55")
 OTHER_WORK, OTHER_CALLS, WAITING = "#a9b3bd", "#7a3b10", "#fbe3cf"
 COLUMNS = 1100  # a little under one for each pixel
 _PIXEL_ROWS = 384

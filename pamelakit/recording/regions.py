@@ -10,7 +10,7 @@ from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any, TypeVar, cast
 
 from pamelakit.recording import stream
-from pamelakit.recording.stream import local
+from pamelakit.recording.stream import clock, local
 from pamelakit.traces.formats import slots
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -40,10 +40,21 @@ class _Recorded(Region):
         self._name, self._enter, self._leave = name, name | slots.ENTER, name | slots.LEAVE
 
     def __enter__(self) -> None:
-        local.stream.put(self._enter)
+        """What `put` does is written out here, since calling it would add a third to the cost."""
+        into = local.stream
+        if (at := into.at) < into.limit:
+            into.at, words = at + 2, into.words
+            words[at + 1], words[at] = clock(), self._enter
+        else:
+            into.put(self._enter)
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        local.stream.put(self._leave)
+        into = local.stream
+        if (at := into.at) < into.limit:
+            into.at, words = at + 2, into.words
+            words[at + 1], words[at] = clock(), self._leave
+        else:
+            into.put(self._leave)
 
     def __call__(self, function: Function) -> Function:
         """What a wrapper would change is left as it is, so that the program's results stay the same."""
@@ -112,7 +123,7 @@ def region(name: str) -> Region:
         return _IDLE
     prepare()
     local.stream.reserve(stream.NAME_WORDS)
-    start, marked = stream.clock(), _Recorded(local.stream.define(name))
+    start, marked = clock(), _Recorded(local.stream.define(name))
     if next(_names) >= stream.FEW:
         local.stream.flushed_since(start)
     return marked
@@ -131,9 +142,11 @@ def _store_costs(into: stream.Stream) -> None:
         found = lru_cache(lambda name: marked)  # as a program finds it, which costs more between events
 
         def run() -> None:
-            for _ in range(_ROUNDS):
+            for number in range(_ROUNDS // 2):
                 with found("trial"):
                     pass
+                with found("trial"):  # events cost more between calls of built-ins, so half have some
+                    sum(divmod(number, 7), max(number, 3))
 
         return run
 

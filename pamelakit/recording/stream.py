@@ -46,7 +46,7 @@ _FLUSH = tag(0, FLUSH)
 class Stream:
     """With no folder, it keeps nothing."""
 
-    __slots__ = ("_base", "_has_flushed", "_limit", "_path", "_window", "at", "header", "words")
+    __slots__ = ("_base", "_has_flushed", "_path", "_window", "at", "header", "limit", "words")
 
     def __init__(self, folder: str | None) -> None:
         is_helper = threading.current_thread() is not threading.main_thread()
@@ -76,10 +76,10 @@ class Stream:
             except (OSError, ValueError):
                 self._path, self.header[slots.LOST] = None, 1
         self.words, self.at = memoryview(memory).cast(_WORD), 0
-        self._base, self._limit = offset // 8, size // 8 - _MARGIN
+        self._base, self.limit = offset // 8, size // 8 - _MARGIN
 
     def reserve(self, words: int) -> None:
-        if self.at + words < self._limit:
+        if self.at + words < self.limit:
             return
         start, end = clock(), 8 * (self._base + len(self.words))
         self._window = min(2 * self._window, _WINDOW)
@@ -96,7 +96,7 @@ class Stream:
 
     def put(self, first: int) -> int:
         """A slot with the present time, which it gives back."""
-        if self.at >= self._limit:
+        if self.at >= self.limit:
             self.reserve(0)
         at, words = self.at, self.words
         self.at = at + 2
@@ -151,6 +151,8 @@ class _Local(threading.local):
 
 
 class _Unopened:
+    at = limit = 0  # so that it has no room
+
     def __getattr__(self, name: str) -> object:
         if local.stream is self:  # type: ignore[comparison-overlap]
             start = clock()

@@ -104,9 +104,8 @@ def _tracks_in_use(file: Columns, drawn: Array) -> list[int]:
 
 def _label(file: Columns, track: int) -> str:
     pid, tid = file.tracks[track]
-    process = file.labels.get(pid, "").strip() or str(pid)
-    thread = file.labels.get((pid, tid), f"thread {tid}")
-    return f"{thread} ({process})" if file.is_one_process else thread
+    process = file.labels.get(pid, "").strip() if file.is_one_process else ""
+    return file.labels.get((pid, tid)) or f"{process or 'thread'} {tid}"
 
 
 def _ranks(files: list[Columns], tracks: list[list[int]], notes: list[str]) -> list[dict[int, int]]:

@@ -69,8 +69,11 @@ def write_chrome(path: Path, events: int, phases: str) -> None:
         file.write("]}")
 
 
-def rewrite(source: Path, target: Path) -> None:
+def rewrite(source: Path, target: Path, kind: str) -> None:
+    """As we write it, or else with only its slices and flows."""
     read_trace(source).write(target)
+    if kind == "flows":
+        target.write_bytes(target.read_bytes().partition(b',\n"pamelakit":')[0] + b"}")
 
 
 def tables(path: Path) -> object:
@@ -146,10 +149,10 @@ def main(events: int, folder: Path) -> bool:
     report(f"Timeline of {events // 5:,} events, time over broken_barh", own / peer, 0.5, f"{own:.2f} s")
 
     file = folder / "trace.json"
-    for kind in ("X", "BE", "written"):
+    for kind in ("X", "BE", "flows", "written"):
         costs = []
         for count, archive in ((events // 10, "tenth"), (events, "large")):
-            cost(rewrite, folder / archive, file) if kind == "written" else write_chrome(file, count, kind)
+            write_chrome(file, count, kind) if kind.isupper() else cost(rewrite, folder / archive, file, kind)
             costs.append(cost(tables, file, repeats=2))
         own, peer = costs[1], cost(load, file, repeats=2)
         report(f"Chrome {kind}, time over json.load", own[0] / peer[0], 1, f"{own[0]:.2f} s")

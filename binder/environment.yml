@@ -11,6 +11,8 @@ dependencies:
   - jupyterlab>=4.2
   - lark>=1.2
   - matplotlib-base>=3.8
+  - mpi4py
+  - mpich
   - msgspec>=0.19
   - numpy>=2.0
   - openpyxl>=3.1

@@ -77,6 +77,10 @@ def test_an_installed_copy_has_the_grammar_the_library_and_the_lessons(tmp_path,
     assert f"{tmp_path / 'site' / 'pamelakit' / '__init__.py'} 3.0" in run(
         sys.executable, "-c", script, PYTHONPATH="site"
     )
+    assert all(
+        (tmp_path / "site/pamelakit/recording" / file).is_file()
+        for file in ("include/pamelakit.h", "boot/sitecustomize.py")
+    )
     assert (tmp_path / "course" / LESSON).read_bytes() == (ROOT / "notebooks" / LESSON).read_bytes()
 
 

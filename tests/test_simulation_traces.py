@@ -57,6 +57,11 @@ def test_branches_become_ranks_and_threads(main, places):
     assert len(trace.locations) == len(places)
 
 
+def test_a_bare_delay_before_a_join_stays_work():
+    trace = traced("process w = delay(1)  process main = delay(9.5) || seq (i = 1, 10) w")
+    assert trace.compensate([0, 0.25]).duration == 9.5
+
+
 def test_a_resource_s_servers_are_locks_with_the_simulation_s_own_waits():
     simulation = pk.parse(REPAIR.replace("fcfs(1)", "fcfs(2)")).bind(P=9, N=4).simulate(trace=True)
     locks = simulation.trace.locks

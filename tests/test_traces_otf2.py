@@ -3,16 +3,15 @@
 from contextlib import contextmanager
 from types import SimpleNamespace
 
-import _otf2
 import numpy as np
-import otf2
 import pytest
 from examples import refused
 from planted_runs import assert_causal
 
 import pamelakit as pk
 
-MPI, OPENMP, PTHREAD = otf2.Paradigm.MPI, otf2.Paradigm.OPENMP, otf2.Paradigm.PTHREAD
+otf2, _otf2 = map(pytest.importorskip, ("otf2", "_otf2"))  # they have no wheels for later Pythons
+MPI, OPENMP = otf2.Paradigm.MPI, otf2.Paradigm.OPENMP
 
 
 @contextmanager

@@ -118,7 +118,7 @@ class Tracer:
         assert process.parent
         parent = self._state(process.parent)
         forker = parent.stands_for or parent
-        if self._state(process).place.lane != forker.place.lane:
+        if not self._state(process).stands_for:  # on its parent's lane too, or its last delay would pass for waiting
             forker.ends.append(self._event(process))
         del self._states[process]
 

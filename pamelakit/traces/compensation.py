@@ -105,7 +105,7 @@ def _pace(log: Log) -> Array:
     stated = np.full(len(log.time), np.nan)
     stated[starts(log.location)] = 1
     stated[log.paces.event] = np.abs(log.paces.thousandths) / 1000
-    return stated[last_where(~np.isnan(stated))]  # type: ignore[no-any-return]
+    return stated[last_where(~np.isnan(stated))]
 
 
 def _affordable(log: Log, charged: Array) -> Array:

@@ -1,20 +1,17 @@
 """Chrome trace JSON, in one file or in one for each rank."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator
-from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from pamelakit.traces import nesting
 from pamelakit.traces.arrays import in_order_of_time
-from pamelakit.traces.calls import Link
 from pamelakit.traces.draft import Draft, several_runs
 from pamelakit.traces.formats import chrome_tables
-from pamelakit.traces.formats.chrome_columns import Columns, Flow
+from pamelakit.traces.formats.chrome_columns import Columns
+from pamelakit.traces.formats.chrome_flows import add_flows
 from pamelakit.traces.formats.files import Source, truncated_note
 from pamelakit.traces.log import NONE, Array, Location
 from pamelakit.traces.ordering import unclosed_note, unopened_note
@@ -24,12 +21,6 @@ RANKS_BY_ORDER = "The files state no ranks, so they count as the ranks of one ru
 _SIGNS = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\{.*"(?:traceEvents|deviceProperties)"|\[\s*\{.*"ph"\s*:)', re.DOTALL)
 _KEY = b'"traceEvents"'
 _MICRO = 1e6  # whatever displayTimeUnit says
-
-
-class _End(NamedTuple):
-    flow: Flow
-    location: int
-    time: float
 
 
 def recognises(path: Path, head: bytes) -> bool:
@@ -60,7 +51,7 @@ def read(paths: list[Path]) -> Draft:
         ),
         default=0,
     )
-    flows: dict[Any, list[_End]] = defaultdict(list)
+    all_locations, times = [], []
     for number, (file, ranks) in enumerate(zip(files, _ranks(files, tracks, draft.notes), strict=True)):
         locations = np.full(len(file.tracks), NONE, np.int32)
         for track in tracks[number]:
@@ -68,14 +59,9 @@ def read(paths: list[Path]) -> Draft:
         whole, part = divmod(first - bases[number], 1000)
         time = (file.ts - whole - part / 1000) / _MICRO
         _add_slices(draft, file, time, locations)
-        for key, ends in file.flows.items():
-            # Each file may number its own flows, so one that joins two of its threads goes to no other.
-            is_own = len({end.phase == "s" for end in ends}) == 2 and len(set(map(file.track_of, ends))) > 1
-            is_open = not is_own and not file.is_one_process
-            flows[key, None if is_open else number] += [
-                _End(end, locations[file.track_of(end)], (end.ts - whole - part / 1000) / _MICRO) for end in ends
-            ]
-    _add_flows(draft, flows)
+        all_locations.append(locations)
+        times.append(time)
+    add_flows(draft, files, all_locations, times)
     return draft
 
 
@@ -98,7 +84,7 @@ def _tracks_in_use(file: Columns, drawn: Array) -> list[int]:
         return isinstance(pid, str), is_device, pid, tid != pid, isinstance(tid, str), tid
 
     used = np.bincount(file.track[drawn], minlength=len(file.tracks)) > 0
-    used[[file.track_of(end) for ends in file.flows.values() for end in ends]] = True
+    used[file.track[file.having("stf")]] = True
     return sorted(np.flatnonzero(used).tolist(), key=order)
 
 
@@ -197,31 +183,3 @@ def _pairs(file: Columns, rows: Array, time: Array, notes: list[str]) -> tuple[A
         if len(alone := name[(partner == NONE) & (step == sign)]):
             notes.append(note([file.names[code] or "(unnamed)" for code in alone]))
     return rows[step > 0], partner[step > 0], rows[(partner == NONE) & (step < 0)]
-
-
-def _hops(ends: list[_End]) -> Iterator[tuple[_End, _End]]:
-    """Clocks may differ, so starts and finishes pair by their turn, and not by which is nearest."""
-    starts, steps, finishes = (sorted((e for e in ends if e.flow.phase == p), key=lambda e: e.time) for p in "stf")
-    if len(starts) == 1:
-        return pairwise([*starts, *steps, *finishes[:1]]) if steps else ((starts[0], end) for end in finishes)
-    return zip(starts, finishes or steps, strict=False)
-
-
-def _add_flows(draft: Draft, flows: dict[Any, list[_End]]) -> None:
-    """One between ranks is a message."""
-    hops = [hop for ends in flows.values() for hop in ([tuple(ends)] if _is_simple(ends) else _hops(ends))]
-    if loose := sum(map(len, flows.values())) - len({id(end) for hop in hops for end in hop}):
-        draft.notes.append(f"{counted(loose, 'unmatched flow event', 'is', 'are')} left out.")
-    rows = [(*a[1:], *b[1:], max(a.flow.bytes, b.flow.bytes), a.flow.tag or b.flow.tag) for a, b in hops]
-    source, start, target, end, size, tag = np.array(rows, float).reshape(-1, 6).T
-    source, target, ranks = source.astype(int), target.astype(int), np.array([each.rank for each in draft.locations])
-    sent, received = draft.instants(source, start), draft.instants(target, end, arriving=True)
-    crosses = ranks[source] != ranks[target]
-    draft.messages(sent[crosses], received[crosses], size[crosses], tag[crosses])
-    draft.links(sent[~crosses], received[~crosses], Link.FLOW)
-    if unsized := int((size[crosses] == NONE).sum()):
-        draft.notes.append(f"{counted(unsized, 'message', 'states', 'state')} no size.")
-
-
-def _is_simple(ends: list[_End]) -> bool:
-    return len(ends) == 2 and ends[0].flow.phase == "s" != ends[1].flow.phase

@@ -1,32 +1,23 @@
 """One Chrome trace as columns."""
 
-import math
 import re
 from collections import defaultdict
 from contextlib import suppress
 from functools import cache
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
 
-from pamelakit.traces.formats.chrome_json import Document, Event, Id
+from pamelakit.traces.formats.chrome_json import Document, Event, Id, arguments_of
 from pamelakit.traces.log import NONE, Array
 
 _DEVICE = re.compile(r"\b(GPU|CUDA|HIP|HSA)(?![a-z])")
 _RANK = re.compile(r"\brank[ _:=#-]*(\d{1,9})\b", re.IGNORECASE)
 _OTHERS = ("M", "s", "t", "f")
 _SIZES = ("bytes", "size", "length")
-
-
-class Flow(NamedTuple):
-    phase: str
-    ts: float
-    kind: int
-    bytes: int
-    tag: int
 
 
 class _Kinds(dict[tuple[Any, ...], int]):
@@ -36,12 +27,12 @@ class _Kinds(dict[tuple[Any, ...], int]):
         return self.setdefault(key, 2 * len(self) + (key[0] in _OTHERS))
 
 
-def _numbering() -> "defaultdict[Any, int]":
+def numbering() -> "defaultdict[Any, int]":
     return defaultdict(count().__next__)
 
 
-def _codes(numbering: dict[Any, int], values: Any, size: int) -> Array:
-    return np.fromiter(map(numbering.__getitem__, values), np.int32, size)
+def codes_of(numbers: dict[Any, int], values: Any, size: int) -> Array:
+    return np.fromiter(map(numbers.__getitem__, values), np.int32, size)
 
 
 def _floats(values: list[float | None]) -> Array:
@@ -60,54 +51,48 @@ class Columns:
     def __init__(self, path: Path) -> None:
         document = Document(path)
         self.path = path
-        self.flows: dict[Any, list[Flow]] = defaultdict(list)
+        self._flow_events: list[Event] = []
         self.labels: dict[Any, str] = defaultdict(str)  # of each pid, and each (pid, tid)
         kinds = _Kinds()
         parts: list[list[Array]] = [[], [], []]
         for events in document.batches():
-            kind = _codes(kinds, [(event.ph, event.pid, event.tid, event.name) for event in events], len(events))
+            kind = codes_of(kinds, [(event.ph, event.pid, event.tid, event.name) for event in events], len(events))
             times = _floats([event.ts for event in events]), _floats([event.dur for event in events])
             for part, column in zip(parts, (kind, *times), strict=True):
                 part.append(column)
-            for row in np.flatnonzero(kind & 1).tolist():
-                self._add_other(events[row], int(kind[row]) >> 1)
+            for event in map(events.__getitem__, np.flatnonzero(kind & 1).tolist()):
+                self._add_label(event) if event.ph == "M" else self._flow_events.append(event)
         kind, self.ts, self.dur = (np.concatenate(parts.pop(0)) for _ in range(3))
         kind >>= 1
-        tracks, names, plain = _numbering(), _numbering(), cache(_plain)
-        self._tracks = _codes(tracks, ((plain(pid), plain(tid)) for _, pid, tid, _ in kinds), len(kinds))
-        self._phase = np.array([ord(ph) if ph in ("X", "B", "E", "b", "S") else 0 for ph, *_ in kinds], np.uint8).take(
-            kind
-        )
-        self.track, self.tracks = self._tracks.take(kind), list(tracks)
-        self.name = _codes(names, (name for *_, name in kinds), len(kinds)).take(kind)
+        tracks, names, plain = numbering(), numbering(), cache(_plain)
+        track_of = codes_of(tracks, ((plain(pid), plain(tid)) for _, pid, tid, _ in kinds), len(kinds))
+        self.phase = np.array(
+            [ord(ph) if ph in ("X", "B", "E", "b", "S", "s", "t", "f") else 0 for ph, *_ in kinds], np.uint8
+        ).take(kind)
+        self.track, self.tracks = track_of.take(kind), list(tracks)
+        self.name = codes_of(names, (name for *_, name in kinds), len(kinds)).take(kind)
         self.names = [None if name is None else str(name) for name in names]
         self.has_bound_flows = document.has_bound_flows
         self.metadata, self.whole, self.skipped = document.metadata, document.whole, document.skipped
 
-    def _add_other(self, event: Event, kind: int) -> None:
-        arguments = event.arguments
-        if event.ph != "M" and event.ts is not None and math.isfinite(event.ts):
-            size = next((arguments[key] for key in _SIZES if key in arguments), NONE)
-            size, tag = _whole(size, NONE), _whole(arguments.get("tag"), 0)
-            key = (
-                event.cat,
-                event.name,
-                _plain(event.id),
-                bytes(event.id2),
-                b"local" in bytes(event.id2) and event.pid,
-            )
-            self.flows[key].append(Flow(str(event.ph), event.ts, kind, size, tag))
-        elif event.name == "thread_name":
+    def flow_details(self) -> tuple[list[Any], Array, Array]:
+        """For each flow event: what names its flow, its bytes, and its tag."""
+        events, texts = self._flow_events, numbering()
+        ids = [(e.cat, e.name, e.id) if type(e.id) is int else _flow_id(e) for e in events]
+        arguments = codes_of(texts, [bytes(event.args) for event in events], len(events))
+        size, tag = np.array(list(map(_size_and_tag, texts)), np.int64).reshape(-1, 2)[arguments].T
+        return ids, size, tag
+
+    def _add_label(self, event: Event) -> None:
+        arguments = arguments_of(bytes(event.args))
+        if event.name == "thread_name":
             self.labels[_plain(event.pid), _plain(event.tid)] = str(arguments.get("name", "")).strip()
         elif event.name in ("process_name", "process_labels"):
             self.labels[_plain(event.pid)] += f" {arguments.get('name', arguments.get('labels', ''))}"
 
-    def track_of(self, flow: Flow) -> int:
-        return int(self._tracks[flow.kind])
-
     def having(self, letters: str) -> Array:
         """The rows with one of these phases."""
-        return np.flatnonzero(np.logical_or.reduce([self._phase == ord(letter) for letter in letters]))
+        return np.flatnonzero(np.logical_or.reduce([self.phase == ord(letter) for letter in letters]))
 
     def value(self, key: str) -> Any:
         with suppress(KeyError, msgspec.DecodeError, RecursionError):
@@ -130,6 +115,17 @@ class Columns:
     def named_rank(self, pid: int | str) -> int | None:
         found = _RANK.search(f"{self.labels.get(pid, '')} {pid}")
         return int(found[1]) if found else None
+
+
+def _flow_id(event: Event) -> Any:
+    scoped = bytes(event.id2)
+    return event.cat, event.name, (scoped, b"local" in scoped and event.pid) if scoped else _plain(event.id)
+
+
+def _size_and_tag(text: bytes) -> tuple[int, int]:
+    arguments = arguments_of(text)
+    size = next((arguments[key] for key in _SIZES if key in arguments), NONE)
+    return _whole(size, NONE), _whole(arguments.get("tag"), 0)
 
 
 def _whole(value: Any, otherwise: int) -> int:

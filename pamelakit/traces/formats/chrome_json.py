@@ -37,13 +37,13 @@ class Event(msgspec.Struct, gc=False):
     id2: msgspec.Raw = msgspec.Raw()
     args: msgspec.Raw = msgspec.Raw()
 
-    @property
-    def arguments(self) -> dict[str, Any]:
-        try:
-            found = json.loads(bytes(self.args).decode(errors="replace")) if len(self.args) else None
-        except (ValueError, RecursionError):
-            found = None
-        return found if isinstance(found, dict) else {}
+
+def arguments_of(text: bytes) -> dict[str, Any]:
+    try:
+        found = json.loads(text.decode(errors="replace") or "{}")
+    except (ValueError, RecursionError):
+        found = None
+    return found if isinstance(found, dict) else {}
 
 
 _DECODER = msgspec.json.Decoder(list[Event], strict=False)  # which takes a time in quotes

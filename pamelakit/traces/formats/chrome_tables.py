@@ -103,9 +103,9 @@ def read(file: Columns) -> Draft | None:
         if (version := decoded(file.metadata[KEY], _Version).version) > VERSION:
             raise too_new(file.path, version, VERSION)
         stored = decoded(file.metadata[KEY], _Stored)
-        times = [np.array(decoded(place.times, list[float])) for place in stored.locations]
+        times = [_column(decoded(place.times, list[float]), float) for place in stored.locations]
         tables = {
-            table: [np.array(decoded(stored.tables[table][column], list[int]), np.int64) for column in columns]
+            table: [_column(decoded(stored.tables[table][column], list[int]), np.int64) for column in columns]
             for table, columns in _TABLES.items()
         }
     except (msgspec.DecodeError, KeyError, OverflowError, RecursionError):
@@ -136,6 +136,10 @@ def read(file: Columns) -> Draft | None:
     for table, columns in tables.items():
         getattr(draft, table)(*columns)
     return draft
+
+
+def _column(values: list[Any], kind: type) -> Array:
+    return np.fromiter(values, kind, len(values))
 
 
 def _agrees(file: Columns, time: Array, names: list[str], enter: Array, leave: Array, name: Array) -> bool:

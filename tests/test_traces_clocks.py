@@ -77,6 +77,21 @@ def test_messages_in_one_direction_bound_one_side_only():
     assert "after another has ended" in run.trace(lambda rank, time: time + 3600 * rank).notes[0]
 
 
+def test_a_one_way_ring_with_drift_still_gets_its_offsets():
+    first = [("work", 0.05), ("Send", 1, 8), ("Recv", 2, 8)]
+    run = Run([first * 40, *([("Recv", rank - 1, 8), ("Send", (rank + 1) % 3, 8)] * 40 for rank in (1, 2))])
+    trace = run.trace(lambda rank, time: time * (1 + 2e-3 * (rank == 1)) + (0, 1000, -2600)[rank])
+    assert_causal(trace)
+    assert trace.duration == pytest.approx(run.duration, rel=0.01)
+
+
+def test_a_rank_that_only_receives_is_brought_in_with_the_others():
+    ping = [("work", 0.01), ("Send", 1, 8), ("Recv", 1, 8), ("Send", 2, 8)]
+    run = Run([ping * 5, [("Recv", 0, 8), ("Send", 0, 8)] * 5, [("Recv", 0, 8)] * 5])
+    trace = run.trace(lambda rank, time: time + (0, -0.005, 3600)[rank])
+    assert trace.duration == pytest.approx(run.duration, rel=0.01)
+
+
 def test_a_lost_send_does_not_move_the_clocks():
     run = Run([[("Barrier",), *[("work", 0.01), ("Send", 1, 8)] * 5], [("Barrier",), *[("Recv", 0, 8)] * 5]])
     trace = run.trace(lost_sends={2})

@@ -186,6 +186,16 @@ def test_a_thread_with_no_recorded_fork_starts_with_its_rank():
     assert "compensated alone" in " ".join(compensated.notes)
 
 
+def test_a_recorded_overhead_follows_the_machine_s_pace():
+    draft = Draft()
+    location, name = draft.location(Location(0, overhead=1)), draft.name("work")
+    events = draft.events(location, [0, 10, 20, 30], [1, -1, 1, -1], name)
+    draft.paces(events[[0, 2]], [500, 2000])
+    trace = Trace(assemble(draft))
+    assert trace.compensate().regions.end.tolist() == [9.5, 25.5]
+    assert trace.compensate(1).regions.end.tolist() == [9, 27]
+
+
 def test_a_flush_goes_whole():
     draft = drafted([("work", 0, 10), (FLUSH, 2, 6)])
     assert Trace(assemble(draft)).compensate(0.5).duration == 5.5

@@ -16,7 +16,7 @@ from pamelakit.traces.log import NONE, Array
 
 _DEVICE = re.compile(r"\b(GPU|CUDA|HIP|HSA)(?![a-z])")
 _RANK = re.compile(r"\brank[ _:=#-]*(\d{1,9})\b", re.IGNORECASE)
-_OTHERS = ("M", "s", "t", "f")
+_PHASES, _OTHERS = set("XBEbSstf"), set("Mstf")
 _SIZES = ("bytes", "size", "length")
 
 
@@ -66,9 +66,7 @@ class Columns:
         kind >>= 1
         tracks, names, plain = numbering(), numbering(), cache(_plain)
         track_of = codes_of(tracks, ((plain(pid), plain(tid)) for _, pid, tid, _ in kinds), len(kinds))
-        self.phase = np.array(
-            [ord(ph) if ph in ("X", "B", "E", "b", "S", "s", "t", "f") else 0 for ph, *_ in kinds], np.uint8
-        ).take(kind)
+        self.phase = np.array([ord(ph) if ph in _PHASES else 0 for ph, *_ in kinds], np.uint8).take(kind)
         self.track, self.tracks = track_of.take(kind), list(tracks)
         self.name = codes_of(names, (name for *_, name in kinds), len(kinds)).take(kind)
         self.names = [None if name is None else str(name) for name in names]

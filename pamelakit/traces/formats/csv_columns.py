@@ -124,7 +124,11 @@ class Sheet:
             for cell in self.text(name):
                 values.append(read(cell))
         except PamelaError as error:
-            remedy = "Save it with commas between cells." if "decimal=" in error.remedy else error.remedy
+            remedy = (
+                "Save it with commas between cells, and no marks for thousands."
+                if "decimal=" in error.remedy
+                else error.remedy
+            )
             raise self.table.error(len(values), error.message, remedy) from None
         return values
 

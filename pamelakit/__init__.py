@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pamelakit import library
+    from pamelakit import ats, library
     from pamelakit.calibration import calibrate
     from pamelakit.discovery import discover
     from pamelakit.errors import PamelaError
@@ -20,6 +20,7 @@ __all__ = [
     "Model",
     "PamelaError",
     "Trace",
+    "ats",
     "calibrate",
     "discover",
     "include_dir",
@@ -52,8 +53,8 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     """Each name is imported on first use, so that a program which only marks its regions loads nothing heavy."""
-    if name == "library":
-        return import_module("pamelakit.library")
+    if name in ("ats", "library"):
+        return import_module(f"pamelakit.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'pamelakit' has no attribute {name!r}")
     return globals().setdefault(name, getattr(import_module(f"pamelakit.{_HOMES[name]}"), name))

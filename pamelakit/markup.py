@@ -1,7 +1,9 @@
 """Figures for display, and HTML in which users' text stays text: escaped, and hidden from MathJax's '$'."""
 
+import base64
 import html
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 _PLAIN = 'class="mathjax_ignore tex2jax_ignore"'
 
@@ -14,6 +16,11 @@ def rounded(value: float, digits: int = 3) -> str:
 def one_line(words: str, stand_in: str) -> str:
     """For a comment in PAMELA, where a line break in a label or a file's name would make code of the rest."""
     return "".join(character if character.isprintable() else stand_in for character in words)
+
+
+def for_spreadsheet(cell: Any) -> Any:
+    """A spreadsheet would take text that starts like this for a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
 
 def text(words: str, style: str = "") -> str:
@@ -33,6 +40,11 @@ def problem(error: object) -> str:
     """In fixed width, so that a caret stays under its column."""
     bar = "padding: 4px 8px; border-left: 4px solid #d55e00"
     return text(str(error), f"white-space: pre-wrap; font-family: monospace; line-height: 1.4; {bar}")
+
+
+def image(picture: Any, description: str) -> str:
+    data = base64.b64encode(picture.png()).decode()
+    return f'<img alt="{description}" width="{picture.screen_width}" src="data:image/png;base64,{data}">'
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

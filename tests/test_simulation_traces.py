@@ -108,3 +108,16 @@ def test_what_is_left_over_and_what_is_too_large(monkeypatch):
     monkeypatch.setattr(tracer, "MOST_EVENTS", 100)
     with refused("more than 100 events"):
         traced("process w = delay(1)  process main = seq (i = 1, 100) w")
+
+
+def test_a_process_named_as_a_collective_is_recorded_as_one():
+    text = """channel arrived(i)  condition open(i)
+        process MPI_Barrier(p, i) =
+            send(arrived(i)) ; if (p == 0) { seq (q = 0, LAST) recv(arrived(i)) ; signal(open(i)) } ; wait(open(i))
+        process main = par (p = 0, 2) seq (i = 1, 2) { delay(p) ; MPI_Barrier(p, i) }"""
+    trace = pk.parse(text.replace("LAST", "2")).simulate(trace=True).trace
+    assert trace.collectives[["start", "end"]].to_numpy().tolist() == [[0, 2], [1, 2], [2, 2], [2, 4], [3, 4], [4, 4]]
+    assert (len(trace.messages), set(trace.links.kind), trace.notes) == (0, {"fork", "join"}, ())
+    leaky = pk.parse(text.replace("LAST", "1")).simulate(trace=True).trace
+    assert (len(leaky.collectives), len(leaky.messages), leaky.duration) == (0, 4, 4)
+    assert "do not wait as collectives do" in leaky.notes[0]

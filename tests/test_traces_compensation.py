@@ -183,7 +183,7 @@ def test_a_thread_with_no_recorded_fork_starts_with_its_rank():
     draft = drafted([("w", 0, 0), *pieces(10, 0, 10)], [("late", 10.5, 12)], threads=True)
     compensated = Trace(assemble(draft)).compensate([0.25, 0])
     assert compensated.duration == pytest.approx(12 - 21 * 0.25)
-    assert "compensated alone" in " ".join(compensated.notes)
+    assert "retimed alone" in " ".join(compensated.notes)
 
 
 def test_a_recorded_overhead_follows_the_machine_s_pace():

@@ -16,7 +16,7 @@ VERSION = 1
 
 _VERSION_MARK = re.compile(r"\s*[%#] *pamela-version: *(\S+)")
 _DECLARATIONS = ("numeric", "resource", "condition", "channel", "process")
-_KEYWORDS = (*_DECLARATIONS, "parameter", "seq", "par", "if", "else", "using", "div", "mod", "and", "or", "not", "in")
+KEYWORDS = (*_DECLARATIONS, "parameter", "seq", "par", "if", "else", "using", "div", "mod", "and", "or", "not", "in")
 _CLOSERS = {"(": ")", "{": "}"}
 _USE_MOD = "'%' starts a comment. For a remainder write 'mod'; if a comment was meant, start it with '#'."
 _HABITS = {
@@ -115,7 +115,7 @@ class _Text:
             return "Write 'numeric parameter'."
         if token == "else" and previous == ";":
             return "Remove the ';' before 'else', or put braces round the steps of the 'if'."
-        if token in _KEYWORDS and previous in (*_DECLARATIONS, "parameter"):
+        if token in KEYWORDS and previous in (*_DECLARATIONS, "parameter"):
             return f"'{token}' is a word of the language. Choose another name."
         if token in UNITS and getattr(previous, "type", "") == "NUMBER":
             return f"Write the unit with no space: {previous}{token}."

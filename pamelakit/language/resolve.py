@@ -37,13 +37,13 @@ DISTRIBUTIONS = {
     "erlang": ("k", "mean"),
     "bernoulli": ("p",),
 }
-_PRIMITIVES = {
+PRIMITIVES = {
     "delay": ("time",),
     "use": ("resource", "time"),
     **dict.fromkeys(("signal", "wait"), ("condition",)),
     **dict.fromkeys(("send", "recv"), ("channel",)),
 }
-_BUILT_IN = {"number": FUNCTIONS | DISTRIBUTIONS, "process": _PRIMITIVES | ast.MACHINE_INTERFACE}
+_BUILT_IN = {"number": FUNCTIONS | DISTRIBUTIONS, "process": PRIMITIVES | ast.MACHINE_INTERFACE}
 _HOW_TO_DECLARE = {
     "number": "numeric parameter {}",
     "process": "process {} = …",
@@ -214,11 +214,11 @@ class Resolver:
             case "using":
                 return ast.Using(span, self._reference(parts[0], "resource"), self._process(parts[1]))
         name, arguments = self._checked_call(tree, "process")
-        if self._is_declared(name, "process") or name not in _PRIMITIVES:
+        if self._is_declared(name, "process") or name not in PRIMITIVES:
             return self._reference(tree, "process")
         if name == "delay":
             return ast.Delay(span, self._number(arguments[0]))
-        target = self._reference(arguments[0], _PRIMITIVES[name][0])
+        target = self._reference(arguments[0], PRIMITIVES[name][0])
         if name == "use":
             return ast.Use(span, target, self._number(arguments[1]))
         return ast.Synchronise(span, parts[0].value, target)

@@ -8,6 +8,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize, to_rgb
 from matplotlib.patches import Patch
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from pamelakit.errors import PamelaError
@@ -17,6 +18,7 @@ from pamelakit.plots.curves import Array, Picture
 WORK = ("#0072b2", "#009e73", "#56b4e9", "#332288", "#99dcc4", "#aa77b0")
 CALLS = ("#d55e00", "#e69f00", "#882255", "#ee8899", "#ddcc55")
 OTHER_WORK, OTHER_CALLS, WAITING = "#a9b3bd", "#7a3b10", "#fbe3cf"
+_WAIT_STATE, _PATH = "#fff200", "black"
 COLUMNS = 1100  # a little under one for each pixel
 _PIXEL_ROWS = 384
 _LABEL_WIDTH = 34
@@ -31,6 +33,8 @@ class Timeline(NamedTuple):
     shares: Array
     arrows: Array
     caption: str
+    waits: Array | None = None  # like one colour of `shares`
+    path: Array | None = None  # (x, row)
 
 
 def _short(text: str, width: int = _LABEL_WIDTH) -> str:
@@ -76,7 +80,7 @@ def timelines(panels: Sequence[Timeline], key: Sequence[tuple[str, str]], window
     unit, scale = next((pair for pair in (("s", 1), ("ms", 1e3), ("µs", 1e6)) if window[1] * pair[1] >= 1), ("ns", 1e9))
     for axes, panel in zip(all_axes, panels, strict=True):
         rows, (start, end) = len(panel.labels), np.multiply(window, scale)
-        image = _pixels(panel.shares, [colour for _, colour in key])
+        image = _pixels(panel.shares, [colour for _, colour in key], panel.waits)
         axes.imshow(image, extent=(start, end, rows - 0.5, -0.5), aspect="auto", interpolation="auto")
         if len(panel.arrows):
             x, y, to_x, to_y = (panel.arrows * (scale, 1, scale, 1)).T
@@ -88,6 +92,9 @@ def timelines(panels: Sequence[Timeline], key: Sequence[tuple[str, str]], window
                 "alpha": 0.8,
             }
             axes.quiver(x, y, to_x - x, to_y - y, angles="xy", scale_units="xy", scale=1, **style)
+        if panel.path is not None:
+            outline = [withStroke(linewidth=3.2, foreground="white")]
+            axes.plot(panel.path[:, 0] * scale, panel.path[:, 1], color=_PATH, linewidth=1.6, path_effects=outline)
         axes.set(xlim=(start, end), ylim=(rows - 0.5, -0.5))
         ticks = range(0, rows, -(-rows // 16))
         axes.set_yticks(ticks, [_short(panel.labels[row], 24) for row in ticks], parse_math=False)
@@ -95,6 +102,8 @@ def timelines(panels: Sequence[Timeline], key: Sequence[tuple[str, str]], window
         axes.spines[["top", "right", "left"]].set_visible(False)
         _titled(axes, panel.title, panel.caption)
     all_axes[-1].set_xlabel(f"time ({unit})")
+    marks = [("wait state", _WAIT_STATE, panels[0].waits), ("critical path", _PATH, panels[0].path)]
+    key = [*key, *((name, colour) for name, colour, shown in marks if shown is not None and shown.any())]
     if key and ax is None:
         _key(result, key, loc="outside lower center", ncols=across)
     elif key:
@@ -102,17 +111,21 @@ def timelines(panels: Sequence[Timeline], key: Sequence[tuple[str, str]], window
     return result
 
 
-def _pixels(shares: Array, colours: Sequence[str]) -> Array:
+def _pixels(shares: Array, colours: Sequence[str], waits: Array | None) -> Array:
     """Colours that share a column are stacked in proportion. Sampling one moment would alias, and mixing makes mud."""
     _, rows, columns = shares.shape
     height = max(3, min(40, _PIXEL_ROWS // rows))
     margin = height // 10 + (height > 5)
     levels = height - margin
-    dither = 0.5 if levels >= 16 else np.arange(1, columns + 1) * _GOLDEN % 1
+    scatter = np.arange(1, columns + 1) * _GOLDEN % 1
+    dither = 0.5 if levels >= 16 else scatter
     thresholds = ((np.arange(levels)[:, None] + dither) / levels)[None]
     index = np.full((rows, height, columns), len(colours))
     index[:, margin // 2 : margin // 2 + levels] = sum(below[:, None] < thresholds for below in shares.cumsum(axis=0))
-    return np.array([to_rgb(colour) for colour in (*colours, "white")])[index.reshape(-1, columns)]
+    if waits is not None:
+        band = np.abs(np.arange(height) - (margin // 2 + (levels - 1) / 2)) <= max(0.5, levels / 5)
+        index[(waits[:, None] > 0.01 + 0.98 * scatter) & band[:, None]] = -1
+    return np.array([to_rgb(colour) for colour in (*colours, "white", _WAIT_STATE)])[index.reshape(-1, columns)]
 
 
 def profiles(names: Sequence[str], colours: Sequence[str], series: Sequence[tuple[str, Array]], ax: Any) -> Any:

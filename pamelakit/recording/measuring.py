@@ -19,6 +19,7 @@ from tqdm.auto import tqdm
 
 from pamelakit import allowance
 from pamelakit.errors import PamelaError, did_you_mean
+from pamelakit.markup import for_spreadsheet
 from pamelakit.recording.running import Outcome, require_timeout, run, words_of
 
 MOST_RUNS = 100_000
@@ -156,11 +157,9 @@ def _saving(path: "str | os.PathLike[str] | None", header: list[str]) -> Iterato
         raise PamelaError(f"Cannot make {path}: {getattr(error, 'strerror', error)}.", "Name a new file.") from None
 
     def save(row: list[Any]) -> None:
-        # A spreadsheet would run text that starts like a formula.
-        cells = [f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@")) else cell for cell in row]
         try:
             if not file.closed:
-                csv.writer(file).writerow(cells)
+                csv.writer(file).writerow(map(for_spreadsheet, row))
         except OSError as error:
             warnings.warn(f"{path} gets no more runs: {error.strerror}.", stacklevel=4)
             close()

@@ -35,19 +35,24 @@ def record(
 
 
 def record_into(
-    output: "str | os.PathLike[str]", command: list[Any], timeout: float | None, interruptible: bool = False
+    output: "str | os.PathLike[str]",
+    command: list[Any],
+    timeout: float | None,
+    interruptible: bool = False,
+    environment: dict[str, str] | None = None,
 ) -> "tuple[Trace, Outcome | None]":
     """If it is `interruptible`, an interrupt gives the trace so far, which would otherwise be lost with its folder."""
     from pamelakit.traces.reading import read_trace
 
     words = words_of(command)
     require_timeout(timeout)
-    folder, outcome = _empty_folder(output), None
+    folder, outcome = empty_folder(output), None
     ending = folder / slots.ENDING
     paths = [str(Path(__file__).with_name("boot")), *filter(None, [os.environ.get("PYTHONPATH")])]
     try:
         ending.write_text(_UNFINISHED, encoding="utf-8")
-        outcome = run(words, environment={VARIABLE: str(folder), "PYTHONPATH": os.pathsep.join(paths)}, timeout=timeout)
+        recording = {VARIABLE: str(folder), "PYTHONPATH": os.pathsep.join(paths)}
+        outcome = run(words, environment=(environment or {}) | recording, timeout=timeout)
         ending.write_text(
             f"The program {outcome.failure}, so the trace may be incomplete." * bool(outcome.failure), "utf-8"
         )
@@ -68,13 +73,13 @@ def record_into(
     return read_trace(folder), outcome
 
 
-def _empty_folder(path: "str | os.PathLike[str]") -> Path:
+def empty_folder(path: "str | os.PathLike[str]") -> Path:
     try:
         folder = Path(os.path.expanduser(path)).absolute()
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):
-            raise PamelaError(f"{folder} is not empty.", "Name a new folder for the recording.")
+            raise PamelaError(f"{folder} is not empty.", "Name a new folder.")
     except (OSError, TypeError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
-        raise PamelaError(f"Cannot make the folder {path}: {reason}.", "Name a new folder for the recording.") from None
+        raise PamelaError(f"Cannot make the folder {path}: {reason}.", "Name a new folder.") from None
     return folder

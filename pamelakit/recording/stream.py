@@ -163,6 +163,7 @@ class _Unopened:
             for rank in [rank for rank in launched if rank.isdecimal()][:1]:
                 stream.add(slots.RANK, int(rank[:9]))
             stream.add(stream.define(threading.current_thread().name) | slots.LABEL, 0)
+            stream.add(slots.THREAD | slots.IN_PYTHON << 8, threading.get_ident() % 2**63)
             if next(_threads) >= FEW:
                 stream.flushed_since(start)
         return getattr(local.stream, name)

@@ -47,7 +47,7 @@ class Run:
     def _run(self) -> None:
         self.clock.run()
         if math.isnan(self.time):
-            raise self._deadlock()
+            raise self.deadlock()
 
     def schedule(self, delay: float, action: Callable[[object], None]) -> None:
         stations.after(self.clock, delay, action)
@@ -91,7 +91,7 @@ class Run:
             raise UndefinedError(Fault.SERVER_CONFLICT)
         return station
 
-    def _deadlock(self) -> PamelaError:
+    def deadlock(self) -> PamelaError:
         stuck = [(process, station) for station in self.stations.values() for process in station.waiting]
         stuck.sort(key=lambda pair: pair[0].waits_at.span.start)
         # One from each place in the text comes first, so that a crowd at one place hides no other.

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pamelakit.language import syntax as ast
 from pamelakit.language.arithmetic import Exact
 from pamelakit.simulation.bytecode import Compiler, Op
+from pamelakit.traces.calls import is_call
 
 _PROCESSORS = {"compute": (0,), "vector": (0,), "move": (0, 1)}
 
@@ -67,4 +68,6 @@ class MarkingCompiler(Compiler):
                 return
             moves = node.name == "move" and node.name in self._opaque
             what, detail = f"{what}_move" if moves else what, node.name.removeprefix("program.")
+            if is_call(detail) and node.name not in self._opaque:
+                what, detail = f"{what}_call", (detail, self._program[node.name].formals)
         self._emit(node, Op.MARK, what, detail)

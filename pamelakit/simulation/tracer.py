@@ -1,6 +1,7 @@
 """Writes down a run. docs/simulation.md says how processes become locations."""
 
 from collections import defaultdict, deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from pamelakit.errors import DeclinedError
 from pamelakit.simulation.engine import Process
 from pamelakit.simulation.marks import Branch
+from pamelakit.simulation.mpi_calls import Call, Token, collectives, messages
 from pamelakit.simulation.stations import Station
 from pamelakit.traces.assembly import assemble
 from pamelakit.traces.calls import SHARED_LOCK, Link
@@ -40,6 +42,8 @@ class _State:
     fork: int = NONE
     ends: list[int] = field(default_factory=list)
     open: list[Any] = field(default_factory=list)
+    call: Call | None = None
+    calls_open: int = 0
 
 
 class Tracer:
@@ -52,8 +56,10 @@ class Tracer:
         self._links: list[tuple[int, int, int]] = []
         self._locks: list[tuple[int, int, int, int]] = []
         self._moves: list[tuple[int, int, int, int, int]] = []
-        self._sends: dict[Station, list[int]] = defaultdict(list)
-        self._receives: dict[Station, list[list[int]]] = defaultdict(list)
+        self._sends: dict[Station, list[tuple[int, Call | None]]] = defaultdict(list)
+        self._receives: dict[Station, list[list[Any]]] = defaultdict(list)
+        self._calls: list[Call] = []
+        self._in_calls: dict[Call, list[int]] = defaultdict(list)
         self._signals: dict[Station, int] = {}
         self._freed: dict[Station, deque[int]] = defaultdict(deque)
         self._servers_used: dict[Station, int] = defaultdict(int)
@@ -67,7 +73,9 @@ class Tracer:
             message = f"The trace would have more than {MOST_EVENTS:,} events, which is the limit for a simulation."
             raise DeclinedError(message, "Trace a smaller run, or leave out trace=True.")
         code = NONE if name is None else self._draft.name(name)
-        self._events.append((self._state(process).place.lane, process.run.clock.now, step, code))
+        if call := (state := self._state(process)).call:
+            self._in_calls[call].append(len(self._events))
+        self._events.append((state.place.lane, process.run.clock.now, step, code))
         return len(self._events) - 1
 
     def _link(self, source: int, target: int, kind: Link) -> None:
@@ -75,10 +83,26 @@ class Tracer:
             self._links.append((source, target, kind))
 
     def enter(self, process: Process, name: str) -> int:
-        return self._event(process, ENTER, name)
+        return NONE if self._state(process).call else self._event(process, ENTER, name)
 
     def leave(self, process: Process, name: str) -> int:
-        return self._event(process, LEAVE, name)
+        return NONE if self._state(process).call else self._event(process, LEAVE, name)
+
+    def enter_call(self, process: Process, signature: tuple[str, tuple[str, ...]]) -> None:
+        """A process that is named as MPI's calls are is one region, with no others inside."""
+        (name, formals), state = signature, self._state(process)
+        if not state.call:
+            given = dict(zip(reversed(formals), reversed(process.stack), strict=False))
+            state.call = Call(name, given, self.enter(process, name))
+            self._calls.append(state.call)
+        state.calls_open += 1
+
+    def leave_call(self, process: Process, _: object) -> None:
+        state = self._state(process)
+        state.calls_open -= 1
+        if (call := state.call) and not state.calls_open:
+            state.call = None
+            call.left = self.leave(process, call.name)
 
     def enter_move(self, process: Process, name: str) -> None:
         self._state(process).open.append((self.enter(process, name), *process.stack[-3:]))
@@ -86,7 +110,7 @@ class Tracer:
     def leave_move(self, process: Process, name: str) -> None:
         start, sender, receiver, size = self._state(process).open.pop()
         end = self.leave(process, name)
-        if all(0 <= value < 2**53 for value in (sender, receiver, size)):
+        if all(0 <= value < 2**53 for value in (start, sender, receiver, size)):
             self._moves.append((start, end, int(sender), int(receiver), round(size)))
 
     def fork(self, process: Process, _: None) -> None:
@@ -129,13 +153,15 @@ class Tracer:
                 self._link(ends.pop(), joined, Link.JOIN)
 
     def before(self, process: Process, action: str) -> None:
-        station, event = process.stack[-1], self._event(process)
+        station, event, call = process.stack[-1], self._event(process), self._state(process).call
+        if call:
+            call.synchronises = True
         if action == "send":
-            self._sends[station].append(event)
+            self._sends[station].append((event, call))
         elif action == "signal":
             self._signals.setdefault(station, event)
         elif action == "recv":
-            self._receives[station].append(record := [event])
+            self._receives[station].append(record := [call, event])
             self._state(process).open.append(record)
         else:
             self._state(process).open.append(station)
@@ -173,23 +199,35 @@ class Tracer:
         draft = self._draft
         of_lane, of_rank = self._locations()
         lane, time, step, name = np.array(self._events).T
-        draft.events(of_lane[lane.astype(int)], time, step, name)
-        draft.links(*_columns(self._links, 3))
-        draft.locks(*_columns(self._locks, 4))
-        messages = [
-            (sent, received, posted, tag)
+        location, shown = of_lane[lane.astype(int)], np.ones(len(lane), bool)
+        members = collectives(self._calls, location, time, draft.notes)
+        shown[[event for call in members for event in self._in_calls[call]]] = False  # their workings are no waits
+        number = np.full(len(shown), NONE)
+        number[shown] = draft.events(location[shown], time[shown], step[shown], name[shown])
+
+        def columns(records: Iterable[tuple[Any, ...]], width: int, events: int) -> Any:
+            """The first few hold events."""
+            table = np.array(list(records), np.int64).reshape(-1, width)
+            table[:, :events] = number[table[:, :events]]
+            return table[(table[:, :events] != NONE).all(axis=1)].T
+
+        draft.links(*columns(self._links, 3, 2))
+        draft.locks(*columns(self._locks, 4, 3))
+        draft.collectives(*columns(members.values(), 7, 2))
+        tokens = [
+            Token(sent, got[2], got[1], tag, call, got[0])
             for tag, channel in enumerate(self._sends)
-            for sent, (posted, received) in zip(self._sends[channel], self._receives[channel], strict=False)
+            for (sent, call), got in zip(self._sends[channel], self._receives[channel], strict=False)
         ]
-        sent, received, posted, tag = _columns(messages, 4)
-        draft.messages(sent, received, 0, tag, posted=posted, completed=sent)
-        start, end, sender, receiver, size = _columns(self._moves, 5)
+        sent, received, posted, completed, size, tag, synchronous = columns(messages(tokens, location), 7, 4)
+        draft.messages(sent, received, size, tag, 0, posted, completed, synchronous)
+        start, end, sender, receiver, size = columns(self._moves, 5, 2)
         for rank in sorted({*sender.tolist(), *receiver.tolist()} - of_rank.keys()):
             of_rank[rank] = draft.location(_location(rank))
         sender, receiver = (np.array([of_rank[rank] for rank in ranks.tolist()], int) for ranks in (sender, receiver))
         draft.messages(start, end, size, posted=start, completed=end, sender=sender, receiver=receiver)
         draft.notes += notes
-        if unmatched := sum(map(len, self._sends.values())) - len(messages):
+        if unmatched := sum(map(len, self._sends.values())) - len(tokens):
             draft.notes.append(f"{counted(unmatched, 'token', 'was', 'were')} sent and never received.")
         if self._shares:
             draft.notes.append("Time lost to other users of a ps resource shows as work.")
@@ -216,7 +254,3 @@ class Tracer:
 
 def _location(rank: int) -> Location:
     return Location(rank, overhead=0.0, clock_uncertainty=0.0)
-
-
-def _columns(records: list[Any], width: int) -> Any:
-    return np.array(records, np.int64).reshape(-1, width).T

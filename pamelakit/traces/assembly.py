@@ -82,6 +82,7 @@ def assemble(draft: Draft) -> Log:
             notes=given if draft.reviewed else tuple(dict.fromkeys(notes)),
             interval=draft.interval,
             simulated=draft.simulated,
+            replayed=draft.replayed,
         ),
         doubtful,
         draft.reviewed,

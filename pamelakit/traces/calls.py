@@ -5,6 +5,7 @@ from enum import IntEnum, auto
 
 FLUSH = "trace buffer flush"  # all of a region with this name is the tracer's own work
 SHARED_LOCK = "resource "  # a lock whose name starts so is one for all ranks; any other belongs to its rank
+MACHINE_CALLS = ("move", "barrier", "broadcast", "reduce", "allreduce", "allgather", "alltoall")  # in a simulation
 
 _CALL = re.compile(
     r"P?MPI_|pthread_(mutex|spin|rwlock|cond|barrier|join)|sem_wait|omp_(un)?set_(nest_)?lock|(lock|barrier)( |$)"
@@ -38,6 +39,10 @@ def moves_data(name: str) -> bool:
     return bool(re.fullmatch(r"i?[srb]?send|recv|sendrecv(_replace)?", call) or (call and Operation.named(call)))
 
 
+def starts_mpi(name: str) -> bool:
+    return mpi_name(name) in ("init", "init_thread")
+
+
 def is_polling(name: str) -> bool:
     return mpi_name(name).startswith(("test", "iprobe", "improbe", "request_get_status"))
 
@@ -69,6 +74,11 @@ class Operation(IntEnum):
         """From 'MPI_Iallreduce', 'allreduce' and the like."""
         word = (mpi_name(name) or name).upper().replace("BROADCAST", "BCAST")
         return cls.__members__.get(word, cls.__members__.get(word.removeprefix("I")))
+
+
+ONE_TO_ALL = (Operation.BCAST, Operation.SCATTER, Operation.SCATTERV)
+ALL_TO_ONE = (Operation.REDUCE, Operation.GATHER, Operation.GATHERV)
+PREFIX = (Operation.SCAN, Operation.EXSCAN)
 
 
 class Link(IntEnum):

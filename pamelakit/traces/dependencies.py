@@ -7,12 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pamelakit.traces.arrays import combined, last_where, paired, running_max, starts
-from pamelakit.traces.calls import Operation, mpi_name
+from pamelakit.traces.calls import ALL_TO_ONE, ONE_TO_ALL, PREFIX, Operation, mpi_name
 from pamelakit.traces.log import NONE, Array, Log, lock_owners
 
-_ONE_TO_ALL = (Operation.BCAST, Operation.SCATTER, Operation.SCATTERV)
-_ALL_TO_ONE = (Operation.REDUCE, Operation.GATHER, Operation.GATHERV)
-_PREFIX = (Operation.SCAN, Operation.EXSCAN)
 # With these, some members may have nothing to exchange, and then need not wait.
 _IRREGULAR = (
     *(Operation.OTHER, Operation.SCATTERV, Operation.GATHERV, Operation.ALLGATHERV),
@@ -105,17 +102,17 @@ def _collectives(log: Log, waits: Array, hubs: list[Array]) -> Iterator[Edges]:
     is_root, first = calls.member == calls.root, starts(calls.instance)
     root = np.full(len(first), NONE)
     root[calls.instance[is_root]] = calls.entered[is_root]
-    spreads, gathers = np.isin(calls.operation, _ONE_TO_ALL), np.isin(calls.operation, _ALL_TO_ONE)
+    spreads, gathers = np.isin(calls.operation, ONE_TO_ALL), np.isin(calls.operation, ALL_TO_ONE)
     row = np.flatnonzero(spreads & waits & ~is_root & (root[calls.instance] != NONE))
     yield _edges(root[calls.instance[row]], calls.left[row], Kind.BROADCAST, row)
 
     # A scan has a chain of hubs, one for each member. Any other has one hub, with its last member.
     row = np.flatnonzero(~spreads)
-    has_hub = (np.isin(calls.operation, _PREFIX) | np.roll(first, -1))[row]
+    has_hub = (np.isin(calls.operation, PREFIX) | np.roll(first, -1))[row]
     latest = running_max(calls.instance[row], log.time[calls.entered[row]])
     own = _new_hubs(log, hubs, latest[has_hub])[np.cumsum(has_hub) - has_hub]
     yield _edges(calls.entered[row], own, Kind.GATHERING, row)
-    chained = (np.isin(calls.operation, _PREFIX) & ~first)[row]
+    chained = (np.isin(calls.operation, PREFIX) & ~first)[row]
     yield _edges(own[chained] - 1, own[chained], Kind.GATHERING, row[chained])
     held = (waits & (is_root | ~gathers))[row]
     yield _edges(own[held], calls.left[row[held]], Kind.COLLECTIVE, row[held])
@@ -153,10 +150,13 @@ def _handshakes(log: Log) -> Iterator[Edges]:
     posted, completed, size = messages.posted[row], messages.completed[row], messages.bytes[row]
     ranks = (log.ranks[log.location[events]] for events in (completed, posted))
     like = np.unique(combined(*ranks, size_class(size)), return_inverse=True)[1]
-    entry = time[first_of_wait(log)[completed] - 1]
+    incoming = np.full(len(log.regions.enter) + 1, -np.inf)  # until then, a call that also receives waits for that
+    np.maximum.at(incoming, log.inside[messages.received - 1], time[messages.sent])
+    call = log.inside[completed - 1]
+    entry = np.maximum(time[first_of_wait(log)[completed] - 1], np.where(log.calls[call], incoming[call], -np.inf))
     early = time[completed] < time[posted]
     blocked = np.bincount(like, np.where(early, 0, np.maximum(time[posted] - entry, 0)))
-    mostly_blocked = (blocked > np.bincount(like, time[completed] - entry) / 2)[like]
+    mostly_blocked = (blocked > np.bincount(like, np.maximum(time[completed] - entry, 0)) / 2)[like]
     never_early = (np.bincount(like, early) == 0)[like]
     sure = messages.synchronous[row] | mostly_blocked | (never_early & (size > _SURELY_HANDSHAKE))
     possible = ~sure & never_early & ((size > _SURELY_EAGER) | (size == NONE))

@@ -59,7 +59,7 @@ class Draft:
         self.notes: list[str] = []
         self.interval: tuple[float, float] | None = None
         self.precision = 0.0  # seconds by which rounding may have moved the end of an interval
-        self.simulated = False
+        self.simulated = self.replayed = False
         self.reviewed = False  # its notes already say what it lacks
         self._chunks: dict[str, list[list[Array]]] = defaultdict(list)
         self._events = self._size = 0

@@ -1,10 +1,15 @@
-"""The one operation behind clock repair and compensation: new weights on the dependencies give new times."""
+"""The one operation behind clock repair, compensation and replay: new weights on the dependencies give new times."""
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from pamelakit.traces.arrays import running_max, starts
 from pamelakit.traces.dependencies import Dependencies
 from pamelakit.traces.log import Array, Log
+
+Begin = Callable[[int, float, Callable[[float], None]], None]
 
 
 class Graph:
@@ -52,6 +57,49 @@ class Graph:
         """The earliest times, no earlier than these, at which nothing comes before what it depends on."""
         floor = np.append(time, np.full(len(self._edges.hubs), -np.inf))
         return self._longest(np.zeros(len(floor)), np.zeros(len(self._edges.source)), floor)
+
+    def weighed(self, step: Array, weight: Array, count: int, begin: Begin, finish: Callable[[], None]) -> Array:
+        """The weights of the first `count` edges, where those depend on when each starts.
+
+        `begin` gets an edge and that time as soon as it is known, and calls back with its end before `finish` returns.
+        """
+        edges, kept = self._edges, np.flatnonzero(~self.cyclic)
+        is_node = self._first.copy()
+        is_node[edges.source] = is_node[edges.target] = True
+        nodes, number = np.flatnonzero(is_node), np.cumsum(is_node) - 1
+        chained = np.flatnonzero(~self._first[nodes])
+        tails, heads = (
+            np.append(number[edges.source[kept]], chained - 1),
+            np.append(number[edges.target[kept]], chained),
+        )
+        along = np.cumsum(np.append(step, np.zeros(len(edges.hubs))))[nodes]
+        lengths, order = np.append(weight[kept], along[chained] - along[chained - 1]), np.argsort(tails, kind="stable")
+        leaving = list(
+            zip(*(c[order].tolist() for c in (heads, lengths, np.append(kept, chained + len(weight)))), strict=True)
+        )
+        bounds = np.searchsorted(tails[order], np.arange(len(nodes) + 1)).tolist()
+        missing = np.bincount(heads, minlength=len(nodes))
+        times, waiting = np.where(missing, -np.inf, self.measured[nodes]).tolist(), missing.tolist()
+        weights = np.zeros(count)
+
+        def arrived(edge: int, head: int, start: float, end: float) -> None:
+            weights[edge] = end - start
+            spread([(head, end)])
+
+        def spread(arrivals: list[tuple[int, float]]) -> None:
+            while arrivals:
+                node, time = arrivals.pop()
+                times[node] = time = max(times[node], time)
+                waiting[node] -= 1
+                for head, length, edge in leaving[bounds[node] : bounds[node + 1]] if waiting[node] <= 0 else ():
+                    if edge < count:
+                        begin(edge, time, partial(arrived, edge, head, time))
+                    else:
+                        arrivals.append((head, time + length))
+
+        spread([(node, times[node]) for node in np.flatnonzero(missing == 0).tolist()])
+        finish()
+        return weights
 
     def _longest(self, distance: Array, weight: Array, floor: Array) -> Array:
         """Longest paths, each less the `distance` along the locations, so that a step has no weight."""

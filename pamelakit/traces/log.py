@@ -112,6 +112,13 @@ class Log:
     notes: tuple[str, ...] = ()
     interval: tuple[float, float] | None = None  # of the duration, if the times are approximated
     simulated: bool = False
+    replayed: bool = False
+
+    @property
+    def title(self) -> str:
+        if self.interval:
+            return "Replayed" if self.replayed else "Compensated"
+        return "Simulated" if self.simulated else "Measured"
 
     @cached_property
     def ranks(self) -> Array:

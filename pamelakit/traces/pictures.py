@@ -3,30 +3,39 @@
 import math
 from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pamelakit.errors import PamelaError, did_you_mean
 from pamelakit.plots import timelines as plots
 from pamelakit.traces import profile
-from pamelakit.traces.calls import Link, is_call
+from pamelakit.traces.calls import MACHINE_CALLS, Link, is_call
 from pamelakit.traces.log import NONE, Array, Log
 from pamelakit.traces.wording import seconds
 
 Titled = Sequence[tuple[str, Log]]
 
 _KINDS = ("timeline", "profile", "matrix")
-_MACHINE_CALLS = ("move", "broadcast", "reduce", "allreduce", "allgather", "alltoall")
 _MOST_ROWS, _MOST_ARROWS, _MOST_BARS, _MOST_CELLS = 128, 200, 15, 256
+_FEW_ARROWS = 60
 _VISIBLE = 0.002  # the least share of the time that earns a colour
 
 
-def picture(logs: Titled, kind: str, start: Any, end: Any, locations: Any, ax: Any) -> Any:
+class Marks(NamedTuple):
+    """Waits, and the time and location of each event on the critical path."""
+
+    location: Array
+    start: Array
+    end: Array
+    path: Array
+
+
+def picture(logs: Titled, kind: str, start: Any, end: Any, locations: Any, ax: Any, marks: Marks | None = None) -> Any:
     if kind not in _KINDS:
         raise PamelaError(f"There is no plot {kind!r}.", did_you_mean(str(kind), _KINDS, f"Use one of {_KINDS}."))
     if kind == "timeline":
-        return _timelines(logs, _window(logs, start, end), locations, ax)
+        return _timelines(logs, _window(logs, start, end), locations, ax, marks)
     if any(choice is not None for choice in (start, end, locations)):
         raise PamelaError(f"A {kind} is of the whole trace.", "Leave out start, end and locations.")
     return _profiles(logs, ax) if kind == "profile" else _matrices(logs, ax)
@@ -49,7 +58,7 @@ def _chosen(log: Log, locations: Any) -> Array:
 
 
 def _communicates(name: str) -> bool:
-    return is_call(name) or name in _MACHINE_CALLS
+    return is_call(name) or name in MACHINE_CALLS
 
 
 def _colours(totals: dict[str, float]) -> dict[str, str]:
@@ -81,18 +90,25 @@ class _Stretches:
         self.rows = min(len(self.chosen), _MOST_ROWS)
         self.row_of = np.full(len(log.locations), NONE)
         self.row_of[self.chosen] = np.arange(len(self.chosen)) * self.rows // len(self.chosen)
-        x = (np.clip(log.time, *window) - window[0]) / (window[1] - window[0]) * plots.COLUMNS
+        x = self._x(log.time)
         shown = np.flatnonzero((log.inside[:-1] != NONE) & (x[1:] > x[:-1]) & (self.row_of[log.location[:-1]] != NONE))
         self.start, self.end, self.row = x[shown], x[shown + 1], self.row_of[log.location[shown]]
         self.name = np.where(_waiting(log)[shown], NONE, log.regions.name[log.inside[shown]])
         self.totals = np.bincount(self.name + 1, self.end - self.start, len(log.names) + 1)
 
+    def _x(self, time: Array) -> Array:
+        start, end = self.window
+        return (np.clip(time, start, end) - start) / (end - start) * plots.COLUMNS  # type: ignore[no-any-return]
+
     def shares(self, colour_of: Array, colours: int) -> Array:
+        return self._shares(colour_of[self.name] * self.rows + self.row, self.start, self.end, colours)
+
+    def _shares(self, lines: Array, start: Array, end: Array, colours: int) -> Array:
         """Each end of a stretch is a step, split between its column and the next, so that a running sum is exact."""
         width = plots.COLUMNS + 2
-        line, size = (colour_of[self.name] * self.rows + self.row) * width, colours * self.rows * width
+        line, size = lines * width, colours * self.rows * width
         steps = np.zeros(size)
-        for x, sign in ((self.start, 1), (self.end, -1)):
+        for x, sign in ((start, 1), (end, -1)):
             column, fraction = line + x.astype(int), x % 1
             steps += sign * (np.bincount(column, 1 - fraction, size) + np.bincount(column + 1, fraction, size))
         sharing = np.bincount(self.row_of[self.chosen])[:, None]
@@ -111,12 +127,32 @@ class _Stretches:
         arrows = arrows[
             (arrows[:, 0] <= self.window[1]) & (arrows[:, 2] >= self.window[0]) & (arrows[:, 1::2] >= 0).all(axis=1)
         ]
-        remarks = [f"about {len(self.chosen) / self.rows:.2g} locations a row"] * (self.rows < len(self.chosen))
+        remarks = list(filter(None, [self._crowding()]))
         if len(arrows) > _MOST_ARROWS:  # at random, since a stride could fall in step with the program
             remarks.append(f"{_MOST_ARROWS // 2} of {len(arrows):,} messages shown")
             arrows = np.random.default_rng(0).choice(arrows, _MOST_ARROWS // 2, replace=False)
         first = self.chosen[np.searchsorted(self.row_of[self.chosen], np.arange(self.rows))]
         return plots.Timeline(title, [self._label(location) for location in first], shares, arrows, ", ".join(remarks))
+
+    def marked(self, timeline: plots.Timeline, marks: Marks) -> plots.Timeline:
+        """The critical path takes the place of the messages, if it has few enough turns to follow."""
+        shown = self.row_of[marks.location] != NONE
+        waits = self._shares(
+            self.row_of[marks.location[shown]], self._x(marks.start[shown]), self._x(marks.end[shown]), 1
+        )
+        time, row = marks.path[:, 0], self.row_of[marks.path[:, 1].astype(int)]
+        turns = np.flatnonzero((row != np.append(-2, row)[:-1]) | (row != np.append(row, -2)[1:]))
+        first, last = np.searchsorted(time[turns], self.window)
+        turns = turns[max(0, first - 1) : last + 1]
+        if len(turns) > 2 * _MOST_ARROWS:
+            return timeline._replace(waits=waits[0])
+        path = np.column_stack([time[turns], np.where(row[turns] == NONE, np.nan, row[turns])])
+        crowded = len(timeline.arrows) > _FEW_ARROWS
+        arrows, caption = (timeline.arrows[:0], self._crowding()) if crowded else (timeline.arrows, timeline.caption)
+        return timeline._replace(waits=waits[0], path=path, arrows=arrows, caption=caption)
+
+    def _crowding(self) -> str:
+        return f"about {len(self.chosen) / self.rows:.2g} locations a row" * (self.rows < len(self.chosen))
 
     def _label(self, number: int) -> str:
         location, ranks = self.log.locations[number], self.log.ranks
@@ -126,7 +162,7 @@ class _Stretches:
         return thread if ranks[0] == ranks[-1] else f"rank {location.rank}, {thread}"
 
 
-def _timelines(logs: Titled, window: tuple[float, float], locations: Any, ax: Any) -> Any:
+def _timelines(logs: Titled, window: tuple[float, float], locations: Any, ax: Any, marks: Marks | None) -> Any:
     parts = [_Stretches(log, window, locations) for _, log in logs]
     totals: dict[str, float] = {}
     for part in parts:
@@ -149,6 +185,8 @@ def _timelines(logs: Titled, window: tuple[float, float], locations: Any, ax: An
         part.timeline(f"{title}: {seconds(log.time.max(initial=0), 4)}", each[used])
         for (title, log), part, each in zip(logs, parts, shares, strict=True)
     ]
+    if marks:
+        panels = [parts[0].marked(panels[0], marks)]
     return plots.timelines(panels, [key[number] for number in used], window, ax)
 
 

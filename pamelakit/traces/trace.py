@@ -1,11 +1,10 @@
 """The Trace that users hold."""
 
-import base64
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,15 +13,19 @@ from pamelakit import markup
 from pamelakit.errors import PamelaError
 from pamelakit.traces import compensation, profile
 from pamelakit.traces.calls import Link, Operation
-from pamelakit.traces.log import NONE, Array, Location, Log
+from pamelakit.traces.log import NONE, Array, Location, Log, rows
 from pamelakit.traces.wording import counted, seconds
+
+if TYPE_CHECKING:
+    from pamelakit.model import Model
+    from pamelakit.traces.diagnosis.result import Diagnosis
 
 _REGIONS_SHOWN = 6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Trace:
-    """A run, measured or simulated. Times are seconds from its start. `raw` is what it was compensated from."""
+    """A run, measured or simulated. Times are seconds from its start. `raw` is what it was retimed from."""
 
     _log: Log
     raw: "Trace | None" = None
@@ -33,7 +36,7 @@ class Trace:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """The range that compensation leaves for the duration."""
+        """The range that compensation or replay leaves for the duration."""
         return self._log.interval or (self.duration, self.duration)
 
     @property
@@ -95,6 +98,7 @@ class Trace:
     def links(self) -> pd.DataFrame:
         """Forks, joins, signals and flows: the `target` could not pass `end` before the `source` reached `start`."""
         log, links = self._log, self._log.links
+        links = rows(links, log.location[links.source] != log.location[links.target])
         return _frame(
             kind=_labelled(links.kind, [kind.name.lower() for kind in Link]),
             source=log.location[links.source],
@@ -121,7 +125,7 @@ class Trace:
         end: float | None = None,
         locations: Iterable[int] | None = None,
     ) -> Any:
-        """A "timeline", "profile" or "matrix", `beside` another trace's. A compensated one is beside its raw one."""
+        """A "timeline", "profile" or "matrix", `beside` another trace's. A retimed one is beside its raw one."""
         from pamelakit.traces.pictures import picture
 
         if not isinstance(beside, Trace | None):
@@ -129,8 +133,8 @@ class Trace:
                 f"`beside` takes a Trace, not {type(beside).__name__}.", "A simulation has one as .trace."
             )
         other = beside or (self.raw if ax is None else None)
-        logs = [(trace._title, trace._log) for trace in (other, self) if trace]
-        if other and other._title == self._title:
+        logs = [(trace._log.title, trace._log) for trace in (other, self) if trace]
+        if other and other._log.title == self._log.title:
             logs = [("The other", other._log), ("This trace", self._log)]
         return picture(logs, kind, start, end, locations, ax)
 
@@ -141,33 +145,55 @@ class Trace:
         """
         return Trace(compensation.compensated(self._log, overhead), self.raw or self)
 
+    def diagnose(self, threshold: float = 0.01, *, start: float | None = None, end: float | None = None) -> "Diagnosis":
+        """Who waits, where and for what; the critical path; and the efficiencies.
+
+        A property is reported if some location loses `threshold` of the run to it.
+        """
+        from pamelakit.traces.diagnosis.analysis import diagnose
+
+        return diagnose(self._log, threshold, start, end)
+
+    def replay(self, scale: Mapping[Any, float] | None = None, machine: Any = None) -> "Trace":
+        """The run with each region's time multiplied by its factor in `scale`, or on a `machine`'s network."""
+        from pamelakit.traces.replay import replayed
+
+        network = None
+        if machine is not None:
+            from pamelakit.networks import MachineNetwork
+
+            network = MachineNetwork(machine, int(self._log.ranks.max(initial=0)) + 1)
+        log = replayed(self._log, scale, network)
+        return self if log is self._log else Trace(log, self)
+
+    def to_model(self) -> "Model":
+        """The run as PAMELA text, with its repeats folded into loops and a scale for each main region."""
+        from pamelakit.extraction import extract
+
+        return extract(self._log)
+
     def write(self, path: "str | os.PathLike[str]") -> None:
         """Saves it as Chrome trace JSON, packed if the name ends in .gz."""
         from pamelakit.traces.formats.chrome_writer import write
 
         write(self._log, path)
 
-    @property
-    def _title(self) -> str:
-        return "Compensated" if self._log.interval else "Simulated" if self._log.simulated else "Measured"
-
     def _headline(self) -> str:
         log = self._log
         counts = {"location": len(log.locations), "region": len(log.regions.enter), "message": len(log.messages.sent)}
         listed = ", ".join(counted(count, noun) for noun, count in counts.items())
-        return f"{self._title} trace of {seconds(self.duration, 4)}: {listed}"
+        return f"{self._log.title} trace of {seconds(self.duration, 4)}: {listed}"
 
     def __repr__(self) -> str:
         return "\n".join([f"<{self._headline()}>", *(f"Note: {note}" for note in self.notes)])
 
     def _repr_html_(self) -> str:
-        figure, table = self.plot(), self.profile()
-        image = f'<img alt="timeline" width="{figure.screen_width}" src="data:image/png;base64,{{}}">'
-        rows = [
+        table = self.profile()
+        cells = [
             [name[:80], f"{calls:,}", seconds(inclusive), seconds(exclusive)]
             for name, calls, inclusive, exclusive in table.head(_REGIONS_SHOWN).itertuples(index=False)
         ]
-        parts = image.format(base64.b64encode(figure.png()).decode()), markup.table(list(table.columns), rows)
+        parts = markup.image(self.plot(), "timeline"), markup.table(list(table.columns), cells)
         return markup.text(self._headline()) + markup.remarks(self.notes) + "".join(parts)
 
     def _named(self, codes: Array) -> pd.Categorical:

@@ -23,3 +23,7 @@ def seconds(value: float, digits: int = 3) -> str:
         if abs(value) >= size:
             return f"{rounded(value / size, digits)} {unit}"
     return f"{rounded(value, digits)} s"
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.0f}%" if share >= 0.0995 else f"{rounded(100 * share, 2)}%"

@@ -25,13 +25,20 @@
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
+#ifdef _OPENMP
+#include <omp.h>
+#define PK_NUMBER_ omp_get_thread_num()
+#else
+#define PK_NUMBER_ 0
+#endif
 #ifndef CLOCK_MONOTONIC
 #error "Include pamelakit.h before any other header, or compile with -D_POSIX_C_SOURCE=200809L."
 #endif
 
 /* Version 1 of the format. */
 enum { PK_ENTER_ = 1, PK_LEAVE_, PK_ACQUIRE_ = 10, PK_RELEASE_, PK_MEET_, PK_FORK_, PK_START_, PK_FINISH_, PK_JOIN_ };
-enum { PK_NAME_ = 33, PK_TEXT_, PK_RANK_, PK_COST_, PK_HEADER_ = 10, PK_SEEN_ = 512, PK_LONGEST_ = 4096 };
+enum { PK_NAME_ = 33, PK_TEXT_, PK_RANK_, PK_COST_, PK_THREAD_ = 39 };
+enum { PK_HEADER_ = 10, PK_SEEN_ = 512, PK_LONGEST_ = 4096 };
 enum { PK_SMALL_ = 1 << 16, PK_FIRST_ = 1 << 20, PK_LARGEST_ = 1 << 21 }; /* windows of the file, in bytes */
 enum { PK_MARGIN_ = 2048, PK_ROUNDS_ = 100, PK_TRIALS_ = 7 };
 
@@ -162,6 +169,7 @@ static inline int pk_open_(pk_stream_ *s) {
     s->at = PK_HEADER_;
     for (i = 0; i < 4 && !rank; i++) rank = getenv(keys[i]);
     if (rank) pk_add_(s, PK_RANK_, 0, atol(rank));
+    pk_add_(s, PK_THREAD_, 1 + PK_NUMBER_, (int64_t)((uintptr_t)pthread_self() & INT64_MAX));
     return 1;
 }
 

@@ -68,6 +68,7 @@ class _Stored(msgspec.Struct):
     names: list[str]
     locations: list[_Place]
     tables: dict[str, dict[str, msgspec.Raw]]
+    replayed: bool = False
 
 
 def encoded(log: Log) -> bytes:
@@ -86,7 +87,7 @@ def encoded(log: Log) -> bytes:
         for table, columns in _TABLES.items()
     }
     locations = [place(*each) for each in enumerate(log.locations)]
-    header = {"version": VERSION, "notes": log.notes, "interval": log.interval, "simulated": log.simulated}
+    header = {"version": VERSION} | {key: getattr(log, key) for key in ("notes", "interval", "simulated", "replayed")}
     return msgspec.json.encode(
         header | {"names": log.names, "locations": locations, "tables": tables}, enc_hook=np.generic.item
     )
@@ -130,6 +131,7 @@ def read(file: Columns) -> Draft | None:
         return None
     draft = Draft()
     draft.notes, draft.interval, draft.simulated, draft.reviewed = stored.notes, stored.interval, stored.simulated, True
+    draft.replayed = stored.replayed
     draft.names = {name: code for code, name in enumerate(stored.names)}
     draft.locations = [Location(*msgspec.structs.astuple(place)[:-1]) for place in stored.locations]
     draft.events(np.repeat(np.arange(len(times), dtype=np.int32), list(map(len, times))), time)

@@ -17,6 +17,7 @@ _COMM_LOCATIONS, _COMM_GROUP, _COMM_SELF = 4, 5, 6
 _MPI, _METRIC_LOCATION, _BARRIER_ROLES = 4, 3, (15, 16)
 REGIONS, COMMUNICATORS, CONTEXTS = 3, 6, 10  # kinds of mapping
 _PROTOCOL = 2
+_HEAD = 1024  # bytes of the anchor, which hold its creator's name
 
 
 class Group(NamedTuple):
@@ -37,7 +38,10 @@ class Peers(NamedTuple):
 class Archive:
     def __init__(self, anchor: Path) -> None:
         self.anchor, self.folder = anchor, anchor.with_suffix("")
-        self.event_chunk, self._chunk = _chunk_sizes(anchor)
+        with anchor.open("rb") as file:
+            head = file.read(_HEAD)
+        self.event_chunk, self._chunk = _chunk_sizes(anchor, head)
+        self.sums_over_members = b"Score-P" in head  # in the bytes of a collective
         self.resolution = self.length = NONE
         self._strings: dict[int, str] = {}
         self._creators: dict[int, int] = {}
@@ -154,12 +158,10 @@ class Archive:
         return mappings, np.array(offsets, np.int64).reshape(-1, 2)
 
 
-def _chunk_sizes(anchor: Path) -> tuple[int, int]:
-    with anchor.open("rb") as stream:
-        head = stream.read(_ANCHOR.size)
+def _chunk_sizes(anchor: Path, head: bytes) -> tuple[int, int]:
     if len(head) < _ANCHOR.size or head[2:7] != b"OTF2\0":
         raise corrupt(anchor, "it is not a whole OTF2 anchor file")
-    mark, _, _, protocol, _, _, _, events, definitions, substrate, compression = _ANCHOR.unpack(head)
+    mark, _, _, protocol, _, _, _, events, definitions, substrate, compression = _ANCHOR.unpack_from(head)
     problems = {
         "was written on a big-endian machine": mark != b"\x03B",
         f"has version {protocol} of the encoding": protocol > _PROTOCOL,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pamelakit.traces.arrays import preceding
-from pamelakit.traces.calls import Operation
+from pamelakit.traces.calls import PREFIX, Operation
 from pamelakit.traces.draft import CALL_END, Draft
 from pamelakit.traces.formats.otf2_definitions import Archive, Peers
 from pamelakit.traces.formats.otf2_stream import Event, Stream
@@ -100,6 +100,10 @@ class Traffic:
                 if peers.members is None or self._rank not in peers.members:
                     self._lost["are of collectives between two groups, or outside their group"] += len(rows)
                     continue
+                if self._archive.sums_over_members:
+                    count, kind = len(peers.members), _OPERATIONS[operation[rows]]
+                    size[rows] = np.where(kind == Operation.ALLREDUCE, size[rows] // count, size[rows])
+                    size[rows] = np.where(np.isin(kind, PREFIX), (given + got)[rows] // (count + 1), size[rows])
                 # Members go by their place, as a scan needs, and the root may be named by its rank in the world.
                 places = np.full(max(peers.ranks.max(), peers.members.max()) + 2, NONE)
                 places[peers.members] = np.arange(len(peers.members))

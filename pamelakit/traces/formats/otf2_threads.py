@@ -76,7 +76,9 @@ class Threads:
             elif kind == Event.TEAM_BEGIN:
                 key = teams.visit(location, (rank, team_at[event]))
                 open_teams.append((key, fork != NONE))
-                teams.source(Link.FORK, key, fork) if fork != NONE else teams.target(Link.FORK, key, first + event)
+                if fork != NONE:
+                    teams.source(Link.FORK, key, fork)
+                teams.target(Link.FORK, key, first + event)
                 fork = NONE
             elif kind == Event.TEAM_END and open_teams:
                 ended, forked = open_teams.pop()

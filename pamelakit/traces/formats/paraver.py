@@ -208,9 +208,12 @@ class _Reader:
             fork = forks[np.searchsorted(moment[forks], moment[works], "right") - 1]
             own = (moment[fork].real == moment[works].real) & (start[fork] <= start[works]) & (start[works] < end[fork])
             fork, works = (column[own & (location[fork] != location[works])] for column in (fork, works))
-            for kind, source, target, ticks in ((Link.FORK, fork, works, start), (Link.JOIN, works, fork, end)):
-                self.draft.links(
-                    self.instants(location[source], ticks[source]),
-                    self.instants(location[target], ticks[target], True),
-                    kind,
-                )
+            forked, joined = np.full((2, len(rows)), NONE)
+            forked[forks] = self.instants(location[forks], start[forks])
+            joined[forks] = self.instants(location[forks], end[forks], True)
+            started, finished = (
+                self.instants(location[works], start[works], True),
+                self.instants(location[works], end[works]),
+            )
+            self.draft.links(np.append(forked[fork], forked[forks]), np.append(started, forked[forks]), Link.FORK)
+            self.draft.links(finished, joined[fork], Link.JOIN)

@@ -2,12 +2,13 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from pamelakit.errors import PamelaError
-from pamelakit.traces.arrays import translated
+from pamelakit.traces.arrays import joined, translated
 from pamelakit.traces.calls import Link, Operation
 from pamelakit.traces.draft import CALL_END, ENTER, LEAVE, Draft
 from pamelakit.traces.formats import slots
@@ -17,7 +18,7 @@ from pamelakit.traces.log import NONE, Array, Location
 
 _STEPS = np.zeros(256, np.int8)
 _STEPS[[slots.ENTER, slots.ENTER_FUNCTION]], _STEPS[slots.LEAVE] = ENTER, LEAVE
-_KNOWN = np.isin(np.arange(256), [*range(slots.JOIN + 1), *range(slots.DATA, slots.LABEL + 1)])
+_KNOWN = np.isin(np.arange(256), [*range(slots.JOIN + 1), *range(slots.DATA, slots.THREAD + 1)])
 _PICO, _NANO = 1e12, 1e9
 _FEWEST_PACES = 8
 
@@ -46,6 +47,8 @@ class _Thread:
         if not _KNOWN[self.kind].all():
             raise self.corrupt()
         self.events = np.flatnonzero((self.kind > 0) & (self.kind < slots.DATA))
+        stated = [(int(self.value[slot]), int(self.second[slot])) for slot in self.where(slots.THREAD)]
+        self.number, self.identity = stated[0] if stated else (slots.IN_PYTHON, NONE)
 
     def corrupt(self) -> PamelaError:
         return PamelaError(f"{self.path} is corrupt.", "Copy it again, or remove it to read the other threads.")
@@ -88,15 +91,47 @@ def read(paths: list[Path]) -> Draft:
     origin, teams = min(origins.values(), default=0), Teams(draft)
     in_order = sorted(processes.values(), key=lambda members: min(map(origins.__getitem__, members)))
     for members, rank in zip(in_order, _ranks(in_order), strict=True):
-        for thread in sorted(members, key=lambda thread: (thread.header[slots.IS_HELPER], origins[thread])):
-            label = "".join(names.get(key, "") for key in thread.value[thread.where(slots.LABEL)].tolist())
-            overheads = _overheads(thread, [thread], members, threads)
+        for streams in _by_thread(members, origins):
+            label = "".join(names.get(key, "") for key in streams[0].value[streams[0].where(slots.LABEL)].tolist())
+            overheads = _mean_overheads(streams, [_overheads(each, [each], members, threads) for each in streams])
             exact = 0.0 if len(epochs) == 1 else math.nan
             location = draft.location(Location(rank, len(draft.locations), label, *overheads, 0.0, exact))
-            time = (thread.second[thread.events] - thread.second[thread.events[0]]) / _NANO
-            _add(draft, teams, thread, location, time + (origins[thread] - origin) / _NANO, names)
+            times = [
+                (each.second[each.events] - each.second[each.events[0]] + (origins[each] - origin)) / _NANO
+                for each in streams
+            ]
+            for thread, time, number in zip(
+                streams, times, _add_events(draft, streams, location, times, names), strict=True
+            ):
+                _add_records(draft, thread, number, names)
+                _add_teams(teams, thread, location, number, time)
     teams.finish()
     return draft
+
+
+def _by_thread(members: list[_Thread], origins: dict[_Thread, int]) -> list[list[_Thread]]:
+    """A thread that runs both Python and C has a file for each. Threads that OpenMP numbers come in that order."""
+    groups: list[list[_Thread]] = []
+    in_python: dict[int, list[_Thread]] = {}
+    for thread in sorted(members, key=origins.__getitem__):
+        if thread.number != slots.IN_PYTHON and thread.identity in in_python:
+            in_python[thread.identity].append(thread)
+            continue
+        groups.append([thread])
+        if thread.number == slots.IN_PYTHON:
+            in_python[thread.identity] = groups[-1]
+    return sorted(groups, key=lambda group: (group[0].header[slots.IS_HELPER], max(group[0].number, 1)))
+
+
+def _mean_overheads(streams: list[_Thread], overheads: list[tuple[float, float]]) -> tuple[float, float]:
+    if len(streams) == 1:
+        return overheads[0]
+    table = np.array(overheads)
+    table[:, 1] = np.where(np.isnan(table[:, 1]), table[:, 0], table[:, 1])
+    calls = np.array([t.header[slots.CALLS] + np.isin(t.kind, (slots.ACQUIRE, slots.MEET)).sum() for t in streams])
+    others = np.array([(_STEPS[thread.kind] == ENTER).sum() for thread in streams]) - calls
+    of_region, of_call = np.average(table, axis=0, weights=np.column_stack([others, calls]).clip(1))
+    return float(of_region), float(of_call)
 
 
 def _ranks(processes: list[list[_Thread]]) -> list[int]:
@@ -143,18 +178,30 @@ def _add_paces(draft: Draft, thread: _Thread, number: Array) -> None:
         draft.paces(number[thread.events[following[last]]], np.rint(1000 * costs[last] / costs.mean()))
 
 
-def _add(draft: Draft, teams: Teams, thread: _Thread, location: int, time: Array, names: dict[int, str]) -> None:
+def _named(draft: Draft, thread: _Thread, found: Array, names: dict[int, str]) -> Array:
+    keys = np.unique(thread.value[found]).tolist()
+    return translated(thread.value[found], {key: draft.name(names.get(key, "(name lost)")) for key in keys})
+
+
+def _add_events(
+    draft: Draft, streams: list[_Thread], location: int, times: list[Array], names: dict[int, str]
+) -> Iterator[Array]:
+    """Gives, for each stream, the event of each slot."""
+    steps = [_STEPS[thread.kind[thread.events]] for thread in streams]
+    codes = [np.full(len(step), NONE, np.int32) for step in steps]
+    for thread, step, code in zip(streams, steps, codes, strict=True):
+        code[step != 0] = _named(draft, thread, thread.events[step != 0], names)
+    order = np.argsort(joined(*map(np.maximum.accumulate, times)), kind="stable")
+    events = np.empty(len(order), np.int64)
+    events[order] = draft.events(location, *(joined(*column)[order] for column in (times, steps, codes)))
+    for thread, own in zip(streams, np.split(events, np.cumsum(list(map(len, steps)))), strict=False):
+        number = np.full(len(thread.value), NONE)
+        number[thread.events] = own
+        yield number
+
+
+def _add_records(draft: Draft, thread: _Thread, number: Array, names: dict[int, str]) -> None:
     value, second = thread.value, thread.second
-
-    def named(found: Array) -> Array:
-        keys = np.unique(value[found]).tolist()
-        return translated(value[found], {key: draft.name(names.get(key, "(name lost)")) for key in keys})
-
-    step, name = _STEPS[thread.kind[thread.events]], np.full(len(time), NONE, np.int32)
-    name[step != 0] = named(thread.events[step != 0])
-    number = np.full(len(value), NONE)
-    number[thread.events] = draft.events(location, time, step, name)
-
     _add_paces(draft, thread, number)
 
     def referred(slot: Array) -> Array:
@@ -181,7 +228,16 @@ def _add(draft: Draft, teams: Teams, thread: _Thread, location: int, time: Array
     draft.collectives(entered, number[left], operation, second[left + 1], member, value[left + 1], second[left + 2])
 
     locking = np.flatnonzero(np.isin(thread.kind, (slots.ACQUIRE, slots.RELEASE)))
-    add_locks(draft, number[locking], np.where(thread.kind[locking] == slots.ACQUIRE, 1, -1), named(locking))
+    add_locks(
+        draft,
+        number[locking],
+        np.where(thread.kind[locking] == slots.ACQUIRE, 1, -1),
+        _named(draft, thread, locking, names),
+    )
+
+
+def _add_teams(teams: Teams, thread: _Thread, location: int, number: Array, time: Array) -> None:
+    value = thread.value
     for kind, link, add in (
         (slots.FORK, Link.FORK, teams.source),
         (slots.START, Link.FORK, teams.target),
@@ -190,9 +246,7 @@ def _add(draft: Draft, teams: Teams, thread: _Thread, location: int, time: Array
     ):
         for slot in thread.where(kind).tolist():
             add(link, (thread.process, int(value[slot])), int(number[slot]))
-    first = int(number[thread.events[0]])
-    for slot in thread.where(slots.MEET).tolist():
-        if (event := int(number[slot])) > first:
-            teams.meeting(
-                (thread.process, value[slot]), location, event - 1, event, *time[event - first - 1 : event - first + 1]
-            )
+    for place in np.flatnonzero(thread.kind[thread.events[1:]] == slots.MEET).tolist():
+        entered, left = number[thread.events[place : place + 2]].tolist()
+        key = thread.process, value[thread.events[place + 1]]
+        teams.meeting(key, location, entered, left, *time[place : place + 2])

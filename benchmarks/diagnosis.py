@@ -1,0 +1,91 @@
+"""The cost and the accuracy of diagnosis, replay and to_model. Exits with 1 if a target is missed.
+
+Real runs alternate, and their medians are compared.
+"""
+
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from trace_speed import iterate, write_otf2
+
+import pamelakit as pk
+
+EVENTS, PAIRS = 1_000_000, 15
+# Halving `solve` moves the critical path from rank 0 to rank 1.
+PROGRAM = """
+import sys
+from mpi4py import MPI
+import pamelakit as pk
+
+def compute(count):
+    total = 0
+    for i in range(int(count)):
+        total += i * i % 7
+
+comm, factor = MPI.COMM_WORLD, float(sys.argv[1])
+comm.Barrier()
+with pk.region("loop"):
+    for step in range(40):
+        with pk.region("solve"):
+            compute(factor * (200_000 if comm.rank == 0 else 40_000))
+        with pk.region("output"):
+            compute(20_000 if comm.rank == 0 else 130_000)
+        comm.allreduce(step)
+"""
+
+
+def timed(work, *arguments, **keywords) -> float:
+    start = time.perf_counter()
+    work(*arguments, **keywords)
+    return time.perf_counter() - start
+
+
+def speed() -> bool:
+    with tempfile.TemporaryDirectory() as scratch:
+        write_otf2(Path(scratch), EVENTS)
+        trace, peer = pk.read_trace(scratch), timed(iterate, Path(scratch))
+    print(f"{EVENTS:,} events, which otf2's reader takes {peer:.1f} s to iterate over")
+    seconds = {
+        "diagnose": timed(trace.diagnose),
+        "replay with a scale": timed(trace.replay, {"solve": 0.5}),
+        "replay on a machine": timed(trace.replay, machine="archer2"),
+        "to_model": timed(trace.to_model),
+    }
+    for name, own in seconds.items():
+        print(f"  {name}: {own:.2f} s, {own / peer:.2f} of that" + " (target: at most 0.5)" * (name == "diagnose"))
+    return seconds["diagnose"] <= peer / 2
+
+
+def rerun() -> bool:
+    def loop(trace: pk.Trace) -> float:
+        return trace.regions.query("region == 'loop'").eval("end - start").max()
+
+    command, runs = [Path(sys.executable).with_name("mpiexec.gforker"), "-n", 2, sys.executable, "-c", PROGRAM], []
+    for _ in range(PAIRS):
+        whole = pk.record([*command, 1])
+        runs.append((loop(whole), loop(whole.replay({"solve": 0.5})), loop(pk.record([*command, 0.5]))))
+    whole, predicted, halved = np.median(runs, axis=0)
+    print(f"A region really halved: from {whole:.3f} s to {halved:.3f} s; replay says {predicted:.3f} s")
+    print(f"  error {predicted / halved - 1:+.1%} (target: within 10%)")
+    return abs(predicted / halved - 1) <= 0.1
+
+
+def scorecards() -> bool:
+    cards = {
+        "simulated, 256 ranks": pk.ats.scorecard(tests=pk.ats.suite(ranks=256)),
+        "real": pk.ats.scorecard(real=True),
+    }
+    for name, card in cards.items():
+        error, distortion = card.table.error, card.table.distortion
+        print(f"Scorecard, {name}: {card}")
+        print(f"  worst error {error.max():.2g}; distortion {distortion.min():+.1%} to {distortion.max():+.1%}")
+    return all(card.passed for card in cards.values())
+
+
+if __name__ == "__main__":
+    os.environ["UCX_TLS"] = "self,sm"
+    sys.exit(not all([speed(), rerun(), scorecards()]))

@@ -1,0 +1,118 @@
+"""Runs a test, by simulation or on this computer."""
+
+import os
+import shutil
+import sys
+import tempfile
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pamelakit.ats.tests import Test
+from pamelakit.ats.truth import Timings
+from pamelakit.errors import DeclinedError, PamelaError
+from pamelakit.recording.record import record_into
+from pamelakit.recording.running import run, words_of
+from pamelakit.traces.trace import Trace
+
+MOST_DISTORTION = 0.1
+MOST_PROCESSES = 64  # ranks times threads, in a real run
+_TRIES = 4
+_QUIET = 0.01  # of the duration, for waiting that no one planned
+# The programs time themselves on one clock, so all ranks are here. Waits that spin would starve ranks that share cores.
+_ENVIRONMENT = {"UCX_TLS": "self,sm", "OMP_WAIT_POLICY": "passive", "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """`truth` is the waiting as planned, or as a real program timed it. Tracing added the share `distortion`."""
+
+    test: Test
+    trace: Trace
+    truth: pd.DataFrame
+    is_real: bool
+    results_unchanged: bool
+    distortion: float
+
+    def __repr__(self) -> str:
+        return f"<{'Real' if self.is_real else 'Simulated'} run of {self.test.name}>"
+
+
+def simulated(test: Test) -> Run:
+    model = test.model()
+    plain, traced = model.simulate(), model.simulate(trace=True)
+    assert traced.trace
+    same = plain.resources.equals(traced.resources)
+    return Run(test, traced.trace, test.expected, False, same, traced.trace.duration / plain.time - 1)
+
+
+def real(test: Test, launcher: list[Any] | None) -> Run:
+    """Other work on the computer may disturb a run. If its own timings say so, it is run again."""
+    if test.ranks * test.threads > MOST_PROCESSES:
+        message = f"A real run may have {MOST_PROCESSES} ranks or threads in all."
+        raise DeclinedError(message, "Simulate the test, or write it out and run it yourself.")
+    environment = {name: value for name, value in _ENVIRONMENT.items() if name not in os.environ}
+    timeout = 120 + 10 * test.duration
+    with tempfile.TemporaryDirectory(prefix="pamelakit-") as scratch:
+        folder = test.write(scratch)
+        command = _command(test, folder, launcher)
+        plain, traced, traces = list[Timings](), list[Timings](), list[Trace]()
+        for attempt in range(_TRIES):
+            prefixes = folder / f"plain{attempt}", folder / f"traced{attempt}"
+            _require_success(test, run([*command, prefixes[0]], environment=environment, timeout=timeout, capture=True))
+            trace, outcome = record_into(
+                folder / str(attempt), [*command, prefixes[1]], timeout, environment=environment
+            )
+            _require_success(test, outcome)
+            plain, traced, traces = [*plain, Timings(prefixes[0])], [*traced, Timings(prefixes[1])], [*traces, trace]
+            truths = [timings.waits(test._steps, test._locations) for timings in traced]
+            disturbance, best = min((_disturbance(test, truth), number) for number, truth in enumerate(truths))
+            distortion = min(each.duration for each in traced) / min(each.duration for each in plain) - 1
+            if disturbance <= 1 and abs(distortion) <= MOST_DISTORTION:
+                break
+    unchanged = all(each.results == plain[0].results for each in (*plain, *traced))
+    return Run(test, traces[best], truths[best], True, unchanged, distortion)
+
+
+def _disturbance(test: Test, timed: pd.DataFrame) -> float:
+    """Over 1 if a control waited noticeably, or if a planted problem was not half of its planned size."""
+    planned = test.expected.groupby("property")["time"].sum()
+    if planned.empty:
+        return max(timed.groupby(["property", "location"])["time"].sum(), default=0) / (_QUIET * test.duration)
+    return float((planned / 2 / timed.groupby("property")["time"].sum().reindex(planned.index, fill_value=0)).max())
+
+
+def _require_success(test: Test, outcome: Any) -> None:
+    if outcome.failure:
+        raise PamelaError(f"The program of {test.name} {outcome.failure}.\n{outcome.output}", "Check the launcher.")
+
+
+def _command(test: Test, folder: Path, launcher: list[Any] | None) -> list[Any]:
+    if test.threads > 1:
+        target = ["-shared", "-fPIC", "-o", folder / "openmp.so"] if test.ranks > 1 else ["-o", folder / "openmp"]
+        words = [os.environ.get("CC") or "gcc", "-O2", "-fopenmp", folder / "openmp.c", *target]
+        if (outcome := run(words, capture=True)).failure:
+            raise PamelaError(f"The compiler {outcome.failure}.\n{outcome.output}", "Set CC to one that has OpenMP.")
+    if test.ranks == 1:
+        return [folder / "openmp"]
+    if not find_spec("mpi4py"):
+        raise PamelaError("Real MPI runs need mpi4py.", "Install the extra 'mpi', and an MPI library such as mpich.")
+    return [
+        *(_launcher() if launcher is None else words_of(launcher)),
+        "-n",
+        test.ranks,
+        sys.executable,
+        folder / "mpi.py",
+    ]
+
+
+def _launcher() -> list[str]:
+    """MPICH's gforker needs no network. One beside this Python is most likely the one that mpi4py was built for."""
+    for path in (str(Path(sys.executable).parent), None):
+        for name in ("mpiexec.gforker", "mpiexec"):
+            if found := shutil.which(name, path=path):
+                return [found]
+    raise PamelaError("There is no mpiexec on the PATH.", "Install an MPI library such as mpich, or give a launcher.")

@@ -1,0 +1,50 @@
+"""The command that opens the lessons."""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from pamelakit.errors import PamelaError
+
+
+def _lessons() -> list[Path]:
+    """A wheel holds them in the package, and a checkout beside it."""
+    package = Path(__file__).parents[1]
+    folder = package / "lessons" if (package / "lessons").is_dir() else package.parent / "notebooks"
+    return sorted(path for path in folder.iterdir() if path.is_file())
+
+
+def lab(options: argparse.Namespace) -> int:
+    folder, lessons = options.folder.expanduser(), _lessons()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for lesson in lessons:
+            if not os.path.lexists(folder / lesson.name):
+                shutil.copyfile(lesson, folder / lesson.name)
+    except OSError as error:
+        raise PamelaError(
+            f"Cannot put the lessons in '{folder}': {error.strerror}.", "Choose another folder."
+        ) from None
+    first = next(lesson.name for lesson in lessons if lesson.suffix == ".ipynb")
+    print(f"The lessons are in {folder}. Files that were there already are unchanged.", flush=True)
+    if options.no_open:
+        return 0
+    command = [sys.executable, "-m", "jupyterlab", f"--LabApp.default_url=/lab/tree/{first}", *options.jupyter]
+    with subprocess.Popen(command, cwd=folder) as server:
+        while server.returncode is None:
+            try:
+                server.wait()
+            except KeyboardInterrupt:  # JupyterLab gets it too, and asks before it stops
+                continue
+    return server.returncode
+
+
+def add(commands: Any) -> None:
+    command = commands.add_parser("lab", help="copy the lessons to a folder, overwriting nothing, and open them")
+    command.add_argument("folder", type=Path, nargs="?", default=Path("pamelakit-lessons"))
+    command.add_argument("--no-open", action="store_true", help="only copy them; any other option goes to JupyterLab")
+    command.set_defaults(run=lab)

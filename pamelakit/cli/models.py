@@ -1,0 +1,90 @@
+"""The commands that use or make a model."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import pamelakit as pk
+from pamelakit.cli.options import pair, require_new, setting, write_new
+
+_READING_HINTS = {
+    "unit": "the unit of times that state none",
+    "decimal": "the decimal mark, where the file leaves it open",
+    "sheet": "the sheet of a workbook",
+    "metric": "the Extra-P metric to read",
+}
+_COUNTS = {"cores": "of a node", "ranks": "of OSU's collectives", "ranks_per_node": "of the jobs, if not all cores"}
+_ROUTES = {"within_node": "a ping-pong that ran within a node", "between_nodes": "one that ran between nodes"}
+
+
+def _model(options: argparse.Namespace) -> "pk.Model":
+    model = pk.load(options.model)
+    return (model.on(options.machine) if options.machine else model).bind(**dict(options.set))
+
+
+def _reduce(options: argparse.Namespace) -> None:
+    model = _model(options)
+    reduction = model.reduce()
+    print(reduction)
+    if all(parameter.setting is not None for parameter in model._used_parameters().values()):
+        print(f"At least {reduction.time():.6g} s. Bottleneck: {reduction.bottleneck()}")
+        upper = f", and at most {reduction.upper():.6g} s" if reduction.upper else ""
+        print(f"Estimate {reduction.estimate():.6g} s{upper}.")
+
+
+def _simulate(options: argparse.Namespace) -> None:
+    model = _model(options)
+    simulation = model.simulate(options.seed, options.replications)
+    print(simulation, *(f"Note: {note}" for note in model._assumed), sep="\n")
+    if len(simulation.resources):
+        print(simulation.resources.to_string(max_rows=40))
+
+
+def _fit(options: argparse.Namespace) -> None:
+    hints = {name: getattr(options, name) for name in _READING_HINTS}
+    print(_model(options).fit(pk.read_measurements(options.runs, dict(options.column), **hints), options.free))
+
+
+def _calibrate(options: argparse.Namespace) -> None:
+    require_new(output := options.output)
+    keywords = {name: getattr(options, name) for name in (*_COUNTS, *_ROUTES)}
+    machine = pk.calibrate(*options.files, **keywords, figures=dict(options.set), name=output and output.stem)
+    if not output:
+        print(machine.source, end="")
+        return
+    write_new(output, machine.source.encode())
+    print(machine)
+
+
+def add(commands: Any) -> None:
+    def on_model(name: str, run: Any, purpose: str) -> Any:
+        command = commands.add_parser(name, help=purpose)
+        command.add_argument("model", help=f"a .pam file, or one of {', '.join(pk.library.programs())}")
+        command.add_argument("--machine", help=f"a .pam file, or one of {', '.join(pk.library.machines())}")
+        command.add_argument(
+            "--set", type=setting, action="append", default=[], metavar="NAME=VALUE", help="bind a parameter"
+        )
+        command.set_defaults(run=run)
+        return command
+
+    on_model("reduce", _reduce, "print a model's formulas")
+    simulate = on_model("simulate", _simulate, "simulate a model")
+    simulate.add_argument("--seed", type=int, default=0)
+    simulate.add_argument("--replications", type=int, default=1)
+    fit = on_model("fit", _fit, "fit a model to measured runs")
+    fit.add_argument("runs", help="a file of measurements")
+    fit.add_argument("--free", action="append", metavar="NAME", help="an unknown; by default, all with no value")
+    fit.add_argument("--column", type=pair, action="append", default=[], metavar="OLD=NEW", help="rename a column")
+    for name, purpose in _READING_HINTS.items():
+        fit.add_argument(f"--{name}", help=purpose)
+    calibrate = commands.add_parser("calibrate", help="make a machine from benchmarks, or from this computer")
+    calibrate.add_argument("files", nargs="*", help="output of OSU, IMB, STREAM, HPCC or HPL, or folders of it")
+    calibrate.add_argument("--output", type=Path, metavar="FILE", help="a new .pam file; by default, print the text")
+    for name, purpose in _COUNTS.items():
+        calibrate.add_argument(f"--{name.replace('_', '-')}", type=int, metavar="N", help=purpose)
+    for name, purpose in _ROUTES.items():
+        calibrate.add_argument(f"--{name.replace('_', '-')}", action="append", default=[], metavar="FILE", help=purpose)
+    calibrate.add_argument(
+        "--set", type=setting, action="append", default=[], metavar="NAME=VALUE", help="a figure known from elsewhere"
+    )
+    calibrate.set_defaults(run=_calibrate)

@@ -1,0 +1,110 @@
+"""Writes a model of a traced run. Each draft is simulated, and the shortest that takes about as long is kept."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from pamelakit.errors import DeclinedError, PamelaError
+from pamelakit.extraction.steps import Steps, steps_of
+from pamelakit.extraction.writing import SPREAD, Writer
+from pamelakit.language.limits import SOURCE_CHARACTERS
+from pamelakit.markup import rounded
+from pamelakit.model import Model, parse
+from pamelakit.traces import cautions
+from pamelakit.traces.dependencies import presumed
+from pamelakit.traces.log import Log
+from pamelakit.traces.polling import Polls
+from pamelakit.traces.wording import counted, percent, seconds
+
+_CLOSE, _NEAR_ENOUGH = 0.015, 0.03  # of the duration
+_READABLE, _SHORT, _SHORTEST_STEP = 30_000, 4_000, 15  # characters
+_LONGEST = SOURCE_CHARACTERS - 10_000  # which leaves room for the heading
+_TRIES, _LARGEST_SPREAD = 5, 20.0
+_STEPS = 10**9
+
+
+class _Draft(NamedTuple):
+    text: str
+    error: float
+    spread: float = 0
+
+
+def extract(measured: Log) -> Model:
+    log = Polls(measured).log
+    duration = float(log.time.max(initial=0))
+    if not duration:
+        raise PamelaError("The trace takes no time, so there is nothing to model.", "See its notes.")
+    drafts = []
+    for draft in _drafts(log, duration):
+        drafts.append(draft)
+        if abs(draft.error) <= (_CLOSE if len(draft.text) <= _READABLE else _NEAR_ENOUGH):
+            break
+    if not drafts:
+        message = f"The run repeats too little to fit in a model of {SOURCE_CHARACTERS:,} characters."
+        raise DeclinedError(message, "Trace a shorter run, or use trace.replay.")
+    best = min(drafts, key=lambda draft: abs(draft.error))
+    return parse(_heading(log, duration, best) + best.text, name="trace")
+
+
+def _drafts(log: Log, duration: float) -> Iterator[_Draft]:
+    """From the most readable to the most exact."""
+
+    def written(steps: Steps) -> str:
+        return Writer(steps, duration, spread=False).text()
+
+    def tried(text: str) -> list[_Draft]:
+        return [_Draft(text, _error(parse(text), duration))] if len(text) <= _LONGEST else []
+
+    for keep_order in (False, True)[: 1 + bool(len(log.locks.lock))]:
+        steps = steps_of(log, keep_order)
+        if len(plain := written(steps)) > _READABLE:
+            coarse = steps.without_slivers(duration, by_peer=True).summed()
+            if len(shorter := written(coarse)) < 0.8 * len(plain):
+                steps, plain = coarse, shorter
+        with suppress(PamelaError):  # with locks in another order, the model may deadlock
+            for first in tried(plain):
+                yield first
+                banded = written(steps.by_length(duration))
+                is_short = len(banded) <= min(max(3 * len(plain), _SHORT), _READABLE)
+                yield from tried(banded) if is_short else ()
+                yield from _with_spread(steps, duration, first.error) if first.error < 0 else ()
+                yield from () if is_short else tried(banded)
+    if len(steps.kind) < _LONGEST / _SHORTEST_STEP:
+        yield from tried(written(steps.unfolded()))
+
+
+def _error(model: Model, duration: float) -> float:
+    return model.simulate(max_steps=_STEPS).time / duration - 1
+
+
+def _with_spread(steps: Steps, duration: float, error: float) -> Iterator[_Draft]:
+    """The duration is convex in the spread, so secants close in quickly."""
+    text = Writer(steps, duration, spread=True).text()
+    if len(text) > _LONGEST:
+        return
+    model, spread, trial = parse(f"numeric parameter {SPREAD}\n{text}"), 0.0, 0.5
+    for _ in range(_TRIES):
+        (spread, error), (earlier, was) = (trial, _error(model.bind(**{SPREAD: trial}), duration)), (spread, error)
+        if abs(error) <= _CLOSE / 5 or error == was:
+            break
+        trial = float(rounded(min(max(spread - error * (spread - earlier) / (error - was), 0), _LARGEST_SPREAD)))
+    yield _Draft(f"numeric parameter {SPREAD} = {spread:g} in 0..{max(2 * spread, 1):g}\n{text}", error, spread)
+
+
+def _heading(log: Log, duration: float, draft: _Draft) -> str:
+    lines = [
+        f"A {log.title.lower()} run of {seconds(duration, 4)} on {counted(len(log.locations), 'location')}, "
+        f"each a value of p. As written, the model takes {seconds(duration * (1 + draft.error), 4)}.",
+        "A step's last argument is its time without any waiting. In a loop that is the mean over the rounds.",
+    ]
+    if draft.spread:
+        lines.append(
+            f"Note: Uneven rounds cause waiting that means would hide. So each step takes `{SPREAD}` standard "
+            "deviations more, which is fitted to the duration and shows that waiting as work."
+        )
+    if abs(draft.error) > _NEAR_ENOUGH:
+        lines.append(
+            f"Note: The model is {percent(abs(draft.error))} {'slower' if draft.error > 0 else 'faster'} than the run."
+        )
+    lines += [f"Note: {note}" for note in cautions.unseen_waits(log, presumed(log))]
+    return "".join(f"% {line}\n" for line in lines) + "\n"

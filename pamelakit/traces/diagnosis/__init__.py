@@ -1,0 +1,1 @@
+"""Why a run took as long as it did: wait states, their causes, the critical path and efficiencies."""

@@ -1,0 +1,146 @@
+"""Works a diagnosis out from a log."""
+
+import math
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pamelakit.errors import PamelaError
+from pamelakit.traces import places
+from pamelakit.traces.activity import Visits, names_of
+from pamelakit.traces.arrays import combined
+from pamelakit.traces.dependencies import presumed
+from pamelakit.traces.diagnosis import efficiency, limits, sentences
+from pamelakit.traces.diagnosis.causes import causes
+from pamelakit.traces.diagnosis.result import Diagnosis
+from pamelakit.traces.diagnosis.waits import Property, Waits, wait_states
+from pamelakit.traces.graph import Graph
+from pamelakit.traces.log import NONE, Array, Log, rows
+from pamelakit.traces.paths import Paths
+from pamelakit.traces.polling import Polls
+
+_PROPERTIES = np.array([kind.name.lower() for kind in Property], object)
+_UNSEEN = "Waiting that is not recorded counts as useful time in the efficiencies."
+_MOST_OF_IT = 0.6  # of a finding's waiting, for one location to be called its cause
+
+
+def diagnose(whole: Log, threshold: Any, start: Any, end: Any) -> Diagnosis:
+    if not isinstance(threshold, Real) or not 0 <= float(threshold) <= 1:
+        raise PamelaError(f"A threshold cannot be {threshold!r}.", "Give a share of the run, such as 0.01.")
+    start, end = _window(whole, start, end)
+    polls, duration = Polls(whole), end - start
+    edges = presumed(polls.log)
+    log = replace(polls.log, time=np.clip(polls.log.time, start, end) - start)
+    edges = edges._replace(hubs=np.clip(edges.hubs, start, end) - start)
+    graph, visits = Graph(log, edges), Visits.of(log)
+    paths = Paths(log, edges, graph.cyclic, visits)
+    work = efficiency.work(log, paths)
+    useful = efficiency.useful_times(log, work)
+    workers = efficiency.workers(log, useful, visits)
+
+    least = float(threshold) * (duration - limits.start_up(log))
+    waits = wait_states(log, edges, paths, visits, workers)
+    worst = pd.Series(waits.time).groupby([waits.property, waits.location]).sum().groupby(level=0).max()
+    waits = rows(waits, np.isin(waits.property, worst.index[worst >= least]))
+    findings = _findings(paths, waits)
+
+    blind_spots = list(limits.blind_spots(log, edges, visits, workers, least))
+    ideal = math.nan if blind_spots else efficiency.ideal_duration(graph, edges, work)
+    efficiencies = efficiency.efficiencies(useful[workers], duration, ideal)
+    path = paths.critical()
+    return Diagnosis(
+        summary=sentences.summary(log, findings, blind_spots, efficiencies, float(threshold)),
+        complete=not blind_spots,
+        notes=(
+            *limits.distortions(log, start),
+            *[_UNSEEN] * any(not spot.seconds for spot in blind_spots),
+            *polls.notes(least),
+            *whole.notes,
+        ),
+        _log=whole,
+        _window=(start, end),
+        _findings=findings[findings["property"] != "other"].drop(columns="settled").reset_index(drop=True),
+        _waits=_each_wait(paths, waits, start),
+        _efficiency=efficiencies,
+        _critical_path=_by_region(paths, path, workers),
+        _path=np.column_stack([log.time[path] + start, log.location[path]]),
+    )
+
+
+def _window(log: Log, start: Any, end: Any) -> tuple[float, float]:
+    duration = float(log.time.max(initial=0))
+    if start is None and end is None:
+        return 0.0, duration
+    start, end = 0 if start is None else start, duration if end is None else end
+    if not all(isinstance(time, Real) for time in (start, end)) or not max(start, 0) < min(end, duration):
+        raise PamelaError(f"The trace has no time from {start} to {end}.", f"It lasts from 0 to {duration:.6g} s.")
+    return max(float(start), 0.0), min(float(end), duration)
+
+
+def _regions(paths: Paths, waits: Waits) -> tuple[Array, Array]:
+    """The label of each wait's region, and that of the region around it if it is a call."""
+    log = paths.log
+    region = np.where(waits.region == NONE, paths.label.take(waits.since + 1, mode="clip"), names_of(log, waits.region))
+    caller = paths.label[np.append(log.regions.enter, 0)[waits.region]]
+    labels = np.maximum([region, np.where(log.calls[waits.region], caller, region)], NONE)
+    labels[:, waits.property == Property.IDLE_THREADS] = places.SERIAL
+    return labels[0], labels[1]
+
+
+def _findings(paths: Paths, waits: Waits) -> pd.DataFrame:
+    log, (region, within) = paths.log, _regions(paths, waits)
+    key = combined(waits.property, waits.location, region, within)
+    _, first, group = np.unique(key, return_index=True, return_inverse=True)
+    label, culprit, share = causes(paths, waits, group)
+    time, cause, settled = np.bincount(group, waits.time), places.regions(log, label), share >= _MOST_OF_IT
+    named = places.Places(log)
+    where = (named.of([one]) if sure else "several locations" for one, sure in zip(culprit, settled, strict=True))
+    table = pd.DataFrame(
+        {
+            "property": pd.array(_PROPERTIES[waits.property[first]], "str"),
+            "location": waits.location[first].astype(np.int64),
+            "region": places.regions(log, region[first]),
+            "time": time,
+            "cause": pd.array([f"{what} on {place}" for what, place in zip(cause, where, strict=True)], "str"),
+            "share": time / (log.time.max(initial=0) or 1),
+            "count": np.bincount(group),
+            "within": places.regions(log, within[first]),
+            "cause_region": cause,
+            "cause_location": culprit.astype(np.int64),
+            "settled": settled,
+        }
+    )
+    return table.sort_values("time", ascending=False, kind="stable")
+
+
+def _each_wait(paths: Paths, waits: Waits, offset: float) -> pd.DataFrame:
+    log, waits = paths.log, rows(waits, np.lexsort((waits.end, waits.location)))
+    columns = {
+        "property": pd.Categorical.from_codes(waits.property, pd.Index(_PROPERTIES, dtype="str")),
+        "location": waits.location.astype(np.int64),
+        "region": places.regions(log, _regions(paths, waits)[0]),
+        "start": waits.end - waits.time + offset,
+        "end": waits.end + offset,
+        "waited_for": log.location[waits.until].astype(np.int64),
+    }
+    return pd.DataFrame(columns)
+
+
+def _by_region(paths: Paths, path: Array, workers: Array) -> pd.DataFrame:
+    """`imbalance` is the time on the path beyond what a location spends there on average, without its waiting."""
+    log, path = paths.log, path[paths.own[path] > 0]
+    spent = pd.Series(paths.own[path]).groupby([paths.label[path], log.location[path]]).sum()
+    time = spent.groupby(level=0).sum().sort_values(ascending=False, kind="stable")
+    chief = spent.groupby(level=0).idxmax()[time.index]
+    average = pd.Series(paths.own).groupby(paths.label).sum()[time.index] / max(1, workers.sum())
+    columns = {
+        "region": places.regions(log, time.index.to_numpy(int)),
+        "time": time.to_numpy(),
+        "share": time.to_numpy() / (log.time.max(initial=0) or 1),
+        "location": np.array([location for _, location in chief], np.int64),
+        "imbalance": (time - average).clip(lower=0).to_numpy(),
+    }
+    return pd.DataFrame(columns)

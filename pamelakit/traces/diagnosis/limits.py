@@ -1,0 +1,83 @@
+"""What a trace cannot tell about waiting, and what distorts the answer."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pamelakit.traces.activity import Visits, around, gaps, named
+from pamelakit.traces.calls import FLUSH, starts_mpi
+from pamelakit.traces.cautions import blind_calls, empty_polls
+from pamelakit.traces.dependencies import Dependencies
+from pamelakit.traces.log import Array, Log, rows
+from pamelakit.traces.wording import percent, seconds, some
+
+_DISTORTING = 0.05  # of the duration
+
+
+class Spot(NamedTuple):
+    """`seconds` is the most that it hides on a location, if that is known."""
+
+    what: str
+    why: str
+    seconds: float = 0
+
+    def __str__(self) -> str:
+        return f"This trace can't tell {self.what}: {self.why}."
+
+
+def blind_spots(log: Log, edges: Dependencies, visits: Visits, workers: Array, least: float) -> Iterator[Spot]:
+    """Less than `least` seconds on every location is not worth saying."""
+    regions, duration = log.regions, log.time.max(initial=0)
+    if workers.sum() < 2:
+        return
+    blind = np.append(blind_calls(log, edges), empty_polls(log, edges))
+    lengths = (log.time[regions.leave] - log.time[regions.enter])[blind]
+    if (most := np.bincount(log.location[regions.enter[blind]], lengths).max(initial=0)) > least:
+        by_name = np.bincount(regions.name[blind], lengths)
+        names = some(log.names[code] for code in np.argsort(-by_name) if by_name[code] > by_name.max() / 20)
+        what = f"whom {names} waited for, in up to {percent(most / duration)} of the run"
+        yield Spot(what, "there are no message records for those calls", most)
+    messages = log.messages
+    unbounded = ~log.calls[around(log)[messages.received]] & (messages.posted == messages.received)
+    if unbounded.any():
+        yield Spot(f"who waited for {unbounded.sum():,} of its messages", "they arrive outside any call")
+    if log.simulated:
+        return
+    ranks = log.ranks[workers]
+    if len(set(ranks)) > 1 and not len(messages.sent) and not named(log, lambda name: "MPI_" in name.upper()).any():
+        others = log.ranks[log.location[np.append(log.collectives.left, log.locks.acquired)]]
+        if len(set(others)) < 2:
+            yield Spot("whether ranks waited for each other", "it has no message records, and no MPI calls")
+    calls = log.collectives
+    threads_meet = len(set(zip(calls.instance, log.ranks[log.location[calls.left]], strict=True))) < len(calls.left)
+    if len(set(ranks)) < len(ranks) and not (len(visits.fork) or len(log.locks.lock) or threads_meet):
+        yield Spot("whether threads waited for each other", "it records no locks, barriers or teams")
+
+
+def distortions(log: Log, offset: float) -> Iterator[str]:
+    """`offset` is where the log's times start in the trace."""
+    duration, regions = log.time.max(initial=0), log.regions
+    if (starting := start_up(log)) > _DISTORTING * duration:
+        ready = offset + log.time[regions.leave[named(log, starts_mpi)[:-1]]].max()
+        yield (
+            f"Starting MPI takes {percent(starting / duration)} of the run, and counts against the efficiencies. "
+            f"To leave it out, use diagnose(start={math.ceil(ready * 1e6) / 1e6:.6f})."
+        )
+    overheads = np.nan_to_num([(location.overhead, location.call_overhead) for location in log.locations])
+    location = log.location[regions.enter]
+    each = 2 * overheads.reshape(-1, 2)[location, log.calls[:-1].astype(int)] * (log.time[regions.leave] > 0)
+    flushes = np.bincount(log.location, gaps(log) * named(log, FLUSH.__eq__)[around(log)], len(log.locations))
+    if (cost := (np.bincount(location, each, len(flushes)) + flushes).max(initial=0)) > _DISTORTING * duration:
+        yield (
+            f"Tracing itself took up to {seconds(cost)} on a location, and makes waits of its own. "
+            "Diagnose trace.compensate() instead."
+        )
+
+
+def start_up(log: Log) -> float:
+    """The most seconds that a rank takes to be launched and to start MPI."""
+    regions = rows(log.regions, named(log, starts_mpi)[:-1])
+    launched = log.time[log.bounds[log.location[regions.enter]]]
+    return float((launched + log.time[regions.leave] - log.time[regions.enter]).max(initial=0))

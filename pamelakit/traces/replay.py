@@ -1,0 +1,122 @@
+"""Predicts a run in which regions take more or less time, or on another network."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pamelakit.errors import PamelaError, did_you_mean
+from pamelakit.traces import cautions, places
+from pamelakit.traces.activity import Visits, around, communicating, named, within
+from pamelakit.traces.calls import FLUSH
+from pamelakit.traces.costs import Costs, readings
+from pamelakit.traces.dependencies import Dependencies, presumed
+from pamelakit.traces.graph import Graph
+from pamelakit.traces.log import Array, Log
+from pamelakit.traces.network import Network, Rewiring
+from pamelakit.traces.paths import Paths
+from pamelakit.traces.polling import Polls
+from pamelakit.traces.wording import percent, seconds, some
+
+Scale = Mapping[Any, float] | None
+
+_HOW = 'Write scale={"solve": 0.5} to halve a region\'s time, or {("solve", 3): 0.5} for location 3 alone.'
+_LARGEST_FACTOR = 1e9
+
+
+def replayed(measured: Log, scale: Scale, network: Network | None) -> Log:
+    polls, visits = Polls(measured), Visits.of(measured)
+    log = polls.log
+    factor = _factors(log, visits, scale)
+    if network is None and (factor == 1).all():
+        return measured
+    edges, is_call = presumed(log), communicating(log)[around(log)]
+    graph = Graph(log, edges)
+    measured_costs = readings(log, edges, np.zeros(len(log.ranks)))
+    best, *bounds = (_scaled(edges, costs, factor, is_call) for costs in measured_costs)
+    if network:
+        rewiring = Rewiring(log, edges, network, factor)
+        time, *others = rewiring.times(best)
+        notes = rewiring.notes
+    else:
+        time, *others = (graph.settled(graph.retimed(*costs)) for costs in (best, *bounds))
+        paths = Paths(log, edges, graph.cyclic, visits)
+        notes = list(_moves(paths, replace(log, time=time), visits, best.step - measured_costs[0].step, scale))
+    before, after, *ends = (float(each.max(initial=0)) for each in (log.time, time, *others))
+    low, high = min([after, *ends]), max([after, *ends])
+    if log.interval:
+        low, high = max(0.0, low + log.interval[0] - before), high + log.interval[1] - before
+    result = replace(log, time=time, interval=(low, high), replayed=True)
+    notes = [
+        f"Replay takes the duration from {seconds(before, 4)} to {seconds(after, 4)}.",
+        *notes,
+        *cautions.doubts(log, result, edges),
+        *polls.notes(cautions.WORTH_A_NOTE * before),
+    ]
+    return replace(result, time=polls.restored(time), notes=tuple(dict.fromkeys((*notes, *log.notes))))
+
+
+def _factors(log: Log, visits: Visits, scale: Scale) -> Array:
+    """For the gap before each event. A region's factor holds for all the work inside it, and not for its calls."""
+    if not isinstance(scale, Mapping | pd.Series | None):
+        raise PamelaError(f"`scale` maps regions to factors, and cannot be {type(scale).__name__}.", _HOW)
+    factor, region, calls = np.ones(len(log.time)), around(log), communicating(log)
+    is_work = ~(calls | named(log, FLUSH.__eq__))[region]
+    for key, value in () if scale is None else scale.items():
+        if not isinstance(value, Real) or isinstance(value, bool) or not 0 <= float(value) <= _LARGEST_FACTOR:
+            raise PamelaError(f"The factor for {repr(key)[:80]} cannot be {repr(value)[:40]}.", _HOW)
+        chosen = _chosen(log, key)
+        factor[np.append(chosen, False)[region] | (within(log, visits, chosen) & is_work)] *= float(value)
+    return factor
+
+
+def _chosen(log: Log, key: object) -> Array:
+    name, location = key if isinstance(key, tuple) and len(key) == 2 else (key, None)
+    if not isinstance(name, str) or not isinstance(location, Integral | None):
+        raise PamelaError(f"{repr(key)[:80]} does not name a region.", _HOW)
+    chosen = named(log, name.__eq__)[:-1]
+    if not chosen.any():
+        known = [log.names[code] for code in np.unique(log.regions.name)]
+        raise PamelaError(f"The trace has no region {some([name])}.", did_you_mean(name, known, "See trace.profile()."))
+    if location is not None and not (chosen := chosen & (log.location[log.regions.enter] == location)).any():
+        raise PamelaError(f"Location {location} never enters {some([name])}.", "See trace.profile(by_location=True).")
+    return chosen
+
+
+def _scaled(edges: Dependencies, costs: Costs, factor: Array, is_call: Array) -> Costs:
+    """An edge's weight holds its target's own step. A call's factor also holds for what it transfers."""
+    step, edge = costs.step * factor, costs.edge.copy()
+    row = np.flatnonzero(np.isfinite(edge) & (edges.target < len(step)))
+    target = edges.target[row]
+    edge[row] = np.where(is_call[target], edge[row] * factor[target], edge[row] + (step - costs.step)[target])
+    return Costs(step, edge)
+
+
+def _moves(old: Paths, after: Log, visits: Visits, change: Array, scale: Scale) -> Iterator[str]:
+    """`change` is that of each step. A path's length is linear in it, so the old and the new cross at one point."""
+    log, was = old.log, old.critical()
+    before, duration, promised = log.time.max(), after.time.max(), float(change[was].sum())
+    if duration - before - promised <= cautions.WORTH_A_NOTE * min(before, duration):
+        return
+    edges = presumed(after)
+    new = Paths(after, edges, Graph(after, edges).cyclic, visits)
+    now = new.critical()
+    fresh = np.setdiff1d(now, was)
+    spent = pd.Series(new.own[fresh]).groupby([new.label[fresh], log.location[fresh]]).sum()
+    if not len(spent):
+        return
+    label: Any = spent.groupby(level=0).sum().idxmax()
+    chief = spent[label][spent[label] >= spent[label].max() / 2]
+    where = f"{places.quoted(places.regions(log, np.array([label]))[0])} on {places.Places(log).of(chief.index)}"
+    gained = float(change[now].sum())
+    share = min(max((before - duration + gained) / (gained - promised), 0), 1) if gained > promised else 0
+    factors = {float(value) for value in dict(() if scale is None else scale).values()} - {1}
+    when = (
+        f"a factor of about {1 + share * (min(factors) - 1):.2g}"
+        if len(factors) == 1
+        else f"{percent(share)} of the change"
+    )
+    yield f"The critical path moves to {where}, from {when} on. The old one would take {seconds(before + promised, 4)}."

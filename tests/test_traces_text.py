@@ -130,7 +130,7 @@ CLEAN = "location,region,start,end\n0,main,0,0.02\n0,NA,0.0025,0.01\n1,007,0.005
     [
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
-        gzip.compress(CLEAN.replace("\n", "\r\n").encode()),
+        gzip.compress(CLEAN.replace("\n", "\r\n").encode(), mtime=0),
         b"My run\n\nRank;Name;Start (ms);End (ms)\n1;007;5;30\n;;;\n0;NA;2,5;10\n0;main;0;20\n",
         b"# pamelakit-trace-version: 1\npid name begin dur\n0 main 0s 20ms\n0 NA 2.5ms 7.5ms\n1 007 5ms 25ms\n",
         b",location,region,start,end,depth\n0,0,main,-1,-0.98,0\n1,0,NA,-0.9975,-0.99,1\n2,1,007,-0.995,-0.97,0\n",

@@ -102,13 +102,13 @@ def _timed(work, *arguments) -> tuple[float, int]:
     return time.perf_counter() - start, _memory("VmHWM") - before
 
 
-def costs(*jobs: tuple, repeats: int = 3) -> np.ndarray:
-    """The least seconds and peak bytes of each. They take turns, since a machine's speed varies."""
-    found = []
-    for job in jobs * repeats:
+def cost(work, *arguments, repeats: int = 1) -> np.ndarray:
+    """The least seconds and peak bytes."""
+    costs = []
+    for _ in range(repeats):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            found.append(pool.submit(_timed, *job).result())
-    return np.reshape(found, (repeats, len(jobs), 2)).min(axis=0)
+            costs.append(pool.submit(_timed, work, *arguments).result())
+    return np.min(costs, axis=0)
 
 
 def drawing(path: Path) -> tuple[float, float]:
@@ -139,26 +139,25 @@ def main(events: int, folder: Path) -> bool:
 
     for name, count in (("large", events), ("tenth", events // 10), ("fifth", events // 5)):
         write_otf2(folder / name, count)
-    own, tenth, peer = costs((tables, folder / "large"), (tables, folder / "tenth"), (iterate, folder / "large"))
+    own, peer = cost(tables, folder / "large", repeats=3), cost(iterate, folder / "large")
     report(
         "OTF2, time over otf2's reader", own[0] / peer[0], 0.05, f"{own[0]:.2f} s, {peer[0] / own[0]:.0f} times as fast"
     )
     report("OTF2, peak bytes an event", own[1] / events, 150, f"{own[1] / 1e6:.0f} MB")
-    growth("OTF2", own, tenth)
+    growth("OTF2", own, cost(tables, folder / "tenth", repeats=3))
     own, peer = drawing(folder / "fifth")
     report(f"Timeline of {events // 5:,} events, time over broken_barh", own / peer, 0.5, f"{own:.2f} s")
 
-    small, large = folder / "tenth.json", folder / "large.json"
+    file = folder / "trace.json"
     for kind in ("X", "BE", "flows", "written"):
-        for count, file in ((events // 10, small), (events, large)):
-            if kind.isupper():
-                write_chrome(file, count, kind)
-            else:
-                costs((rewrite, file.with_suffix(""), file, kind), repeats=1)
-        own, tenth, peer = costs((tables, large), (tables, small), (load, large))
+        costs = []
+        for count, archive in ((events // 10, "tenth"), (events, "large")):
+            write_chrome(file, count, kind) if kind.isupper() else cost(rewrite, folder / archive, file, kind)
+            costs.append(cost(tables, file, repeats=2))
+        own, peer = costs[1], cost(load, file, repeats=2)
         report(f"Chrome {kind}, time over json.load", own[0] / peer[0], 1, f"{own[0]:.2f} s")
         report(f"Chrome {kind}, memory over json.load", own[1] / peer[1], 1, f"{own[1] / 1e6:.0f} MB")
-        growth(f"Chrome {kind}", own, tenth)
+        growth(f"Chrome {kind}", own, costs[0])
     return all(held)
 
 

@@ -150,11 +150,6 @@ class _Local(threading.local):
         self.stream = _Unopened()  # type: ignore[assignment]
 
 
-def launched_rank() -> int | None:
-    stated = (os.environ.get(key, "") for key in ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"))
-    return next((int(rank[:9]) for rank in stated if rank.isdecimal()), None)
-
-
 class _Unopened:
     at = limit = 0  # so that it has no room
 
@@ -162,8 +157,11 @@ class _Unopened:
         if local.stream is self:  # type: ignore[comparison-overlap]
             start = clock()
             stream = local.stream = Stream(FOLDER)
-            if (rank := launched_rank()) is not None:
-                stream.add(slots.RANK, rank)
+            launched = (
+                os.environ.get(key, "") for key in ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
+            )
+            for rank in [rank for rank in launched if rank.isdecimal()][:1]:
+                stream.add(slots.RANK, int(rank[:9]))
             stream.add(stream.define(threading.current_thread().name) | slots.LABEL, 0)
             stream.add(slots.THREAD | slots.IN_PYTHON << 8, threading.get_ident() % 2**63)
             if next(_threads) >= FEW:
@@ -179,13 +177,9 @@ def store_cost(into: Stream, use: int, traced: Callable[[], object], plain: Call
     """One trial of the picoseconds that each event adds, or several before the first event."""
     kept, costs = local.stream, []
     scratch = local.stream = Stream(None)
-    # These have no kind, so they can go where the real ones will, which costs more than a scratch buffer.
-    if use == slots.OF_BLOCK and into.at + 1000 * (3 + _FIRST_TRIALS) < into.limit:
-        scratch.words, scratch.limit = into.words, into.limit
     try:
-        for trial in range(2 if into.has_grown else 2 + _FIRST_TRIALS):
-            # Past the smallest integers, which Python has no need to allocate.
-            scratch.at = 1000 * (trial + 1) + into.at * (scratch.words is into.words)
+        for _ in range(2 if into.has_grown else 2 + _FIRST_TRIALS):
+            scratch.at = 1000  # Python has no need to allocate the smallest integers
             scratch.header[slots.BOOKKEEPING] = 0
             start = clock()
             traced()

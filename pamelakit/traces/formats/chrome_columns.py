@@ -5,7 +5,6 @@ from collections import defaultdict
 from contextlib import suppress
 from functools import cache
 from itertools import count
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -18,16 +17,14 @@ from pamelakit.traces.log import NONE, Array
 _DEVICE = re.compile(r"\b(GPU|CUDA|HIP|HSA)(?![a-z])")
 _RANK = re.compile(r"\brank[ _:=#-]*(\d{1,9})\b", re.IGNORECASE)
 _PHASES, _OTHERS = set("XBEbSstf"), set("Mstf")
-_KIND = attrgetter("ph", "pid", "tid", "name")
-_WHOLE, _DURATION = 1, 2
 _SIZES = ("bytes", "size", "length")
 
 
 class _Kinds(dict[tuple[Any, ...], int]):
-    """One look-up serves for an event's phase, pid, tid and name. Its number's last two bits say what else to read."""
+    """One look-up serves for an event's phase, pid, tid and name. Its number is odd if it needs more than its times."""
 
     def __missing__(self, key: tuple[Any, ...]) -> int:
-        return self.setdefault(key, 4 * len(self) + _WHOLE * (key[0] in _OTHERS) + _DURATION * (key[0] == "X"))
+        return self.setdefault(key, 2 * len(self) + (key[0] in _OTHERS))
 
 
 def numbering() -> "defaultdict[Any, int]":
@@ -59,15 +56,14 @@ class Columns:
         kinds = _Kinds()
         parts: list[list[Array]] = [[], [], []]
         for events in document.batches():
-            kind = codes_of(kinds, map(_KIND, events), len(events))
-            lengths = _floats([event.dur for event in events]) if (kind & _DURATION).any() else np.zeros(len(kind))
-            times = _floats([event.ts for event in events]), lengths
+            kind = codes_of(kinds, [(event.ph, event.pid, event.tid, event.name) for event in events], len(events))
+            times = _floats([event.ts for event in events]), _floats([event.dur for event in events])
             for part, column in zip(parts, (kind, *times), strict=True):
                 part.append(column)
-            for event in map(events.__getitem__, np.flatnonzero(kind & _WHOLE).tolist()):
+            for event in map(events.__getitem__, np.flatnonzero(kind & 1).tolist()):
                 self._add_label(event) if event.ph == "M" else self._flow_events.append(event)
         kind, self.ts, self.dur = (np.concatenate(parts.pop(0)) for _ in range(3))
-        kind >>= 2
+        kind >>= 1
         tracks, names, plain = numbering(), numbering(), cache(_plain)
         track_of = codes_of(tracks, ((plain(pid), plain(tid)) for _, pid, tid, _ in kinds), len(kinds))
         self.phase = np.array([ord(ph) if ph in _PHASES else 0 for ph, *_ in kinds], np.uint8).take(kind)

@@ -1,8 +1,6 @@
 """OTF2 archives, as Score-P and EZTrace write them."""
 
-from collections import Counter, deque
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +15,6 @@ from pamelakit.traces.formats.otf2_threads import Threads
 from pamelakit.traces.log import Location
 from pamelakit.traces.wording import counted, some
 
-_AHEAD = 2
 _STEPS = np.zeros(256, np.int8)
 _STEPS[[Event.ENTER, Event.CONTEXT_ENTER]], _STEPS[[Event.LEAVE, Event.CONTEXT_LEAVE]] = ENTER, LEAVE
 _CAUTIONS = {
@@ -33,16 +30,6 @@ def recognises(path: Path, head: bytes) -> bool:
     return head[2:7] == b"OTF2\0" or path.suffix.lower() == ".otf2"
 
 
-def _streams(archive: Archive, files: dict[int, Path]) -> Iterator[Stream | None]:
-    """A few are decoded ahead on other threads, since NumPy lets go of Python's lock."""
-    with ThreadPoolExecutor(_AHEAD) as pool:
-        pending: deque[Future[Stream] | None] = deque()
-        for number, (key, file) in enumerate(files.items(), 1):
-            pending.append(pool.submit(Stream, archive, key) if file.is_file() else None)
-            while len(pending) > _AHEAD * (number < len(files)):
-                yield future.result() if (future := pending.popleft()) else None
-
-
 def read(paths: list[Path]) -> Draft:
     archive, draft = Archive(only_one(paths)), Draft()
     files = {location: archive.folder / f"{location}.evt" for location in sorted(archive.locations)}
@@ -54,7 +41,8 @@ def read(paths: list[Path]) -> Draft:
     counts, origin = np.zeros(256, np.int64), None
     cut, missing, overlong = [], [], []
     lost: Counter[str] = Counter()
-    for (key, file), stream in zip(files.items(), _streams(archive, files), strict=True):
+    for key, file in files.items():
+        stream = Stream(archive, key) if file.is_file() else None
         if stream and stream.has_only_metrics:
             continue
         location = draft.location(Location(archive.rank(key), key, archive.label(key)))

@@ -291,3 +291,11 @@ def test_epoch_s_efficiencies_follow_from_its_running_times(reference, ranks):
     assert efficiency.load_balance == pytest.approx(truth["running_sum_s"] / ranks / truth["running_max_s"], abs=1e-3)
     assert efficiency.communication == pytest.approx(truth["running_max_s"] / truth["duration_s"], abs=1e-3)
     assert efficiency.serialization * efficiency.transfer == pytest.approx(efficiency.communication)
+
+
+@pytest.mark.parametrize("repeats", [1, 2])
+@pytest.mark.parametrize("severity", [0.03, 0.1])
+def test_long_work_that_both_paths_had_earlier_is_not_blamed(repeats, severity):
+    test = pk.ats.late_sender(severity, repeats=repeats) + pk.ats.imbalance_at_barrier(repeats=repeats)
+    findings = test.simulate().trace.diagnose().findings
+    assert set(findings.cause[findings.property == "wait_at_barrier"]) == {"work on rank 3"}

@@ -13,6 +13,8 @@ from pamelakit.traces.dependencies import Dependencies, Kind
 from pamelakit.traces.log import NONE, Array, Log
 from pamelakit.traces.places import LATE_START
 
+_ALIKE = 0.9
+
 
 class Paths:
     """`own` is the seconds from each event's parent to it, and `label` the name of the region that they count for."""
@@ -46,7 +48,10 @@ class Paths:
             yield total[longer] + base[stretch[longer]] - total[shorter] - base[stretch[shorter]]
 
     def longest_stays(self, longer: Array, shorter: Array, label: Array) -> Array:
-        """The location that spends longest in that region at one go, on the path to `longer` since the two parted."""
+        """The location that spends longest in that region at one go, on the path to `longer` since the two parted.
+
+        A stay as long on the other path cancels it, and then the longest that reaches into the wait counts.
+        """
         is_node = np.append(self._begins[1:], True)
         is_node[np.concatenate([longer, shorter, self.parent[self.waited]])] = True
         nodes, number = np.flatnonzero(is_node), np.cumsum(is_node) - 1
@@ -54,12 +59,20 @@ class Paths:
         parent = self.parent[before + 1]
         ladder = _ladder(np.where(parent == NONE, len(nodes), number[parent]))
         depth = _sums(ladder, np.ones(len(nodes), int))
-        steps = depth[number[longer]] - depth[_common_ancestors(ladder, depth, number[longer], number[shorter])]
+        end, start = number[longer], number[shorter]
+        parted = depth[_common_ancestors(ladder, depth, end, start)]
+        steps = depth[end] - parted
+        recent = np.minimum(steps, _steps_after(ladder, self.log.time[nodes], end, self.log.time[shorter]))
         found = longer.copy()
         for name in np.unique(label):
             total = np.append(np.cumsum(self.own * (self.label == name)), 0)
-            rows = np.flatnonzero(label == name)
-            found[rows] = nodes[_largest(ladder, total[nodes] - total[before], number[longer[rows]], steps[rows])]
+            rows, stays = np.flatnonzero(label == name), total[nodes] - total[before]
+            longest = _largest(ladder, stays, end[rows], steps[rows])
+            latest = _largest(ladder, stays, end[rows], recent[rows])
+            matching = _largest(ladder, stays, start[rows], (depth[start] - parted)[rows])
+            cancels = (depth[start] > parted)[rows] & (stays[matching] >= _ALIKE * stays[longest]) & (stays[latest] > 0)
+            cancels &= self.log.location[nodes[matching]] != self.log.location[nodes[latest]]  # else it is a relay
+            found[rows] = nodes[np.where(cancels, latest, longest)]
         return self.log.location[found]
 
 
@@ -107,6 +120,15 @@ def _common_ancestors(ladder: list[Array], depth: Array, one: Array, other: Arra
         apart = up[one] != up[other]
         one, other = np.where(apart, up[one], one), np.where(apart, up[other], other)
     return np.where(one == other, one, ladder[0][one])
+
+
+def _steps_after(ladder: list[Array], time: Array, node: Array, since: Array) -> Array:
+    """How many nodes, from each `node` upwards, come later than `since`."""
+    time, steps = np.append(time, -np.inf), np.ones(len(node), int)
+    for bit, up in reversed(list(enumerate(ladder))):
+        climbs = time[up[node]] > since
+        node, steps = np.where(climbs, up[node], node), steps + (climbs.astype(int) << bit)
+    return steps
 
 
 def _largest(ladder: list[Array], values: Array, node: Array, steps: Array) -> Array:

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from pamelakit.recording.measuring import measure
     from pamelakit.recording.record import include_dir, record
     from pamelakit.recording.regions import region
+    from pamelakit.screening.designs import design
+    from pamelakit.screening.programs import screen
+    from pamelakit.screening.tables import effects
     from pamelakit.traces.reading import read_trace
     from pamelakit.traces.trace import Trace
 
@@ -22,7 +25,9 @@ __all__ = [
     "Trace",
     "ats",
     "calibrate",
+    "design",
     "discover",
+    "effects",
     "include_dir",
     "library",
     "load",
@@ -32,6 +37,7 @@ __all__ = [
     "read_trace",
     "record",
     "region",
+    "screen",
 ]
 
 _HOMES = {
@@ -39,7 +45,9 @@ _HOMES = {
     "PamelaError": "errors",
     "Trace": "traces.trace",
     "calibrate": "calibration",
+    "design": "screening.designs",
     "discover": "discovery",
+    "effects": "screening.tables",
     "include_dir": "recording.record",
     "load": "model",
     "measure": "recording.measuring",
@@ -48,6 +56,7 @@ _HOMES = {
     "read_trace": "traces.reading",
     "record": "recording.record",
     "region": "recording.regions",
+    "screen": "screening.programs",
 }
 
 

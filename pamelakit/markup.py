@@ -5,6 +5,8 @@ import html
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+Titled = tuple[str, list[str], list[list[str]]]  # a table's title, header and rows
+
 _PLAIN = 'class="mathjax_ignore tex2jax_ignore"'
 
 
@@ -53,3 +55,9 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
     body = "".join(line("td", row) for row in rows)
     return f"<table {_PLAIN}><thead>{line('th', header)}</thead><tbody>{body}</tbody></table>" if rows else ""
+
+
+def report(lines: Sequence[str], notes: Iterable[str], picture: Any, description: str, tables: Iterable[Titled]) -> str:
+    """The first line leads."""
+    parts = [text(lines[0], "font-weight: bold"), *map(text, lines[1:]), remarks(notes), image(picture, description)]
+    return "".join([*parts, *(text(title, "margin-top: 8px") + table(header, rows) for title, header, rows in tables)])

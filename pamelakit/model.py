@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
     from pamelakit.fitting.fit import Fit
     from pamelakit.notebook.explorer import Explorer
+    from pamelakit.screening.result import Screening
 
 SWEEP_POINTS = 5_000_000
 
@@ -190,6 +191,25 @@ class Model:
         from pamelakit.fitting.fit import fit  # pandas and SciPy are slow to import
 
         return fit(self, runs, free, machines, shared)
+
+    def screen(
+        self,
+        factors: Any = None,
+        method: str = "auto",
+        *,
+        change: float = 0.1,
+        resolution: int | None = None,
+        replications: int | None = None,
+        seed: int = 0,
+        alpha: float = 0.05,
+    ) -> "Screening":
+        """Finds which parameters, named processes and resources the time depends on, by a factorial experiment.
+
+        `factors` names some, or maps them to (low, high). By default all go down and up by the share `change`.
+        """
+        from pamelakit.screening.models import screen_model
+
+        return screen_model(self, factors, method, change, resolution, replications, seed, alpha)
 
     def explore(self, measured: Any = None, machines: Any = None, x: str | None = None) -> "Explorer":
         """A widget with the formula, sliders, and a plot for each machine."""

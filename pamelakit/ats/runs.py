@@ -64,7 +64,7 @@ def real(test: Test, launcher: list[Any] | None) -> Run:
             prefixes = folder / f"plain{attempt}", folder / f"traced{attempt}"
             _require_success(test, run([*command, prefixes[0]], environment=environment, timeout=timeout, capture=True))
             trace, outcome = record_into(
-                folder / str(attempt), [*command, prefixes[1]], timeout, environment=environment
+                folder / str(attempt), [*command, prefixes[1]], timeout, environment=environment, capture=True
             )
             _require_success(test, outcome)
             plain, traced, traces = [*plain, Timings(prefixes[0])], [*traced, Timings(prefixes[1])], [*traces, trace]

@@ -12,7 +12,7 @@ from typing import Any
 
 import pamelakit as pk
 from pamelakit import markup
-from pamelakit.cli.options import require_new, setting, write_new
+from pamelakit.cli.options import print_report, print_table, require_new, setting, write_new
 from pamelakit.errors import PamelaError, did_you_mean
 
 _SIZES = {"severity": float, "distribution": str, "ranks": int, "threads": int, "repeats": int, "work": float}
@@ -24,12 +24,6 @@ def _factor(word: str) -> tuple[str, float]:
     return name, setting(f"{sign}{value}" if sign else word)[1]
 
 
-def _print_table(header: list[str], rows: list[list[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    for row in (header, *rows):
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
-
-
 def _diagnose(options: argparse.Namespace) -> None:
     for path in (options.plot, options.model):
         require_new(path)
@@ -38,10 +32,9 @@ def _diagnose(options: argparse.Namespace) -> None:
     diagnosis = trace.diagnose(options.threshold, start=options.start, end=options.end)
     if options.csv:
         print(diagnosis.findings.map(markup.for_spreadsheet).to_csv(index=False), end="")
-    print(diagnosis, file=sys.stderr if options.csv else sys.stdout)
-    for title, header, rows in () if options.csv else diagnosis._tables():
-        print(f"\n{title}")
-        _print_table(header, rows)
+        print(diagnosis, file=sys.stderr)
+    else:
+        print_report(diagnosis)
     if options.plot:
         write_new(options.plot, diagnosis.plot().png())
     if options.model:
@@ -64,14 +57,14 @@ def _ats(options: argparse.Namespace) -> int:
     tests = {word: reduce(operator.add, map(suite.__getitem__, word.split("+"))) for word in options.tests} or suite
     if options.list:
         planted = ([name, ", ".join(test.expected["property"].unique()) or "nothing"] for name, test in tests.items())
-        _print_table(["test", "plants"], list(planted))
+        print_table(["test", "plants"], list(planted))
     elif options.write:
         for name, test in tests.items():
             print(test.write(options.write / name))
     else:
         launcher = options.launcher and shlex.split(options.launcher)
         card = pk.ats.scorecard(_analyser(options.analyser), tests, real=options.real, launcher=launcher)
-        _print_table(*card._cells())
+        print_table(*card._cells())
         print(card._headline())
         return int(not card.passed)
     return 0

@@ -1,8 +1,9 @@
-"""What several commands' options share."""
+"""The options and the output that several commands share."""
 
 import argparse
 import os
 from pathlib import Path
+from typing import Any
 
 from pamelakit.errors import PamelaError
 
@@ -33,3 +34,22 @@ def write_new(path: Path, data: bytes) -> None:
             file.write(data)
     except OSError as error:
         raise PamelaError(f"Cannot write '{path}': {error.strerror}.", "Choose another name.") from None
+
+
+def axis(word: str) -> tuple[str, list[str]]:
+    """The values stay as typed, so that 3.10 does not become 3.1."""
+    name, values = pair(word)
+    return name, values.split(",")
+
+
+def print_table(header: list[str], rows: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    for row in (header, *rows):
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def print_report(result: Any) -> None:
+    print(result)
+    for title, header, rows in result._tables():
+        print(f"\n{title}")
+        print_table(header, rows)

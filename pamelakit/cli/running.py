@@ -12,13 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import pamelakit as pk
-from pamelakit.cli.options import pair, require_new
-
-
-def _axis(word: str) -> tuple[str, list[str]]:
-    """The values stay as typed, so that 3.10 does not become 3.1."""
-    name, values = pair(word)
-    return name, values.split(",")
+from pamelakit.cli.options import axis, pair, print_report, require_new, write_new
+from pamelakit.errors import PamelaError
 
 
 def _measure(options: argparse.Namespace) -> int:
@@ -51,20 +46,56 @@ def _record(options: argparse.Namespace) -> int:
     return 0 if outcome and not outcome.failure else outcome.status if outcome and outcome.status > 0 else 1
 
 
+def _screen(options: argparse.Namespace) -> int:
+    require_new(options.plot)
+    if not options.command and not options.log:
+        raise PamelaError("There is nothing to screen.", "Give a command after --, or a --log to read.")
+    if options.command:
+        log = options.log or Path(time.strftime(f"pamelakit-%Y%m%d-%H%M%S-{os.getpid()}.jsonl"))
+        keywords = {
+            name: getattr(options, name)
+            for name in ("repeats", "budget", "delay", "spin", "explain", "timeout", "seed")
+        }
+        screening = pk.screen(
+            options.command, options.factor, grid=dict(options.grid), environment=dict(options.env), log=log, **keywords
+        )
+        print(f"The runs are in {log}", file=sys.stderr)
+    else:
+        screening = pk.effects(options.log)
+    print_report(screening)
+    if options.plot:
+        write_new(options.plot, screening.plot().png())
+    return 0
+
+
 def add(commands: Any) -> None:
     measure = commands.add_parser("measure", help="time a command over a grid, and print the runs as CSV")
-    measure.add_argument(
-        "--grid", type=_axis, action="append", default=[], metavar="NAME=1,2,4", help="fills in {NAME}"
-    )
-    measure.add_argument("--env", type=pair, action="append", default=[], metavar="NAME=VALUE", help="may hold {NAME}")
     measure.add_argument("--repeats", type=int, default=5)
-    measure.add_argument("--seed", type=int, help="of the order of the runs")
     measure.add_argument(
         "--output", "-o", type=Path, metavar="FILE", help="a new CSV file, which gets each run as it ends"
     )
     record = commands.add_parser("record", help="trace a program's mpi4py calls and marked regions")
     record.add_argument("--output", "-o", type=Path, metavar="PATH", help="a new folder, or a .json or .json.gz file")
-    for command, run in ((measure, _measure), (record, _record)):
+    screen = commands.add_parser("screen", help="find which marked regions hold a program back, by delaying them")
+    screen.add_argument("--factor", action="append", metavar="REGION", help="by default, all that the pilot finds")
+    screen.add_argument("--repeats", type=int, help="by default, until the result is conclusive")
+    screen.add_argument("--budget", type=float, default=120, metavar="SECONDS", help="after which it stops repeating")
+    screen.add_argument("--log", type=Path, metavar="FILE", help="gets each run; resumes, or with no command is read")
+    screen.add_argument("--delay", type=float, metavar="SHARE", help="of the run; by default, sized from the noise")
+    screen.add_argument("--spin", action=argparse.BooleanOptionalAction, help="whether a delay works or sleeps")
+    screen.add_argument("--no-explain", action="store_false", dest="explain", help="only rank, and look for no causes")
+    screen.add_argument("--plot", type=Path, metavar="FILE", help="a new PNG file for the Pareto plot")
+    for command in (measure, screen):
+        command.add_argument(
+            "--grid", type=axis, action="append", default=[], metavar="NAME=1,2", help="fills in {NAME}"
+        )
+        command.add_argument(
+            "--env", type=pair, action="append", default=[], metavar="NAME=VALUE", help="may hold {NAME}"
+        )
+        command.add_argument("--seed", type=int, help="of the order of the runs")
+    for command, run in ((measure, _measure), (record, _record), (screen, _screen)):
         command.add_argument("--timeout", type=float, metavar="SECONDS")
-        command.add_argument("command", nargs="+", metavar="WORD", help="the command, after --")
+        command.add_argument(
+            "command", nargs="*" if run is _screen else "+", metavar="WORD", help="the command, after --"
+        )
         command.set_defaults(run=run)

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -39,8 +40,20 @@ def read_measurements(
         return traces.read(path, options.columns, metric)
     if not isinstance(path, str | os.PathLike):
         raise PamelaError(f"Measurements are read from a path, not from {type(path).__name__}.", "Name a file.")
-    source = os.fsdecode(path)
-    data = _contents(source)
+    return _read(os.fsdecode(path), options)
+
+
+def read_columns(path: str | os.PathLike[str], response: str, **hints: str | None) -> pd.DataFrame:
+    """The runs of an experiment, with the response in a column of that name."""
+    if unknown := hints.keys() - {"unit", "decimal", "sheet"}:
+        raise PamelaError(f"There is no option {min(unknown)!r}.", "A file may need unit, decimal or sheet.")
+    columns = {} if response == "time" else {response: "time"}
+    options = _options(columns, hints.get("unit"), hints.get("decimal"), hints.get("sheet"), None)
+    return _read(os.fsdecode(path), replace(options, response=response))
+
+
+def _read(source: str, options: Options) -> pd.DataFrame:
+    data, metric, sheet = _contents(source), options.metric, options.sheet
     if data.startswith(b"PK\x03\x04"):
         _refuse_unused(source, "metric", metric)
         return workbook.read(source, data, options)

@@ -28,10 +28,17 @@ _NOT_A_RUN = "Correct the row, or remove it if it is not a run."
 def from_cells(table: Table, options: Options, time: int | None = None) -> pd.DataFrame:
     """The runs in a file. A format that says where the `time` is has also chosen its names, so they keep their case."""
     targets = renames(table, options.columns)
+    if options.response not in (None, "time"):
+        reader = _Reader(table, {}, options, keep_case=True)
+        reader.times = list(targets)
+        reader.others = [i for i in reader.others if i not in targets]
+        reader.refuse_summaries()
+        columns = {reader.names[i]: reader.column(i) for i in reader.others}
+        return pd.DataFrame(columns | {options.response: reader.column(reader.times[0])})
     if time is not None:
         targets.setdefault(time, "time")
     targets |= dict.fromkeys(time_columns(table, targets), "time")
-    reader = _Reader(table, targets, options, keep_case=time is not None)
+    reader = _Reader(table, targets, options, keep_case=time is not None or bool(options.response))
     if time is None:
         reader.refuse_summaries()
         reader.refuse_failures()

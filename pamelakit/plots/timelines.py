@@ -5,14 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize, to_rgb
-from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from pamelakit.errors import PamelaError
-from pamelakit.plots.curves import Array, Picture
+from pamelakit.plots.curves import Array
+from pamelakit.plots.panels import key, panels, short, titled
 
 # Work is cool and communication is warm, a contrast that colour-blind readers keep.
 WORK = ("#0072b2", "#009e73", "#56b4e9", "#332288", "#99dcc4", "#aa77b0")
@@ -21,7 +19,6 @@ OTHER_WORK, OTHER_CALLS, WAITING = "#a9b3bd", "#7a3b10", "#fbe3cf"
 _WAIT_STATE, _PATH = "#fff200", "black"
 COLUMNS = 1100  # a little under one for each pixel
 _PIXEL_ROWS = 384
-_LABEL_WIDTH = 34
 _GOLDEN = 0.6180339887
 
 
@@ -37,50 +34,18 @@ class Timeline(NamedTuple):
     path: Array | None = None  # (x, row)
 
 
-def _short(text: str, width: int = _LABEL_WIDTH) -> str:
-    text = "".join(character if character.isprintable() else " " for character in text)
-    return text if len(text) <= width else text[: width - 1] + "…"
-
-
-def _panels(ax: Any, count: int, size: tuple[float, float], across: bool, **sharing: Any) -> tuple[Any, list[Axes]]:
-    """What to give back, and the axes to draw in."""
-    if ax is None:
-        figure = Picture(figsize=size, layout="constrained")
-        shape = (1, count) if across else (count, 1)
-        return figure, list(figure.subplots(*shape, squeeze=False, **sharing).flat)
-    if not isinstance(ax, Axes):
-        raise PamelaError(f"`ax` takes matplotlib axes, not {type(ax).__name__}.", "Name the other arguments.")
-    if count == 1:
-        return ax, [ax]
-    ax.set_axis_off()
-    boxes = [(0, 0, 0.44, 1), (0.56, 0, 0.44, 1)] if across else [(0, 0.59, 1, 0.41), (0, 0, 1, 0.41)]
-    return ax, [ax.inset_axes(box) for box in boxes]
-
-
-def _titled(axes: Axes, title: str, caption: str = "") -> None:
-    axes.set_title(title, loc="left", fontsize=10, fontweight="bold", parse_math=False)
-    axes.set_title(caption, loc="right", fontsize=8, color="0.3", parse_math=False)
-    axes.tick_params(labelsize=8.5)
-
-
-def _key(owner: Any, entries: Sequence[tuple[str, str]], **where: Any) -> None:
-    # The labels are set afterwards, because a legend may drop one that starts with '_'.
-    patches = [Patch(color=colour) for _, colour in entries]
-    legend = owner.legend(patches, ["-"] * len(patches), frameon=False, fontsize=8.5, handlelength=1.2, **where)
-    for text, (name, _) in zip(legend.get_texts(), entries, strict=True):
-        text.set(text=_short(name), parse_math=False)
-
-
-def timelines(panels: Sequence[Timeline], key: Sequence[tuple[str, str]], window: tuple[float, float], ax: Any) -> Any:
+def timelines(
+    parts: Sequence[Timeline], legend: Sequence[tuple[str, str]], window: tuple[float, float], ax: Any
+) -> Any:
     """One above the other, on one scale of time."""
-    heights = [min(3.4, 0.5 + 0.28 * len(panel.labels)) for panel in panels]
-    across = 6 if max((len(name) for name, _ in key), default=0) < 17 else 3
-    size = (10, sum(heights) + 0.35 * len(panels) + 0.6 + 0.2 * -(-len(key) // across))
-    result, all_axes = _panels(ax, len(panels), size, False, sharex=True, height_ratios=heights)
+    heights = [min(3.4, 0.5 + 0.28 * len(panel.labels)) for panel in parts]
+    across = 6 if max((len(name) for name, _ in legend), default=0) < 17 else 3
+    size = (10, sum(heights) + 0.35 * len(parts) + 0.6 + 0.2 * -(-len(legend) // across))
+    result, all_axes = panels(ax, len(parts), size, False, sharex=True, height_ratios=heights)
     unit, scale = next((pair for pair in (("s", 1), ("ms", 1e3), ("µs", 1e6)) if window[1] * pair[1] >= 1), ("ns", 1e9))
-    for axes, panel in zip(all_axes, panels, strict=True):
+    for axes, panel in zip(all_axes, parts, strict=True):
         rows, (start, end) = len(panel.labels), np.multiply(window, scale)
-        image = _pixels(panel.shares, [colour for _, colour in key], panel.waits)
+        image = _pixels(panel.shares, [colour for _, colour in legend], panel.waits)
         axes.imshow(image, extent=(start, end, rows - 0.5, -0.5), aspect="auto", interpolation="auto")
         if len(panel.arrows):
             x, y, to_x, to_y = (panel.arrows * (scale, 1, scale, 1)).T
@@ -97,17 +62,17 @@ def timelines(panels: Sequence[Timeline], key: Sequence[tuple[str, str]], window
             axes.plot(panel.path[:, 0] * scale, panel.path[:, 1], color=_PATH, linewidth=1.6, path_effects=outline)
         axes.set(xlim=(start, end), ylim=(rows - 0.5, -0.5))
         ticks = range(0, rows, -(-rows // 16))
-        axes.set_yticks(ticks, [_short(panel.labels[row], 24) for row in ticks], parse_math=False)
+        axes.set_yticks(ticks, [short(panel.labels[row], 24) for row in ticks], parse_math=False)
         axes.tick_params(axis="y", length=0)
         axes.spines[["top", "right", "left"]].set_visible(False)
-        _titled(axes, panel.title, panel.caption)
+        titled(axes, panel.title, panel.caption)
     all_axes[-1].set_xlabel(f"time ({unit})")
-    marks = [("wait state", _WAIT_STATE, panels[0].waits), ("critical path", _PATH, panels[0].path)]
-    key = [*key, *((name, colour) for name, colour, shown in marks if shown is not None and shown.any())]
-    if key and ax is None:
-        _key(result, key, loc="outside lower center", ncols=across)
-    elif key:
-        _key(ax, key, loc="upper left", bbox_to_anchor=(1, 1))
+    marks = [("wait state", _WAIT_STATE, parts[0].waits), ("critical path", _PATH, parts[0].path)]
+    legend = [*legend, *((name, colour) for name, colour, shown in marks if shown is not None and shown.any())]
+    if legend and ax is None:
+        key(result, legend, loc="outside lower center", ncols=across)
+    elif legend:
+        key(ax, legend, loc="upper left", bbox_to_anchor=(1, 1))
     return result
 
 
@@ -130,27 +95,27 @@ def _pixels(shares: Array, colours: Sequence[str], waits: Array | None) -> Array
 
 def profiles(names: Sequence[str], colours: Sequence[str], series: Sequence[tuple[str, Array]], ax: Any) -> Any:
     """A bar for each name. Of two series the first is hollow."""
-    result, (axes,) = _panels(ax, 1, (8, 1.1 + 0.2 * (1 + len(series) / 2) * max(1, len(names))), False)
+    result, (axes,) = panels(ax, 1, (8, 1.1 + 0.2 * (1 + len(series) / 2) * max(1, len(names))), False)
     thickness = 0.8 / len(series)
     for number, (_, values) in enumerate(series):
         rows = np.arange(len(names)) - 0.4 + thickness * (number + 0.5)
         hollow = number < len(series) - 1
         axes.barh(rows, values, thickness * 0.9, color="white" if hollow else colours, edgecolor=colours or None)
-    axes.set_yticks(range(len(names)), [_short(name, 44) for name in names], parse_math=False)
+    axes.set_yticks(range(len(names)), [short(name, 44) for name in names], parse_math=False)
     axes.set(ylim=(max(1, len(names)) - 0.5, -0.5), xlabel="exclusive time, summed over locations")
     axes.xaxis.set_major_formatter(EngFormatter("s"))
     axes.spines[["top", "right"]].set_visible(False)
-    _titled(axes, "Profile", f"hollow: {series[0][0]}     filled: {series[1][0]}" if len(series) > 1 else "")
+    titled(axes, "Profile", f"hollow: {series[0][0]}     filled: {series[1][0]}" if len(series) > 1 else "")
     return result
 
 
-def matrices(panels: Sequence[tuple[str, Array, int]], label: str, ax: Any) -> Any:
+def matrices(parts: Sequence[tuple[str, Array, int]], label: str, ax: Any) -> Any:
     """Each has a title, cells, and the number of ranks that they cover. A pair with no traffic is white."""
-    result, all_axes = _panels(ax, len(panels), (1.3 + 4 * len(panels), 4.3), True)
-    positive = np.concatenate([cells[cells > 0] for _, cells, _ in panels])
+    result, all_axes = panels(ax, len(parts), (1.3 + 4 * len(parts), 4.3), True)
+    positive = np.concatenate([cells[cells > 0] for _, cells, _ in parts])
     low, high = (positive.min(), positive.max()) if len(positive) else (1, 1)
     norm = LogNorm(low, high) if high > 100 * low else Normalize(0, high)
-    for axes, (title, cells, ranks) in zip(all_axes, panels, strict=True):
+    for axes, (title, cells, ranks) in zip(all_axes, parts, strict=True):
         extent = (-0.5, ranks - 0.5, ranks - 0.5, -0.5)
         image = axes.imshow(
             np.ma.masked_equal(cells, 0), colormaps["viridis_r"], norm, extent=extent, interpolation="nearest"
@@ -158,7 +123,7 @@ def matrices(panels: Sequence[tuple[str, Array, int]], label: str, ax: Any) -> A
         axes.set(xlabel="receiving rank", ylabel="sending rank")
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        _titled(axes, title, "" if cells.any() else "no messages")
+        titled(axes, title, "" if cells.any() else "no messages")
     if len(positive):
         all_axes[-1].figure.colorbar(
             image, ax=all_axes if ax is None else ax, label=label, format=EngFormatter(), shrink=0.85

@@ -28,7 +28,7 @@ _COUNTS_WORKERS = re.compile(r"p|np|(n|n_|num_)?(ranks|procs|processes|threads|w
 _OTHER_NODES = re.compile(r"(.*/)?(srun|aprun|jsrun|ssh)|--?(hosts?|hostfile|machinefile|H)(=.*)?")
 
 
-class _Job(NamedTuple):
+class Job(NamedTuple):
     setting: dict[str, Any]
     words: list[str]
     environment: dict[str, str]
@@ -56,7 +56,7 @@ def measure(
     require_timeout(timeout)
     if not isinstance(repeats, Integral) or repeats < 1:
         raise PamelaError(f"repeats cannot be {repeats!r}.", "Give a whole number from 1.")
-    jobs = _jobs(words_of(command), {} if grid is None else grid, environment or {}, repeats)
+    jobs = jobs_of(words_of(command), {} if grid is None else grid, environment or {}, repeats)
     _warn_of_oversubscription(jobs)
     order = list(range(len(jobs))) * repeats
     random.Random(seed if seed is None else str(seed)).shuffle(order)  # so that a slow spell falls on all settings
@@ -88,14 +88,14 @@ def measure(
     return pd.DataFrame([[*jobs[number].setting.values(), time] for number, time in finished], columns=columns)
 
 
-def _attempt(job: _Job, timeout: float | None) -> Outcome | str:
+def _attempt(job: Job, timeout: float | None) -> Outcome | str:
     try:
         return run(job.words, environment=job.environment, timeout=timeout, capture=True)
     except PamelaError as error:  # the program's name may come from the grid
         return error.message
 
 
-def _jobs(words: list[str], grid: object, environment: object, repeats: int) -> list[_Job]:
+def jobs_of(words: list[str], grid: object, environment: object, repeats: int) -> list[Job]:
     if not isinstance(grid, Mapping) or not all(isinstance(name, str) and name != "time" for name in grid):
         raise PamelaError("The grid must map names, other than 'time', to their values.", 'Write {"P": [1, 2, 4]}.')
     if not isinstance(environment, Mapping):
@@ -109,11 +109,11 @@ def _jobs(words: list[str], grid: object, environment: object, repeats: int) -> 
         message = f"The command has no {{{name}}}, so every value of {name} would run the same thing."
         raise PamelaError(message, did_you_mean(name, used, "Put it in a word of the command, or in `environment`."))
 
-    def job(setting: dict[str, Any]) -> _Job:
+    def job(setting: dict[str, Any]) -> Job:
         def filled(text: object) -> str:
             return _PLACEHOLDER.sub(lambda found: _text(setting.get(found[1], found[0])), str(text))
 
-        return _Job(setting, list(map(filled, words)), {str(name): filled(v) for name, v in environment.items()})
+        return Job(setting, list(map(filled, words)), {str(name): filled(v) for name, v in environment.items()})
 
     return [job(dict(zip(axes, values, strict=True))) for values in product(*axes.values())]
 
@@ -123,7 +123,7 @@ def _text(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**63 else value)
 
 
-def _workers(job: _Job) -> int:
+def _workers(job: Job) -> int:
     """Ranks times threads, as far as the command shows them. 0 if they may run on other nodes."""
     if any(map(_OTHER_NODES.fullmatch, job.words)) or os.environ.get("SLURM_JOB_NUM_NODES", "1") != "1":
         return 0
@@ -136,7 +136,7 @@ def _workers(job: _Job) -> int:
     return max((int(count) for count in counts if re.fullmatch(r"[0-9]{1,9}", count)), default=0)
 
 
-def _warn_of_oversubscription(jobs: list[_Job]) -> None:
+def _warn_of_oversubscription(jobs: list[Job]) -> None:
     cores, largest = allowance.cores(), max(jobs, key=_workers)
     if _workers(largest) > cores:
         warnings.warn(

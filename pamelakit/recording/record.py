@@ -40,6 +40,7 @@ def record_into(
     timeout: float | None,
     interruptible: bool = False,
     environment: dict[str, str] | None = None,
+    capture: bool = False,
 ) -> "tuple[Trace, Outcome | None]":
     """If it is `interruptible`, an interrupt gives the trace so far, which would otherwise be lost with its folder."""
     from pamelakit.traces.reading import read_trace
@@ -52,7 +53,7 @@ def record_into(
     try:
         ending.write_text(_UNFINISHED, encoding="utf-8")
         recording = {VARIABLE: str(folder), "PYTHONPATH": os.pathsep.join(paths)}
-        outcome = run(words, environment=(environment or {}) | recording, timeout=timeout)
+        outcome = run(words, environment=(environment or {}) | recording, timeout=timeout, capture=capture)
         ending.write_text(
             f"The program {outcome.failure}, so the trace may be incomplete." * bool(outcome.failure), "utf-8"
         )
@@ -66,7 +67,8 @@ def record_into(
             ending.unlink(missing_ok=True)
     if empty:
         raise PamelaError(
-            f"Nothing was recorded. The program {(outcome and outcome.failure) or 'ended well'}.",
+            f"Nothing was recorded. The program {(outcome and outcome.failure) or 'ended well'}."
+            + (f"\nIt said: {outcome.output}" if outcome and outcome.output else ""),
             "It must import mpi4py.MPI, or mark regions with pk.region or pamelakit.h. Python's -E, -I and -S hide "
             "mpi4py from the recorder. On a cluster, give a folder that all nodes share as the output.",
         )

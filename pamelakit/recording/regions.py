@@ -9,7 +9,7 @@ from itertools import count
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any, TypeVar, cast
 
-from pamelakit.recording import stream
+from pamelakit.recording import delays, stream
 from pamelakit.recording.stream import clock, local
 from pamelakit.traces.formats import slots
 
@@ -33,7 +33,42 @@ class Region:
         return function
 
 
-class _Recorded(Region):
+class _Marked(Region):
+    __slots__ = ()
+
+    def _around(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def plain(*arguments: Any, **keywords: Any) -> Any:
+            with self:
+                return function(*arguments, **keywords)
+
+        return plain
+
+    def __call__(self, function: Function) -> Function:
+        """What a wrapper would change is left as it is, so that the program's results stay the same."""
+        if isinstance(function, (staticmethod, classmethod)):
+            return cast(Function, type(function)(self(function.__func__)))
+        if isinstance(function, property):
+            return function.getter(self(function.fget)) if function.fget else function
+        flags, inner = (
+            getattr(getattr(each, "__code__", None), "co_flags", 0)
+            for each in (function, getattr(function, "__wrapped__", None))
+        )
+        if not isinstance(function, _WRAPPABLE) or flags & _ASYNC_GENERATOR or inner & _SUSPENDS & ~flags:
+            what = getattr(function, "__qualname__", type(function).__name__)
+            local.stream.note(f"The region around {what} is not recorded. Mark it with `with`, or just above its def.")
+            return function
+
+        def generator(*arguments: Any, **keywords: Any) -> Any:
+            return (yield from _Stepped(self, function(*arguments, **keywords)).__await__())
+
+        async def coroutine(*arguments: Any, **keywords: Any) -> Any:
+            return await _Stepped(self, function(*arguments, **keywords))
+
+        wrapper = generator if flags & _GENERATOR else coroutine if flags & _COROUTINE else self._around(function)
+        return cast(Function, wraps(function)(wrapper))
+
+
+class _Recorded(_Marked):
     __slots__ = ("_enter", "_leave", "_name")
 
     def __init__(self, name: int) -> None:
@@ -56,20 +91,7 @@ class _Recorded(Region):
         else:
             into.put(self._leave)
 
-    def __call__(self, function: Function) -> Function:
-        """What a wrapper would change is left as it is, so that the program's results stay the same."""
-        if isinstance(function, (staticmethod, classmethod)):
-            return cast(Function, type(function)(self(function.__func__)))
-        if isinstance(function, property):
-            return function.getter(self(function.fget)) if function.fget else function
-        flags, inner = (
-            getattr(getattr(each, "__code__", None), "co_flags", 0)
-            for each in (function, getattr(function, "__wrapped__", None))
-        )
-        if not isinstance(function, _WRAPPABLE) or flags & _ASYNC_GENERATOR or inner & _SUSPENDS & ~flags:
-            what = getattr(function, "__qualname__", type(function).__name__)
-            local.stream.note(f"The region around {what} is not recorded. Mark it with `with`, or just above its def.")
-            return function
+    def _around(self, function: Callable[..., Any]) -> Callable[..., Any]:
         enter, leave = self._name | slots.ENTER_FUNCTION, self._leave
 
         def plain(*arguments: Any, **keywords: Any) -> Any:
@@ -79,14 +101,19 @@ class _Recorded(Region):
             finally:
                 local.stream.put(leave)
 
-        def generator(*arguments: Any, **keywords: Any) -> Any:
-            return (yield from _Stepped(self, function(*arguments, **keywords)).__await__())
+        return plain
 
-        async def coroutine(*arguments: Any, **keywords: Any) -> Any:
-            return await _Stepped(self, function(*arguments, **keywords))
 
-        wrapper = generator if flags & _GENERATOR else coroutine if flags & _COROUTINE else plain
-        return cast(Function, wraps(function)(wrapper))
+class _Delayed(_Marked):
+    """In a run of a screening."""
+
+    __slots__ = ("_row",)
+
+    def __init__(self, row: int) -> None:
+        self._row = row
+
+    def __enter__(self) -> None:
+        delays.pay(self._row)
 
 
 class _Stepped:
@@ -114,13 +141,15 @@ _IDLE, _names = Region(), count()
 
 @lru_cache(maxsize=2**14)
 def region(name: str) -> Region:
-    """Marks code for `pk.record`: `with pk.region("solve"):`, or `@pk.region("solve")` above a function."""
+    """Marks code to record or screen: `with pk.region("solve"):`, or `@pk.region("solve")` above a function."""
     if not isinstance(name, str):
         from pamelakit.errors import PamelaError
 
         raise PamelaError(f"A region's name is text, not {type(name).__name__}.", 'Write pk.region("solve").')
     if not stream.FOLDER:
         return _IDLE
+    if delays.IS_ACTIVE:
+        return _IDLE if (row := delays.row_of(name)) is None else _Delayed(row)
     prepare()
     local.stream.reserve(stream.NAME_WORDS)
     start, marked = clock(), _Recorded(local.stream.define(name))
@@ -159,8 +188,10 @@ def _store_costs(into: stream.Stream) -> None:
 
         return run
 
+    trial = _Recorded(_TRIAL)
+    trial._enter = trial._leave = _TRIAL
     for use, loop in ((slots.OF_BLOCK, blocks), (slots.OF_FUNCTION, calls)):
-        stream.store_cost(into, use, loop(_Recorded(_TRIAL)), loop(_IDLE), 2 * _ROUNDS)
+        stream.store_cost(into, use, loop(trial), loop(_IDLE), 2 * _ROUNDS)
 
 
 def _follow_threads() -> None:

@@ -150,6 +150,11 @@ class _Local(threading.local):
         self.stream = _Unopened()  # type: ignore[assignment]
 
 
+def launched_rank() -> int | None:
+    stated = (os.environ.get(key, "") for key in ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"))
+    return next((int(rank[:9]) for rank in stated if rank.isdecimal()), None)
+
+
 class _Unopened:
     at = limit = 0  # so that it has no room
 
@@ -157,11 +162,8 @@ class _Unopened:
         if local.stream is self:  # type: ignore[comparison-overlap]
             start = clock()
             stream = local.stream = Stream(FOLDER)
-            launched = (
-                os.environ.get(key, "") for key in ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
-            )
-            for rank in [rank for rank in launched if rank.isdecimal()][:1]:
-                stream.add(slots.RANK, int(rank[:9]))
+            if (rank := launched_rank()) is not None:
+                stream.add(slots.RANK, rank)
             stream.add(stream.define(threading.current_thread().name) | slots.LABEL, 0)
             stream.add(slots.THREAD | slots.IN_PYTHON << 8, threading.get_ident() % 2**63)
             if next(_threads) >= FEW:

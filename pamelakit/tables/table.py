@@ -18,6 +18,7 @@ class Options:
     decimal: str | None = None
     sheet: str | None = None
     metric: str | None = None
+    response: str | None = None  # for an experiment, whose response need not be a time and whose names keep their case
 
 
 @dataclass(frozen=True)

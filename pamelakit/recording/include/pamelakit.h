@@ -1,4 +1,4 @@
-/* pamelakit.h: marks regions, locks, barriers and teams of threads for `pamelakit record`.
+/* pamelakit.h: marks regions, locks, barriers and teams of threads for `pamelakit record` and `pamelakit screen`.
  *
  * For C99 and C++ with GCC or Clang on a POSIX system. There is nothing to link, and when no one records, each call is
  * one test. With -std=c99 and the like, include it first. Defining PK_DISABLE compiles the calls away.
@@ -15,6 +15,7 @@
 #if defined(__STRICT_ANSI__) && !defined(_POSIX_C_SOURCE) && !defined(__APPLE__)
 #define _POSIX_C_SOURCE 200809L
 #endif
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -27,9 +28,6 @@
 #include <unistd.h>
 #ifdef _OPENMP
 #include <omp.h>
-#define PK_NUMBER_ omp_get_thread_num()
-#else
-#define PK_NUMBER_ 0
 #endif
 #ifndef CLOCK_MONOTONIC
 #error "Include pamelakit.h before any other header, or compile with -D_POSIX_C_SOURCE=200809L."
@@ -37,23 +35,29 @@
 
 /* Version 1 of the format. */
 enum { PK_ENTER_ = 1, PK_LEAVE_, PK_ACQUIRE_ = 10, PK_RELEASE_, PK_MEET_, PK_FORK_, PK_START_, PK_FINISH_, PK_JOIN_ };
-enum { PK_NAME_ = 33, PK_TEXT_, PK_RANK_, PK_COST_, PK_THREAD_ = 39 };
+enum { PK_NAME_ = 33, PK_TEXT_, PK_RANK_, PK_COST_, PK_THREAD_ = 39, PK_DELAYED_ };
 enum { PK_HEADER_ = 10, PK_SEEN_ = 512, PK_LONGEST_ = 4096 };
 enum { PK_SMALL_ = 1 << 16, PK_FIRST_ = 1 << 20, PK_LARGEST_ = 1 << 21 }; /* windows of the file, in bytes */
 enum { PK_MARGIN_ = 2048, PK_ROUNDS_ = 100, PK_TRIALS_ = 7 };
+enum { PK_DELAYS_ = 64, PK_SHORTEST_SPIN_ = 1000, PK_SHORTEST_SLEEP_ = 200000, PK_PREEMPTED_ = 100000 }; /* then ns */
 
 typedef int64_t pk_team;
 typedef struct {
+    int64_t kind, name, each, debt, turn, turns; /* `each` and `debt` are picoseconds */
+} pk_delay_;
+typedef struct {
     volatile int64_t *header, *words;
     size_t at, limit, window, size; /* the first two count words, and the others bytes */
-    int state;                      /* 0 until it is known, then 1 if it records, and -1 if not */
+    int state;                      /* 0 until it is known, then 1 if it records, -2 if it delays, and -1 if neither */
+    int spins, delays;
+    pk_delay_ delay[PK_DELAYS_];
     int64_t seen[PK_SEEN_];
     char path[4096];
 } pk_stream_;
 
 /* Weak, so that all translation units share them. */
 __attribute__((weak)) __thread pk_stream_ pk_own_;
-__attribute__((weak)) int64_t pk_serial_, pk_streams_;
+__attribute__((weak)) int64_t pk_serial_, pk_streams_, pk_arrivals_[PK_DELAYS_];
 __attribute__((weak)) pthread_key_t pk_key_;
 __attribute__((weak)) pthread_once_t pk_once_ = PTHREAD_ONCE_INIT;
 
@@ -149,12 +153,32 @@ static inline void pk_close_(void *stream) {
 
 static inline void pk_prepare_(void) { pthread_atfork(NULL, NULL, pk_forget_), pthread_key_create(&pk_key_, pk_close_); }
 
-static inline int pk_open_(pk_stream_ *s) {
+static inline long pk_rank_(void) {
     const char *keys[] = {"PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"}, *rank = NULL;
+    int i;
+    for (i = 0; i < 4 && !rank; i++) rank = getenv(keys[i]);
+    return rank ? atol(rank) : -1;
+}
+
+/* The same from run to run: OpenMP's, or else on Linux the number of living threads that are older. */
+static inline int pk_number_(void) {
+    char own[64] = {0};
+    struct dirent *entry;
+    DIR *tasks;
+    int older = 0;
+#ifdef _OPENMP
+    if (omp_in_parallel()) return omp_get_thread_num();
+#endif
+    if (readlink("/proc/thread-self", own, sizeof own - 1) < 0 || !(tasks = opendir("/proc/self/task"))) return 0;
+    while ((entry = readdir(tasks)) && strcmp(entry->d_name, strrchr(own, '/') + 1)) older += entry->d_name[0] != '.';
+    closedir(tasks);
+    return older;
+}
+
+static inline int pk_open_(pk_stream_ *s) {
     const char *folder = getenv("PAMELAKIT_RECORDING");
     char host[256] = {0};
     int64_t number;
-    int i;
     if (!folder || !*folder) return 0;
     number = __sync_fetch_and_add(&pk_streams_, 1);
     pthread_once(&pk_once_, pk_prepare_);
@@ -167,10 +191,45 @@ static inline int pk_open_(pk_stream_ *s) {
     s->header[6] = pk_clock_(CLOCK_REALTIME) - pk_clock_(CLOCK_MONOTONIC);
     s->header[0] = 0x544B414C454D4150; /* "PAMELAKT" */
     s->at = PK_HEADER_;
-    for (i = 0; i < 4 && !rank; i++) rank = getenv(keys[i]);
-    if (rank) pk_add_(s, PK_RANK_, 0, atol(rank));
-    pk_add_(s, PK_THREAD_, 1 + PK_NUMBER_, (int64_t)((uintptr_t)pthread_self() & INT64_MAX));
+    if (pk_rank_() >= 0) pk_add_(s, PK_RANK_, 0, pk_rank_());
+    pk_add_(s, PK_THREAD_, 1 + pk_number_(), (int64_t)((uintptr_t)pthread_self() & INT64_MAX));
     return 1;
+}
+
+/* Reads a screening's plan, which delays.py describes. The slots that it adds hold the nanoseconds injected. */
+static inline void pk_plan_(pk_stream_ *s, char *plan) {
+    int64_t value[8], rank = pk_rank_() < 0 ? 0 : pk_rank_(), number = pk_number_();
+    int i;
+    for (s->spins = (int)strtol(plan, &plan, 10); *plan && s->delays < PK_DELAYS_; s->delays++) {
+        pk_delay_ *delay = &s->delay[s->delays];
+        for (i = 0; i < 8; i++) value[i] = strtoll(plan, &plan, 10);
+        delay->kind = value[0], delay->name = value[1], delay->turns = value[6], delay->turn = -1 - rank * value[7];
+        delay->each = value[2] * value[6] * (value[3] < 0 || (value[3] == rank && value[4] == number));
+        pk_add_(s, PK_DELAYED_, s->delays, 0);
+    }
+    s->state = -2;
+}
+
+static __attribute__((noinline, unused)) void pk_perturb_(pk_stream_ *s, int kind, int64_t name) {
+    pk_delay_ *delay;
+    int64_t paid = 0, last, now;
+    int row = 0;
+    while (row < s->delays && (s->delay[row].name != name || s->delay[row].kind != kind)) row++;
+    if (row == s->delays) return;
+    delay = &s->delay[row];
+    if (delay->turn < 0) delay->turn = __sync_fetch_and_add(&pk_arrivals_[row], 1) - 1 - delay->turn;
+    if (++delay->turn < delay->turns || (delay->turn %= delay->turns)) return;
+    if ((delay->debt += delay->each) / 1000 < (s->spins ? PK_SHORTEST_SPIN_ : PK_SHORTEST_SLEEP_)) return;
+    for (last = pk_clock_(CLOCK_MONOTONIC); paid < delay->debt / 1000; last = now) {
+        int saved = errno;
+        int64_t left = delay->debt / 1000 - paid;
+        struct timespec nap = {(time_t)(left / 1000000000), (long)(left % 1000000000)};
+        if (!s->spins) nanosleep(&nap, NULL), errno = saved;
+        now = pk_clock_(CLOCK_MONOTONIC);
+        if (!s->spins || now - last < PK_PREEMPTED_) paid += now - last; /* time that it was not running is no work */
+    }
+    delay->debt -= 1000 * paid;
+    s->words[s->at - 2 * (size_t)(s->delays - row) + 1] += paid;
 }
 
 /* Opens the file or lengthens it. Only the first thread's opening lies outside the run; the rest are flushes. */
@@ -178,6 +237,7 @@ static __attribute__((noinline, unused)) void pk_grow_(pk_stream_ *s) {
     int saved = errno, is_new = !s->state;
     int64_t start = pk_clock_(CLOCK_MONOTONIC), flush;
     s->state = (is_new ? pk_open_(s) : pk_map_(s, s->window < PK_LARGEST_ ? 2 * s->window : s->window)) ? 1 : -1;
+    if (s->state > 0 && getenv("PAMELAKIT_DELAYS")) pk_plan_(s, getenv("PAMELAKIT_DELAYS"));
     if (s->state > 0) {
         pk_measure_(s);
         if (!is_new || s->header[7]) {
@@ -191,8 +251,9 @@ static __attribute__((noinline, unused)) void pk_grow_(pk_stream_ *s) {
 static inline void pk_event_(int kind, const char *prefix, const char *name, int64_t value) {
 #ifndef PK_DISABLE
     pk_stream_ *s = &pk_own_;
-    if (s->state < 0) return;
+    if (s->state == -1) return;
     if (s->at >= s->limit) pk_grow_(s);
+    if (s->state == -2 && (kind == PK_ENTER_ || kind == PK_ACQUIRE_)) pk_perturb_(s, kind, pk_id_(prefix, name));
     if (s->state < 0) return;
     if (name) value = pk_name_(s, prefix, name);
     pk_add_(s, kind, value, pk_clock_(CLOCK_MONOTONIC));

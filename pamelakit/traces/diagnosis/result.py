@@ -81,8 +81,7 @@ class Diagnosis:
     def __repr__(self) -> str:
         return "\n".join([self.summary, self._efficiency_line(), *(f"Note: {note}" for note in self.notes)])
 
-    def _tables(self) -> list[tuple[str, list[str], list[list[str]]]]:
-        """Each with its title and header, as text."""
+    def _tables(self) -> list[markup.Titled]:
         places = Places(self._log)
         findings = [
             [row.property, places.of([row.location]), row.region, seconds(row.time), percent(row.share), row.cause]
@@ -107,9 +106,5 @@ class Diagnosis:
         ]
 
     def _repr_html_(self) -> str:
-        lead, *rest = self.summary.split("\n")
-        parts = [markup.text(lead, "font-weight: bold"), *map(markup.text, [*rest, self._efficiency_line()])]
-        parts += [markup.remarks(self.notes), markup.image(self.plot(), "timeline with the waits marked")]
-        for title, header, rows in self._tables():
-            parts += [markup.text(title, "margin-top: 8px"), markup.table(header, rows)]
-        return "".join(parts)
+        lines = [*self.summary.split("\n"), self._efficiency_line()]
+        return markup.report(lines, self.notes, self.plot(), "timeline with the waits marked", self._tables())

@@ -18,7 +18,7 @@ from pamelakit.traces.log import NONE, Array, Location
 
 _STEPS = np.zeros(256, np.int8)
 _STEPS[[slots.ENTER, slots.ENTER_FUNCTION]], _STEPS[slots.LEAVE] = ENTER, LEAVE
-_KNOWN = np.isin(np.arange(256), [*range(slots.JOIN + 1), *range(slots.DATA, slots.THREAD + 1)])
+_KNOWN = np.isin(np.arange(256), [*range(slots.JOIN + 1), *range(slots.DATA, slots.DELAYED + 1)])
 _PICO, _NANO = 1e12, 1e9
 _FEWEST_PACES = 8
 
@@ -93,6 +93,7 @@ def read(paths: list[Path]) -> Draft:
     for members, rank in zip(in_order, _ranks(in_order), strict=True):
         for streams in _by_thread(members, origins):
             label = "".join(names.get(key, "") for key in streams[0].value[streams[0].where(slots.LABEL)].tolist())
+            label = label or f"thread {streams[0].number - 1}" * (streams[0].number != slots.IN_PYTHON)
             overheads = _mean_overheads(streams, [_overheads(each, [each], members, threads) for each in streams])
             exact = 0.0 if len(epochs) == 1 else math.nan
             location = draft.location(Location(rank, len(draft.locations), label, *overheads, 0.0, exact))
@@ -109,8 +110,16 @@ def read(paths: list[Path]) -> Draft:
     return draft
 
 
+def injected_seconds(folder: Path, count: int) -> list[float]:
+    """Of each delay in a screening's run, over all threads."""
+    total = np.zeros(count, np.int64)
+    for thread in map(_Thread, folder.glob(f"*{slots.SUFFIX}")):
+        np.add.at(total, thread.value[thread.where(slots.DELAYED)], thread.second[thread.where(slots.DELAYED)])
+    return (total / _NANO).tolist()  # type: ignore[no-any-return]
+
+
 def _by_thread(members: list[_Thread], origins: dict[_Thread, int]) -> list[list[_Thread]]:
-    """A thread that runs both Python and C has a file for each. Threads that OpenMP numbers come in that order."""
+    """A thread that runs both Python and C has a file for each. Threads in C come in the order of their numbers."""
     groups: list[list[_Thread]] = []
     in_python: dict[int, list[_Thread]] = {}
     for thread in sorted(members, key=origins.__getitem__):

@@ -15,9 +15,9 @@ ENTER, LEAVE, ENTER_FUNCTION, MARK, SEND, COMPLETE, CANCEL, RECEIVE, COLLECTIVE 
 ACQUIRE, RELEASE, MEET, FORK, START, FINISH, JOIN = range(10, 17)
 
 # Slots with none. TEXT slots follow a NAME, with 15 bytes each.
-DATA, NAME, TEXT, RANK, COST, NOTE, LABEL, THREAD = range(32, 40)
+DATA, NAME, TEXT, RANK, COST, NOTE, LABEL, THREAD, DELAYED = range(32, 41)
 
-IN_PYTHON = 0  # as a THREAD's value. In C it is one more than the thread's number in OpenMP.
+IN_PYTHON = 0  # as a THREAD's value. In C it is one more than the thread's number.
 NON_BLOCKING, SYNCHRONOUS = 1, 2  # in a SEND's value, below its peer
 OF_BLOCK, OF_FUNCTION, OF_CALL = range(3)  # what a COST is of
 

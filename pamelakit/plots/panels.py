@@ -1,0 +1,46 @@
+"""Axes, titles and keys, in which users' text stays text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+
+from pamelakit.errors import PamelaError
+from pamelakit.plots.curves import Picture
+
+_LABEL_WIDTH = 34
+
+
+def short(text: str, width: int = _LABEL_WIDTH) -> str:
+    text = "".join(character if character.isprintable() else " " for character in text)
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def panels(ax: Any, count: int, size: tuple[float, float], across: bool, **sharing: Any) -> tuple[Any, list[Axes]]:
+    """What to give back, and the axes to draw in."""
+    if ax is None:
+        figure = Picture(figsize=size, layout="constrained")
+        shape = (1, count) if across else (count, 1)
+        return figure, list(figure.subplots(*shape, squeeze=False, **sharing).flat)
+    if not isinstance(ax, Axes):
+        raise PamelaError(f"`ax` takes matplotlib axes, not {type(ax).__name__}.", "Name the other arguments.")
+    if count == 1:
+        return ax, [ax]
+    ax.set_axis_off()
+    boxes = [(0, 0, 0.44, 1), (0.56, 0, 0.44, 1)] if across else [(0, 0.59, 1, 0.41), (0, 0, 1, 0.41)]
+    return ax, [ax.inset_axes(box) for box in boxes]
+
+
+def titled(axes: Axes, title: str, caption: str = "") -> None:
+    axes.set_title(title, loc="left", fontsize=10, fontweight="bold", parse_math=False)
+    axes.set_title(caption, loc="right", fontsize=8, color="0.3", parse_math=False)
+    axes.tick_params(labelsize=8.5)
+
+
+def key(owner: Any, entries: Sequence[tuple[str, str]], **where: Any) -> None:
+    # The labels are set afterwards, because a legend may drop one that starts with '_'.
+    patches = [Patch(color=colour) for _, colour in entries]
+    legend = owner.legend(patches, ["-"] * len(patches), frameon=False, fontsize=8.5, handlelength=1.2, **where)
+    for text, (name, _) in zip(legend.get_texts(), entries, strict=True):
+        text.set(text=short(name), parse_math=False)

@@ -1,0 +1,87 @@
+"""Runs a user's program for a screening: under the recorder, or with delays."""
+
+import hashlib
+import os
+import resource
+import shutil
+import tempfile
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from pamelakit.errors import PamelaError
+from pamelakit.recording import delays, stream
+from pamelakit.recording.delays import Delay
+from pamelakit.recording.measuring import Job
+from pamelakit.recording.record import record_into
+from pamelakit.recording.running import Outcome, run
+from pamelakit.screening.pilot import Pilot, pilot_of
+from pamelakit.traces.formats.recorded import injected_seconds
+from pamelakit.traces.trace import Trace
+
+_TRIES, _RECORDINGS, _TIMINGS = 3, 3, 7
+_QUICK = 5.0  # seconds, past which one recording and fewer timings must do
+_HASHED = 2**26  # bytes of each file
+
+
+def fingerprint(jobs: list[Job]) -> str:
+    """Of the files that the command names, so that runs of two builds are never mixed."""
+    digest = hashlib.sha256()
+    for job in jobs:
+        for word in (shutil.which(job.words[0]) or job.words[0], *job.words[1:]):
+            if _is_program(word):
+                with open(word, "rb") as file:
+                    digest.update(file.read(_HASHED))
+    return digest.hexdigest()[:16]
+
+
+def _is_program(word: str) -> bool:
+    """Other files may be the program's own output."""
+    return os.path.isfile(word) and os.access(word, os.R_OK) and (word.endswith(".py") or os.access(word, os.X_OK))
+
+
+class Launcher:
+    """`failures` has how each run that was tried again had failed."""
+
+    def __init__(self, timeout: float | None) -> None:
+        self._timeout, self.failures = timeout, list[str]()
+
+    def _failed(self, job: Job, outcome: Outcome) -> PamelaError:
+        said = f"\nIt said: {outcome.output}" * bool(outcome.output)
+        where = f" at {job}" * bool(job.setting)
+        return PamelaError(f"The program {outcome.failure}{where}.{said}", "Try the command by itself.")
+
+    def delayed(self, job: Job, spins: bool, plan: list[Delay]) -> tuple[float, list[float]]:
+        """The wall time, and the seconds of each delay over all threads."""
+        for _ in range(_TRIES):
+            with tempfile.TemporaryDirectory(prefix="pamelakit-", ignore_cleanup_errors=True) as folder:
+                settings: Mapping[str, str] = {stream.VARIABLE: folder, delays.VARIABLE: delays.encoded(spins, plan)}
+                outcome = run(
+                    job.words, environment={**job.environment, **settings}, timeout=self._timeout, capture=True
+                )
+                if not outcome.failure:
+                    return outcome.seconds, injected_seconds(Path(folder), len(plan))
+            self.failures.append(outcome.failure)
+        raise self._failed(job, outcome)
+
+    def pilot(self, job: Job) -> Pilot:
+        traces, loads, start = list[Trace](), [], time.monotonic()
+        while len(traces) < _RECORDINGS and time.monotonic() < start + _QUICK:
+            with tempfile.TemporaryDirectory(prefix="pamelakit-", ignore_cleanup_errors=True) as folder:
+                before = _processor_seconds()
+                trace, outcome = record_into(
+                    folder, job.words, self._timeout, environment=job.environment, capture=True
+                )
+            assert outcome
+            if outcome.failure:
+                raise self._failed(job, outcome)
+            # Outside its trace, each process is taken to be busy starting or ending.
+            starting = (outcome.seconds - trace.duration) * trace.locations["rank"].nunique()
+            loads.append((_processor_seconds() - before - starting) / (trace.duration or 1))
+            traces.append(trace.compensate())
+        count = _TIMINGS if len(traces) == _RECORDINGS else 3
+        return pilot_of(traces, [self.delayed(job, True, [])[0] for _ in range(count)], max(loads))
+
+
+def _processor_seconds() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])

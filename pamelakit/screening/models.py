@@ -1,0 +1,163 @@
+"""Screens a model's parameters, processes and resources."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from pamelakit.errors import PamelaError, did_you_mean
+from pamelakit.language import checks
+from pamelakit.language import syntax as ast
+from pamelakit.language.parameters import Parameter, missing_value
+from pamelakit.screening.coding import Coded
+from pamelakit.screening.designs import design
+from pamelakit.screening.estimation import estimate, require_alpha
+from pamelakit.screening.fractions import MOST_AT_V
+from pamelakit.screening.perturbed import factor_of, perturbed
+from pamelakit.screening.result import Screening, standing_out
+from pamelakit.tables.table import listed
+from pamelakit.traces.places import quoted
+
+if TYPE_CHECKING:
+    from pamelakit.model import Model
+
+_METHODS = ("auto", "bound", "estimate", "simulation")
+_FEW_FACTORS, _REPLICATIONS = 6, 5
+_RESOLVED = 0.05  # the least sensitivity that an experiment must be able to see
+Levels = dict[str, tuple[float, float]]
+
+
+def screen_model(
+    model: "Model", factors: Any, method: str, change: Any, resolution: Any, replications: Any, seed: int, alpha: Any
+) -> Screening:
+    if method not in _METHODS:
+        raise PamelaError(f"There is no method {method!r}.", f"Use one of {_METHODS}.")
+    if not isinstance(change, Real) or not 0 < float(change) < 1:
+        raise PamelaError(f"The change cannot be {change!r}.", "Give a share between 0 and 1, such as 0.1.")
+    program, alpha, notes = model._program, require_alpha(alpha), list(model._assumed)
+    nodes = ast.reachable_nodes(program, checks.require_main(program))
+    synchronises = any(isinstance(node, ast.Synchronise) for node in nodes)
+    method = ("simulation" if synchronises else "bound") if method == "auto" else method
+    if synchronises and method != "simulation":
+        notes.append("The formulas leave out waiting on conditions and channels. Use method='simulation'.")
+    levels = _levels(model, factors, float(change), notes)
+    if resolution is None:
+        resolution = 5 if len(levels) <= (MOST_AT_V if method == "bound" else _FEW_FACTORS) else 4
+    signs = design(list(levels), resolution).to_numpy()
+    runs = pd.DataFrame(
+        {name: np.where(column > 0, *levels[name][::-1]) for name, column in zip(levels, signs.T, strict=True)}
+    )
+
+    is_random = method == "simulation" and any(isinstance(node, ast.Draw) for node in nodes)
+    replications = _REPLICATIONS if replications is None else replications
+    if is_random and (not isinstance(replications, Integral) or int(replications) < 2):
+        raise PamelaError(f"A random model cannot be screened with {replications!r} replications.", "Give 2 or more.")
+    times = _times(model, runs, method, seed, int(replications) if is_random else 1)
+    blocks = np.repeat(np.arange(len(times)), len(runs))
+    coded = Coded(list(levels), np.tile(signs, (len(times), 1)), list(levels.values()), times.ravel(), blocks, notes)
+    found = estimate(coded, alpha, "paired" if is_random else "none")
+    spans = {name: 2 * (high - low) / (high + low) for name, (low, high) in levels.items()}
+    per_effect = 1 / pd.Series(spans).reindex(found.table.index) / (times.mean() or math.inf)
+    table = found.table.assign(sensitivity=found.table["effect"] * per_effect)
+    table = table.iloc[np.argsort(-table["sensitivity"].abs().round(9).fillna(-1).to_numpy(), kind="stable")]
+
+    runs = pd.concat([runs] * len(times), ignore_index=True)
+    runs = runs.assign(
+        **{"replication": blocks} if is_random else {}, **{"time" + "_" * ("time" in levels): times.ravel()}
+    )
+    lines, needed = [standing_out(table, len(runs))], None
+    if len(chief := table[table["significant"] & table["sensitivity"].notna()]):
+        sensitivity = chief["sensitivity"].iloc[0]
+        does = f"{'adds' if sensitivity > 0 else 'saves'} {abs(sensitivity):.2g}%"
+        lines.append(f"1% more of {quoted(chief.index[0])} {does}, by {'the ' * (method != 'simulation')}{method}.")
+    if (blur := (table["margin"] * per_effect)[~table["significant"]].max()) > _RESOLVED:
+        needed = len(signs) * math.ceil(len(times) * (blur / _RESOLVED) ** 2)
+        lines.append(f"Inconclusive for the rest: about {needed // len(signs):,} replications would settle it.")
+    return Screening(
+        "\n".join(lines), tuple(found.notes), runs, coded, found._replace(table=table), "time (s)", not needed, needed
+    )
+
+
+def _levels(model: "Model", factors: Any, change: float, notes: list[str]) -> Levels:
+    """A process or a resource has levels of the factor on its time."""
+    program, parameters = model._program, model._used_parameters()
+    used = ast.reachable(program, program["main"])
+    timed = [name for name, part in program.items() if name in used and isinstance(part, ast.Process | ast.Resource)]
+    if factors is None:
+        own = (
+            n
+            for n in timed
+            if isinstance(program[n], ast.Resource) or n in model._declarations or n in ast.MACHINE_INTERFACE
+        )
+        names = [*parameters, *(name for name in own if name != "main")]
+    elif isinstance(factors, str | Iterable):
+        names = [factors] if isinstance(factors, str) else list(factors)
+    else:
+        raise PamelaError(f"The factors cannot be {repr(factors)[:60]}.", "Give names, or map each to (low, high).")
+    levels: Levels = {}
+    for name in names:
+        if not isinstance(name, str) or (name not in parameters and name not in timed):
+            known = [*parameters, *timed]
+            problem = (
+                "never uses" if isinstance(name, str) and name in program else "has no parameter, process or resource"
+            )
+            raise PamelaError(
+                f"The model {problem} {name!r}.", did_you_mean(str(name), known, f"It has {listed(known)}.")
+            )
+        given = factors[name] if isinstance(factors, Mapping) else None
+        levels[name] = _pair(name, given) if given is not None else _around(parameters.get(name), change)
+    if fixed := [name for name, (low, high) in levels.items() if low == high]:
+        if factors is not None:
+            raise PamelaError(f"The two levels of {listed(fixed)} are the same.", "Give them, as in {'a': (0, 1)}.")
+        notes.append(f"Left out, for having no room to change by a share: {listed(fixed)}.")
+    if missing := [
+        parameter for name, parameter in parameters.items() if parameter.setting is None and name not in levels
+    ]:
+        raise missing_value(missing)
+    if len(fixed) == len(levels):
+        raise PamelaError("The model has nothing to screen.", "Give it parameters, named processes or resources.")
+    return {name: pair for name, pair in levels.items() if name not in fixed}
+
+
+def _pair(name: str, given: Any) -> tuple[float, float]:
+    values = list(given) if np.iterable(given) else []
+    if len(values) != 2 or not all(isinstance(value, Real) and 0 <= float(value) < math.inf for value in values):
+        raise PamelaError(f"The levels of {name!r} cannot be {repr(given)[:60]}.", "Give two numbers, from 0 up.")
+    return min(values), max(values)
+
+
+def _around(parameter: Parameter | None, change: float) -> tuple[float, float]:
+    if parameter is None:
+        return 1 - change, 1 + change
+    if parameter.setting is None:
+        if parameter.low is None or parameter.high is None:
+            raise missing_value([parameter])
+        return float(parameter.low), float(parameter.high)
+    value = float(parameter.setting)
+    low, high = (float(f"{value * factor:.12g}") for factor in (1 - change, 1 + change))
+    if parameter.count:
+        step = max(1, round(value * change))
+        low, high = max(round(value) - step, min(1, round(value))), round(value) + step
+    if parameter.low is not None and parameter.high is not None and parameter.low <= value <= parameter.high:
+        low, high = max(low, type(low)(parameter.low)), min(high, type(high)(parameter.high))
+    return low, high
+
+
+def _times(model: "Model", runs: pd.DataFrame, method: str, seed: int, replications: int) -> Any:
+    """For each replication and run. A replication has the same random numbers in every run."""
+    scaled = [name for name in runs.columns if name not in model.parameters]
+    fixed = tuple(
+        (name, p.setting) for name, p in model.parameters.items() if p.setting is not None and name not in runs
+    )
+    variant = replace(model, _declarations=perturbed(model._program, scaled), machine=None, _values=fixed, _defaults=())
+    runs = runs.rename(columns={name: factor_of(name) for name in scaled})
+    if method == "simulation":
+        points: list[Any] = runs.to_dict("records")
+        return np.array([variant.bind(**point).simulate(seed, replications).times for point in points]).T
+    reduction = variant.reduce()
+    formula = reduction.time if method == "bound" else reduction.estimate
+    return np.broadcast_to(formula(**{str(name): runs[name].to_numpy() for name in runs}), (1, len(runs)))

@@ -1,0 +1,78 @@
+"""Chooses an experiment's factors, design and delays from its pilots."""
+
+import math
+
+from pamelakit.errors import PamelaError, did_you_mean
+from pamelakit.recording.delays import Delay
+from pamelakit.screening import placement
+from pamelakit.screening.designs import design
+from pamelakit.screening.journal import Plan
+from pamelakit.screening.pilot import LOCK, Pilot
+from pamelakit.tables.table import listed
+from pamelakit.traces.formats import slots
+
+MOST_FACTORS = 32
+_FEW_FACTORS, _AIMED_RUNS = 5, 32
+_LEAST, _MOST, _MOST_TOGETHER = 0.06, 0.2, 0.8  # of the duration: one thread's delay, and that of all factors
+_STANDARD_ERRORS = 14  # in one thread's delay, after the aimed runs
+_BUSY, _PARALLEL = 0.6, 1.3  # cores
+
+
+def chosen(pilot: Pilot, asked: list[str] | None, notes: list[str]) -> list[str]:
+    segments = pilot.segments
+    if asked is not None:
+        if not (names := [name for name in asked if name in segments]):
+            remedy = did_you_mean(asked[0], segments, f"The pilot ran {listed(list(segments)) or 'no regions'}.")
+            raise PamelaError(f"{listed(asked)} never ran.", remedy)
+        return names
+    names = [name for name, segment in segments.items() if not segment.is_lock or segment.lanes > 1]
+    if not names:
+        raise PamelaError("The program marks no regions.", "Mark its code with pk.region, or with pamelakit.h.")
+    names.sort(key=lambda name: -segments[name].time)
+    if names[MOST_FACTORS:]:
+        notes.append(f"Only the {MOST_FACTORS} longest regions are screened, and not {listed(names[MOST_FACTORS:])}.")
+    return names[:MOST_FACTORS]
+
+
+def rows(count: int, sizes: int) -> list[list[int]]:
+    """Every run is made at both sizes of a scaling test, so that no interaction with the size has an alias."""
+    signs = design(count, 5 if count <= _FEW_FACTORS else 4).to_numpy().tolist()
+    return [[*row, size] for size in (-1, 1) for row in signs] if sizes > 1 else signs
+
+
+def sized(pilot: Pilot, names: list[str], runs: int, share: float | None) -> dict[str, float]:
+    """Every thread that runs a segment gets the same seconds there in all, however many visits it makes."""
+    needed = _STANDARD_ERRORS * 2 * pilot.noise / math.sqrt(max(2 * runs, _AIMED_RUNS)) / (pilot.duration or 1)
+    share = share or min(max(needed, _LEAST), _MOST, _MOST_TOGETHER / len(names))
+    segments = pilot.segments
+    return {
+        name: max(share * pilot.duration, 1e-6) * segments[name].visits / segments[name].most_visits for name in names
+    }
+
+
+def should_spin(pilot: Pilot) -> bool:
+    """A delay should be like the program's work. Spinning would hold Python's global lock where the work does not."""
+    return pilot.load > _BUSY and not (pilot.python_threads and pilot.load > _PARALLEL * pilot.ranks)
+
+
+def delays_for(plan: Plan, size: int, signs: list[int], place: str = placement.ALL) -> list[Delay]:
+    """Those that are off are listed too, so that looking them up costs the same in every run."""
+    pilot, delays = plan.pilots[size], []
+    for (name, seconds), sign in zip(plan.delays.items(), signs, strict=False):
+        segment = pilot.segments.get(name) or plan.pilots[-1].segments[name]
+        inside = segment.is_lock and not (place == placement.OUTSIDE and sign > 0)
+        text = name.removeprefix(LOCK) if inside else name
+        delay = Delay(slots.ACQUIRE if inside else slots.ENTER, slots.name_id(text.encode()), 0)
+        if sign > 0 and place in (placement.BUSIEST, placement.IDLEST):
+            thread = segment.busiest if place == placement.BUSIEST else segment.idlest
+            delay = delay._replace(rank=thread.rank, number=thread.number, label=slots.name_id(thread.name.encode()))
+            delay = delay._replace(picoseconds=round(1e12 * seconds / segment.lanes / thread.visits))
+        elif sign > 0 and place != placement.NOWHERE:
+            turns = segment.lanes if place == placement.TURNS else 1
+            delay = delay._replace(
+                picoseconds=round(1e12 * seconds / segment.visits),
+                turns=turns,
+                threads=max(1, segment.lanes // pilot.ranks),
+            )
+        delays.append(delay)
+    return delays

@@ -102,7 +102,8 @@ def test_an_aliased_interaction_says_so():
 
 def test_too_few_runs_are_inconclusive():
     screening = pk.effects(pd.DataFrame({"a": [0, 1], "time": [1.0, 9.0]}))
-    assert (screening.conclusive, significant(screening), screening.effects["effect"]["a"]) == (False, set(), 8)
+    assert (screening.conclusive, significant(screening)) == (False, set())
+    assert screening.effects["effect"]["a"] == pytest.approx(8)
 
 
 def test_the_nist_ceramic_strength(reference):
@@ -121,7 +122,9 @@ def test_the_nist_catapult(reference):
     for short, name in names.items():
         assert screening.effects["effect"][name] / 2 == pytest.approx(truth["coded_coefficients"][short], abs=0.001)
     assert set(screening.effects.index[:6]) == set(names.values())
-    assert set(names.values()) - {"bands:length"} <= significant(screening) <= set(names.values())
+    # NIST's first model tests each term by itself, and passes the five main effects.
+    assert set(screening.effects.query("p_alone < 0.05").index) == set(names.values()) - {"bands:length"}
+    assert significant(screening) == {"bands", "length"} and "`height`, `stop`, `start`" in screening.summary
 
 
 @pytest.mark.parametrize("response", ["time", "Yield"])

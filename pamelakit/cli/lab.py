@@ -11,20 +11,21 @@ from typing import Any
 from pamelakit.errors import PamelaError
 
 
-def _lessons() -> list[Path]:
-    """A wheel holds them in the package, and a checkout beside it."""
+def _lessons() -> dict[Path, Path]:
+    """Each file, by its place among the lessons. A wheel holds them in the package, and a checkout beside it."""
     package = Path(__file__).parents[1]
     folder = package / "lessons" if (package / "lessons").is_dir() else package.parent / "notebooks"
-    return sorted(path for path in folder.iterdir() if path.is_file())
+    paths = sorted([*folder.glob("*"), *folder.glob("studies/*")])
+    return {path.relative_to(folder): path for path in paths if path.is_file()}
 
 
 def lab(options: argparse.Namespace) -> int:
     folder, lessons = options.folder.expanduser(), _lessons()
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for lesson in lessons:
-            if not os.path.lexists(folder / lesson.name):
-                shutil.copyfile(lesson, folder / lesson.name)
+        for place, lesson in lessons.items():
+            (folder / place).parent.mkdir(parents=True, exist_ok=True)
+            if not os.path.lexists(folder / place):
+                shutil.copyfile(lesson, folder / place)
     except OSError as error:
         raise PamelaError(
             f"Cannot put the lessons in '{folder}': {error.strerror}.", "Choose another folder."

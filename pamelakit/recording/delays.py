@@ -1,6 +1,7 @@
 """Injects the delays of a screening into a Python program. pamelakit.h does the same for C.
 
-The plan is whole numbers in the environment: whether to spin, and then a Delay for each factor.
+The plan is whole numbers in the environment: whether to spin, and then Delays, in the order of their factors. For
+each factor a thread follows the last Delay that is for it.
 """
 
 from __future__ import annotations
@@ -17,7 +18,6 @@ from pamelakit.traces.formats import slots
 
 VARIABLE = "PAMELAKIT_DELAYS"
 ANY = -1
-MOST = 64
 _SHORTEST_SPIN, _SHORTEST_SLEEP = 2_000, 200_000  # ns. Shorter delays are saved up.
 _PREEMPTED = 100_000  # ns between two readings of the clock
 
@@ -25,9 +25,10 @@ _PREEMPTED = 100_000  # ns between two readings of the clock
 class Delay(NamedTuple):
     """At each `kind` of event with that name, on one thread or ANY. The threads may take `turns`, so many to a rank."""
 
+    factor: int
     kind: int
     name: int
-    picoseconds: int
+    picoseconds: int = 0
     rank: int = ANY
     number: int = ANY  # of a thread in C
     label: int = ANY  # of one in Python
@@ -42,24 +43,25 @@ def encoded(spins: bool, delays: list[Delay]) -> str:
 _words = list(map(int, os.environ.get(VARIABLE, "").split()))
 _width = len(Delay._fields)
 IS_ACTIVE = bool(_words)
-PLAN = [Delay(*_words[at : at + _width]) for at in range(1, len(_words), _width)]
-_arrivals = [count() for _ in PLAN]
+_PLAN = [Delay(*_words[at : at + _width]) for at in range(1, len(_words), _width)]
+_arrivals = {delay.factor: count() for delay in _PLAN}
 
 
 class _Account:
-    """What one thread owes for one delay. The nanoseconds that it has paid are in its file."""
+    """What one thread owes for one delay. Its file has the nanoseconds that it has paid, and then those stalled."""
 
     __slots__ = ("at", "debt", "each", "turn", "turns", "words")
 
     def __init__(self, row: int) -> None:
-        delay, rank = PLAN[row], stream.launched_rank() or 0
-        label = stream.tag(0, threading.current_thread().name) >> 8
-        is_mine = delay.rank == ANY or (delay.rank, delay.label) == (rank, label)
-        self.each, self.debt = delay.picoseconds / 1000 * is_mine * delay.turns, 0.0
+        rank, label = stream.launched_rank() or 0, stream.tag(0, threading.current_thread().name) >> 8
+        mine = (delay for delay in reversed(_PLAN) if (delay.rank, delay.label) in ((ANY, ANY), (rank, label)))
+        delay = next(delay for delay in mine if delay.factor == row)
+        self.each, self.debt = delay.picoseconds / 1000 * delay.turns, 0.0
         self.turn, self.turns = next(_arrivals[row]) + rank * delay.threads, delay.turns
-        local.stream.reserve(2)
+        local.stream.reserve(4)
         local.stream.add(slots.DELAYED | row << 8, 0)
-        self.words, self.at = local.stream.words, local.stream.at - 1
+        local.stream.add(slots.DELAYED | slots.STALLED << 8, 0)
+        self.words, self.at = local.stream.words, local.stream.at - 3
 
 
 class _Accounts(threading.local):
@@ -73,7 +75,7 @@ os.register_at_fork(after_in_child=_accounts.__init__)  # type: ignore[misc]
 
 def row_of(name: str) -> int | None:
     wanted = slots.ENTER, stream.tag(0, name) >> 8
-    return next((row for row, delay in enumerate(PLAN) if delay[:2] == wanted), None)
+    return next((delay.factor for delay in _PLAN if (delay.kind, delay.name) == wanted), None)
 
 
 def pay(row: int) -> None:
@@ -84,11 +86,12 @@ def pay(row: int) -> None:
     account.debt += account.each
     if account.debt < (_SHORTEST_SPIN if _words[0] else _SHORTEST_SLEEP):
         return
-    paid, last = 0, clock()
+    paid, start = 0, (last := clock())
     if _words[0]:
         while paid < account.debt:  # time that the thread was not running is no work
             step, last = (now := clock()) - last, now
             paid += step * (step < _PREEMPTED)
+        account.words[account.at + 2] += last - start - paid
     else:
         time.sleep(account.debt / 1e9)
         paid = clock() - last

@@ -71,8 +71,8 @@ def estimate(runs: Coded, alpha: float, errors: str = "estimated") -> Estimates:
     else:
         noise, method, stderr = Noise(0, count, 10**6), "none, since the response is exact", np.zeros(count)
     effect = 2 * fitted[:count]
-    chance = noise.chance(np.divide(effect, stderr, out=np.where(effect == 0, 0, np.inf), where=stderr != 0))
-    chance[np.isnan(stderr)] = np.nan
+    t = np.divide(effect, stderr, out=np.where(effect == 0, 0, np.inf), where=stderr != 0)
+    chance, alone = np.where(np.isnan(stderr), np.nan, [noise.chance(t), noise._replace(terms=1).chance(t)])
     if np.isnan(stderr).any():
         notes.append("There are too few runs to judge the noise. Repeat them.")
 
@@ -87,6 +87,7 @@ def estimate(runs: Coded, alpha: float, errors: str = "estimated") -> Estimates:
         "stderr": stderr,
         "significant": chance <= alpha,
         "p": chance,
+        "p_alone": alone,
         "margin": margin,
     }
     table = pd.DataFrame(values | {"aliases": pd.array(aliases, "str")}, pd.Index(list(chosen), name="term"))

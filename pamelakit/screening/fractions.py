@@ -10,7 +10,7 @@ from scipy.linalg import hadamard
 Signs = NDArray[np.int64]
 
 # By the number of basic factors, the most further columns that keep resolution V. Those for 8 and 10 are the checks of
-# Zetterberg's codes, and the others were found by search.
+# Zetterberg's code and of Goppa's, and the others were found by search.
 _RESOLUTION_V = {
     4: (15,),
     5: (31,),
@@ -19,11 +19,11 @@ _RESOLUTION_V = {
     8: (51, 79, 102, 121, 158, 204, 215, 235, 242),
     9: (15, 157, 172, 209, 247, 293, 307, 326, 378, 387, 410, 456, 481, 509),
     10: (
-        *(153, 263, 295, 306, 449, 457, 526, 547, 575, 590, 605, 612),
-        *(613, 665, 703, 745, 747, 785, 861, 898, 914, 1009, 1013),
+        *(116, 184, 213, 234, 275, 285, 410, 422, 451, 480, 493),
+        *(579, 605, 645, 654, 692, 777, 827, 828, 881, 991, 1010),
     ),
 }
-MOST_AT_V = 33
+MOST_AT_V = 32
 _SEARCHED, _STARTS, _POWERS = 8, 12, range(3, 9)
 
 

@@ -36,7 +36,11 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Run(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A `row` of the design, or else one `place` of one `region`. `injected` has the seconds of each delay."""
+    """A `row` of the design, or else one `place` of one `region`.
+
+    `injected` has the seconds of each delay, and `stalled` those for which a spinning one had no core. `discarded` is
+    the time of a first try that was far too slow.
+    """
 
     block: int
     time: float
@@ -44,6 +48,8 @@ class Run(msgspec.Struct, frozen=True, omit_defaults=True):
     row: int | None = None
     region: str | None = None
     place: str | None = None
+    stalled: float = 0.0
+    discarded: float | None = None
 
 
 class _Version(msgspec.Struct):
@@ -95,6 +101,7 @@ class Journal:
             and bool(plan.design and plan.delays)
             and all(len(row) == len(plan.delays) + bool(plan.setting) and set(row) <= {-1, 1} for row in plan.design)
             and all(delay > 0 and name in plan.pilots[-1].segments for name, delay in plan.delays.items())
+            and all(each.peak > 0 < each.lanes for pilot in plan.pilots for each in pilot.segments.values())
             and all(len(run.injected) == len(plan.delays) for run in self.runs)
             and all(
                 run.row in range(len(plan.design)) if run.place is None else run.region in plan.delays

@@ -15,6 +15,7 @@ from pamelakit.recording.delays import Delay
 from pamelakit.recording.measuring import Job
 from pamelakit.recording.record import record_into
 from pamelakit.recording.running import Outcome, run
+from pamelakit.screening.journal import Run
 from pamelakit.screening.pilot import Pilot, pilot_of
 from pamelakit.traces.formats.recorded import injected_seconds
 from pamelakit.traces.trace import Trace
@@ -51,8 +52,8 @@ class Launcher:
         where = f" at {job}" * bool(job.setting)
         return PamelaError(f"The program {outcome.failure}{where}.{said}", "Try the command by itself.")
 
-    def delayed(self, job: Job, spins: bool, plan: list[Delay]) -> tuple[float, list[float]]:
-        """The wall time, and the seconds of each delay over all threads."""
+    def delayed(self, job: Job, spins: bool, plan: list[Delay]) -> Run:
+        """A run that is in no block yet."""
         for _ in range(_TRIES):
             with tempfile.TemporaryDirectory(prefix="pamelakit-", ignore_cleanup_errors=True) as folder:
                 settings: Mapping[str, str] = {stream.VARIABLE: folder, delays.VARIABLE: delays.encoded(spins, plan)}
@@ -60,7 +61,13 @@ class Launcher:
                     job.words, environment={**job.environment, **settings}, timeout=self._timeout, capture=True
                 )
                 if not outcome.failure:
-                    return outcome.seconds, injected_seconds(Path(folder), len(plan))
+                    injected = injected_seconds(Path(folder))
+                    return Run(
+                        0,
+                        round(outcome.seconds, 9),
+                        injected[: len({delay.factor for delay in plan})],
+                        stalled=injected[-1],
+                    )
             self.failures.append(outcome.failure)
         raise self._failed(job, outcome)
 
@@ -80,7 +87,7 @@ class Launcher:
             loads.append((_processor_seconds() - before - starting) / (trace.duration or 1))
             traces.append(trace.compensate())
         count = _TIMINGS if len(traces) == _RECORDINGS else 3
-        return pilot_of(traces, [self.delayed(job, True, [])[0] for _ in range(count)], max(loads))
+        return pilot_of(traces, [self.delayed(job, True, []).time for _ in range(count)], max(loads))
 
 
 def _processor_seconds() -> float:

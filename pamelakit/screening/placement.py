@@ -9,9 +9,16 @@ import pandas as pd
 from pamelakit.markup import rounded
 from pamelakit.screening.journal import Plan, Run
 from pamelakit.screening.noise import Noise
+from pamelakit.traces.wording import seconds
 
 NOWHERE, ALL, BUSIEST, IDLEST, TURNS, OUTSIDE = "nowhere", "all", "busiest", "idlest", "turns", "outside"
-UNSETTLED = "inconclusive"
+PROBLEMS = CONTENTION, SERIAL, IMBALANCE, SYNCHRONISATION = (
+    "contention",
+    "too little parallelism",
+    "load imbalance",
+    "synchronisation",
+)
+UNSETTLED, NO_PROBLEM = "inconclusive", "parallel work"
 _PHRASES = {
     ALL: "on all threads",
     BUSIEST: "on the busiest alone",
@@ -45,13 +52,13 @@ def cause_of(plan: Plan, region: str, runs: list[Run], alpha: float) -> Cause:
     pilot, wanted = plan.pilots[-1], places(plan, region)
     segment, column = pilot.segments[region], list(plan.delays).index(region)
     if not wanted:
-        return Cause("too little parallelism", f"One thread at a time runs it, of {pilot.lanes}.", 0)
+        return Cause(SERIAL, f"One thread at a time runs it, of {pilot.lanes}.", 0)
     own = [(run.block, run.place, run.time, run.injected[column]) for run in runs if run.region == region]
     table = pd.DataFrame(own, columns=["block", "place", "time", "injected"])
     times = table.pivot_table("time", "block", "place").reindex(columns=wanted).dropna()
     if len(times) < 2:
         return Cause(UNSETTLED, "Too few runs place its delay.", math.inf)
-    unit, lanes = plan.delays[region] / segment.lanes, segment.lanes
+    unit, lanes = plan.delays[region] * segment.peak, segment.lanes
     injected = table.groupby("place")["injected"].mean() / unit
     threads = pd.Series({place: 1 if place in (BUSIEST, IDLEST) else lanes for place in wanted[1:]})
     reached = (injected / threads).dropna()
@@ -66,19 +73,21 @@ def cause_of(plan: Plan, region: str, runs: list[Run], alpha: float) -> Cause:
     evidence = f"A second of delay for a thread costs {listed} (± {rounded(margin, 1)}, {lanes} threads)."
 
     def exceeds(value: float, least: float) -> bool:
-        return value > max(least, margin)
+        return bool(value > max(least, margin))
 
     everywhere, half_way = effect.get(ALL, math.nan), (lanes - 1) / 2
     if exceeds(everywhere - effect.get(OUTSIDE, math.nan), _RESOLVED) or exceeds(
         everywhere - 1, max(half_way, _RESOLVED)
     ):
-        is_exclusive = segment.is_locked or not pilot.marks_waits
-        return Cause("contention" if is_exclusive else "too little parallelism", evidence, 0)
+        return Cause(CONTENTION if segment.is_locked or not pilot.marks_waits else SERIAL, evidence, 0)
     if exceeds(effect.get(BUSIEST, math.nan) - effect.get(IDLEST, math.nan), _RESOLVED):
-        return Cause("load imbalance", evidence, 0)
+        return Cause(IMBALANCE, evidence, 0)
     if margin > _RESOLVED or len(effect) < len(wanted) - 1:
         unreached = " The delay could not be put on one thread alone." * (len(effect) < len(wanted) - 1)
         return Cause(UNSETTLED, evidence + unreached, margin / _RESOLVED)
-    if exceeds(effect.get(TURNS, math.nan) - everywhere, max(half_way, _RESOLVED)):
-        return Cause("synchronisation", evidence, 0)
-    return Cause("parallel work", evidence, 0)
+    # Threads that meet pass each other's delays on, or else absorb one thread's while they wait for another.
+    passes_on = exceeds(effect.get(TURNS, math.nan) - everywhere, max(half_way, _RESOLVED))
+    absorbs = everywhere - effect.reindex([BUSIEST, IDLEST]).mean() > _RESOLVED / 2
+    if segment.ends_in_waiting and (passes_on or absorbs):
+        return Cause(SYNCHRONISATION, f"{evidence} Each then waits {seconds(segment.waiting / lanes, 2)} in all.", 0)
+    return Cause(NO_PROBLEM, evidence + " They run in step, but wait little." * passes_on, 0)

@@ -7,7 +7,7 @@ from pamelakit.recording.delays import Delay
 from pamelakit.screening import placement
 from pamelakit.screening.designs import design
 from pamelakit.screening.journal import Plan
-from pamelakit.screening.pilot import LOCK, Pilot
+from pamelakit.screening.pilot import LOCK, Pilot, Segment, Thread
 from pamelakit.tables.table import listed
 from pamelakit.traces.formats import slots
 
@@ -41,13 +41,10 @@ def rows(count: int, sizes: int) -> list[list[int]]:
 
 
 def sized(pilot: Pilot, names: list[str], runs: int, share: float | None) -> dict[str, float]:
-    """Every thread that runs a segment gets the same seconds there in all, however many visits it makes."""
+    """A segment's busiest thread gets the same seconds in all, however many visits it makes."""
     needed = _STANDARD_ERRORS * 2 * pilot.noise / math.sqrt(max(2 * runs, _AIMED_RUNS)) / (pilot.duration or 1)
     share = share or min(max(needed, _LEAST), _MOST, _MOST_TOGETHER / len(names))
-    segments = pilot.segments
-    return {
-        name: max(share * pilot.duration, 1e-6) * segments[name].visits / segments[name].most_visits for name in names
-    }
+    return {name: max(share * pilot.duration, 1e-6) / pilot.segments[name].peak for name in names}
 
 
 def should_spin(pilot: Pilot) -> bool:
@@ -55,24 +52,32 @@ def should_spin(pilot: Pilot) -> bool:
     return pilot.load > _BUSY and not (pilot.python_threads and pilot.load > _PARALLEL * pilot.ranks)
 
 
-def delays_for(plan: Plan, size: int, signs: list[int], place: str = placement.ALL) -> list[Delay]:
+def delays_for(plan: Plan, size: int, signs: list[int], place: str | None) -> list[Delay]:
     """Those that are off are listed too, so that looking them up costs the same in every run."""
     pilot, delays = plan.pilots[size], []
-    for (name, seconds), sign in zip(plan.delays.items(), signs, strict=False):
+    for factor, ((name, seconds), sign) in enumerate(zip(plan.delays.items(), signs, strict=False)):
         segment = pilot.segments.get(name) or plan.pilots[-1].segments[name]
         inside = segment.is_lock and not (place == placement.OUTSIDE and sign > 0)
         text = name.removeprefix(LOCK) if inside else name
-        delay = Delay(slots.ACQUIRE if inside else slots.ENTER, slots.name_id(text.encode()), 0)
-        if sign > 0 and place in (placement.BUSIEST, placement.IDLEST):
-            thread = segment.busiest if place == placement.BUSIEST else segment.idlest
-            delay = delay._replace(rank=thread.rank, number=thread.number, label=slots.name_id(thread.name.encode()))
-            delay = delay._replace(picoseconds=round(1e12 * seconds / segment.lanes / thread.visits))
-        elif sign > 0 and place != placement.NOWHERE:
-            turns = segment.lanes if place == placement.TURNS else 1
-            delay = delay._replace(
-                picoseconds=round(1e12 * seconds / segment.visits),
-                turns=turns,
-                threads=max(1, segment.lanes // pilot.ranks),
-            )
-        delays.append(delay)
+        delays.append(off := Delay(factor, slots.ACQUIRE if inside else slots.ENTER, slots.name_id(text.encode())))
+        if sign > 0 and place == placement.TURNS:
+            off = off._replace(turns=segment.lanes, threads=max(1, segment.lanes // pilot.ranks))
+        for thread, each in _shares(segment, place) if sign > 0 else ():
+            on = off._replace(picoseconds=round(1e12 * seconds * each))
+            if thread:
+                on = on._replace(rank=thread.rank, number=thread.number, label=slots.name_id(thread.name.encode()))
+            delays.append(on)
     return delays
+
+
+def _shares(segment: Segment, place: str | None) -> list[tuple[Thread | None, float]]:
+    """Of a delay, what each visit gets: on any thread, and then on particular ones."""
+    if place in (placement.BUSIEST, placement.IDLEST):
+        thread = segment.busiest if place == placement.BUSIEST else segment.idlest
+        return [(thread, segment.peak / thread.visits)]
+    if place:
+        return [(None, segment.peak * segment.lanes / segment.visits * (place != placement.NOWHERE))]
+    # In proportion to a thread's time there, so that the effect is that of the segment as a whole being slower.
+    singled = [(thread, thread.time / segment.time / thread.visits) for thread in segment.slowest]
+    rest = max(0.0, 1 - sum(thread.visits * each for thread, each in singled))
+    return [(None, rest / (segment.visits - sum(thread.visits for thread in segment.slowest))), *singled]

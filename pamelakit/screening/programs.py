@@ -5,7 +5,7 @@ import os
 import random
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -16,16 +16,14 @@ from pamelakit import allowance
 from pamelakit.errors import PamelaError
 from pamelakit.recording.measuring import Job, jobs_of
 from pamelakit.recording.running import require_timeout, words_of
-from pamelakit.screening import placement, planning
+from pamelakit.screening import planning
 from pamelakit.screening.estimation import require_alpha
-from pamelakit.screening.journal import Journal, Plan, Run
+from pamelakit.screening.experiment import MOST_REPEATS, Experiment
+from pamelakit.screening.journal import Journal, Plan
 from pamelakit.screening.launching import Launcher, fingerprint
-from pamelakit.screening.report import causes, ranking, report
+from pamelakit.screening.report import report
 from pamelakit.screening.result import Screening
 from pamelakit.traces.wording import counted
-
-MOST_REPEATS = 1000
-_FEWEST_RUNS, _FEWEST_PLACEMENTS = 16, 3
 
 
 def screen(
@@ -79,7 +77,7 @@ def screen(
             except BaseException:
                 path.unlink(missing_ok=True)
                 raise
-        experiment, notes = _Experiment(journal, launcher, jobs, bar, repeats, deadline, alpha), []
+        experiment, notes = Experiment(journal, launcher, jobs, bar, repeats, deadline, alpha), []
         try:
             experiment.rank()
             if explain:
@@ -151,75 +149,9 @@ def _plan(launcher: Launcher, jobs: list[Job], identity: dict[str, Any], delay: 
     if identity["setting"] in names:
         raise PamelaError(f"A region is called {identity['setting']!r} too.", "Give the grid another name.")
     spins = planning.should_spin(pilot) if spin is None else bool(spin)
-    if spins and pilot.lanes > (cores := allowance.cores()) and pilot.load > 0.8 * cores:
-        notes.append(f"{pilot.lanes} threads or ranks shared {cores} cores, so a delay anywhere slowed them all.")
+    if pilot.lanes > (cores := allowance.cores()) and pilot.load > 0.8 * cores:
+        notes.append(f"{pilot.lanes} threads or ranks shared {cores} cores, so the result may not hold with more.")
     design = planning.rows(len(names), len(jobs))
     delays = planning.sized(pilot, names, len(design) // len(jobs), delay)
     seed = random.Random(seed if seed is None else str(seed)).getrandbits(32)
     return Plan(**identity, pilots=pilots, delays=delays, spins=spins, design=design, seed=seed, notes=notes)
-
-
-class _Experiment:
-    """Each replicate is a block, in a random order of its own, so that a slow spell falls on all settings."""
-
-    def __init__(
-        self,
-        journal: Journal,
-        launcher: Launcher,
-        jobs: list[Job],
-        bar: Any,
-        repeats: int | None,
-        deadline: float,
-        alpha: float,
-    ) -> None:
-        self._journal, self._plan, self._launcher, self._jobs, self._bar = journal, journal.plan, launcher, jobs, bar
-        self._repeats, self._deadline, self._alpha = repeats, deadline, alpha
-
-    def _blocks(self, title: str, fewest: int, size: int, is_settled: Any) -> Iterator[int]:
-        self._bar.set_description(title)
-        self._bar.reset(size * (self._repeats or fewest))
-        for block in range(self._repeats or MOST_REPEATS):
-            if not self._repeats and block >= fewest and (time.monotonic() > self._deadline or is_settled()):
-                return
-            self._bar.total = max(self._bar.total, size * (block + 1))
-            yield block
-
-    def _run_block(self, block: int, wanted: list[Run]) -> None:
-        done = {(run.row, run.region, run.place) for run in self._journal.runs if run.block == block}
-        for run in random.Random(f"{self._plan.seed} {block}").sample(wanted, len(wanted)):
-            if (run.row, run.region, run.place) not in done:
-                if run.row is None:
-                    size, signs = -1, [1 if name == run.region else -1 for name in self._plan.delays]
-                else:
-                    signs = self._plan.design[run.row]
-                    size = -1 if signs[-1] > 0 else 0
-                delays = planning.delays_for(self._plan, size, signs, run.place or placement.ALL)
-                seconds, injected = self._launcher.delayed(self._jobs[size], self._plan.spins, delays)
-                self._journal.add(Run(block, round(seconds, 9), injected, run.row, run.region, run.place))
-            self._bar.update()
-
-    def rank(self) -> None:
-        wanted = [Run(0, 0, [], row) for row in range(len(self._plan.design))]
-        fewest = max(2, math.ceil(_FEWEST_RUNS / len(wanted)))
-        for block in self._blocks("Screening", fewest, len(wanted), lambda: self._ranking().blur <= 1):
-            self._run_block(block, wanted)
-
-    def _ranking(self) -> Any:
-        return ranking(self._plan, self._journal.runs, self._alpha)
-
-    def explain(self) -> None:
-        plan, chief = self._plan, self._ranking().chief
-
-        def open_regions() -> list[str]:
-            return [
-                name for name, cause in causes(plan, self._journal.runs, chief, self._alpha).items() if cause.blur > 1
-            ]
-
-        def runs_for(regions: Iterable[str]) -> list[Run]:
-            return [Run(0, 0, [], None, name, place) for name in regions for place in placement.places(plan, name)]
-
-        first = runs_for(causes(plan, [], chief, self._alpha))
-        for block in (
-            self._blocks("Placing delays", _FEWEST_PLACEMENTS, len(first), lambda: not open_regions()) if first else ()
-        ):
-            self._run_block(block, first if self._repeats or block < _FEWEST_PLACEMENTS else runs_for(open_regions()))

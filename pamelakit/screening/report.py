@@ -15,12 +15,25 @@ from pamelakit.screening.journal import Journal, Plan, Run
 from pamelakit.screening.result import Screening
 from pamelakit.tables.table import listed
 from pamelakit.traces.places import quoted
-from pamelakit.traces.wording import percent, seconds
+from pamelakit.traces.wording import counted, percent, seconds
 
-MOST_EXPLAINED = 3
+MOST_EXPLAINED = 4
 _RESOLVED = 0.5  # of one thread's delay, which an effect's margin must be under
+_CROWDED = 0.08  # of the time in delays
 _WORTH_NAMING = 0.1  # of what the first segment accounts for
-_COLUMNS = ("effect", "stderr", "significant", "p", "margin", "aliases", "delay", "per_second", "time", "worth")
+_COLUMNS = (
+    "effect",
+    "stderr",
+    "significant",
+    "p",
+    "p_alone",
+    "margin",
+    "aliases",
+    "delay",
+    "per_second",
+    "time",
+    "worth",
+)
 
 
 class Ranking(NamedTuple):
@@ -70,7 +83,7 @@ def ranking(plan: Plan, runs: list[Run], alpha: float) -> Ranking:
     order = np.lexsort((-table["worth"].fillna(-np.inf), ~matters.reindex(table.index, fill_value=False)))
     worth = own["worth"][matters].sort_values(ascending=False, kind="stable")
     chief = list(worth.index[worth >= _WORTH_NAMING * worth.max()])
-    units = pd.Series({name: delay / pilot.segments[name].lanes for name, delay in plan.delays.items()})
+    units = pd.Series({name: delay * pilot.segments[name].peak for name, delay in plan.delays.items()})
     blur = float((margin / units).fillna(np.inf).max() / _RESOLVED) if blocks > 1 else math.inf
     scaling = _scaling(plan, at(0)["worth"], own["worth"], matters) if plan.setting else pd.DataFrame()
     return Ranking(coded, found._replace(table=table.iloc[order]), scaling, blocks, blur, chief)
@@ -117,7 +130,7 @@ def report(journal: Journal, alpha: float, notes: tuple[str, ...] = ()) -> Scree
     table = pd.DataFrame(
         [cause[:2] for cause in found.values()], pd.Index(list(found), name="region"), ["cause", "evidence"]
     )
-    notes = (*notes, *_never_ran(plan, ranks), *plan.notes, *ranks.estimates.notes)
+    notes = (*notes, *_disturbances(journal), *_never_ran(plan, ranks), *plan.notes, *ranks.estimates.notes)
     return Screening(
         "\n".join(lines),
         notes,
@@ -137,13 +150,12 @@ def _findings(plan: Plan, ranks: Ranking, found: dict[str, placement.Cause]) -> 
     table, duration = ranks.estimates.table, plan.pilots[-1].duration
     for number, name in enumerate(ranks.chief[:MOST_EXPLAINED]):
         worth, cause = float(table["worth"][name]), found.get(name)
-        because = (
-            f" The cause is {cause.cause}."
-            if cause and cause.cause not in (placement.UNSETTLED, "parallel work")
-            else ""
-        )
+        because = f" The cause is {cause.cause}." if cause and cause.cause in placement.PROBLEMS else ""
+        segment = plan.pilots[-1].segments[name]
+        # If the threads take turns to be slow, the visits that count are longer than the mean.
+        about = "at least" if segment.ends_in_waiting and not segment.slowest else "about"
         yield (
-            f"{'Then' if number else 'Optimise'} {quoted(name)}: it accounts for about {seconds(worth, 2)}, or "
+            f"{'Then' if number else 'Optimise'} {quoted(name)}: it accounts for {about} {seconds(worth, 2)}, or "
             f"{percent(min(worth / duration, 1))} of the run, and a second of delay there costs "
             f"{table['per_second'][name]:.2f} s.{because}"
         )
@@ -159,6 +171,18 @@ def _findings(plan: Plan, ranks: Ranking, found: dict[str, placement.Cause]) -> 
             f"What stops the scaling {span}: {', '.join(stops)}."
             if stops
             else f"No chief region stops the scaling {span}."
+        )
+
+
+def _disturbances(journal: Journal) -> Iterator[str]:
+    if discarded := sum(run.discarded is not None for run in journal.runs):
+        yield f"{counted(discarded, 'run', 'was', 'were')} made again, for being far too slow."
+    stalled, injected = sum(run.stalled for run in journal.runs), sum(sum(run.injected) for run in journal.runs)
+    if stalled > _CROWDED * (stalled + injected):
+        core = "a core, or for Python's global lock" if journal.plan.pilots[-1].python_threads else "a core"
+        yield (
+            f"Threads spent {percent(stalled / (stalled + injected))} of their delays waiting for {core}. That makes "
+            "parallel work look serial, so use a quiet machine with a core for each."
         )
 
 

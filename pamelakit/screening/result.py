@@ -15,7 +15,7 @@ from pamelakit.screening.estimation import Estimates
 from pamelakit.traces.places import quoted
 
 _KINDS = ("pareto", "half-normal", "interaction")
-_ROWS_SHOWN, _NAMED, _WIDTH = 12, 4, 60
+_ROWS_SHOWN, _NAMED, _WIDTH = 12, 4, 200
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,9 +107,9 @@ class Screening:
             if isinstance(value, float):
                 return "" if math.isnan(value) else markup.rounded(value)
             text = "" if value is pd.NA else markup.one_line(str(value), " ")
-            return text if len(text) <= 2 * _WIDTH else text[: 2 * _WIDTH - 1] + "…"
+            return text if len(text) <= _WIDTH else text[: _WIDTH - 1] + "…"
 
-        table = table.head(_ROWS_SHOWN).reset_index().drop(columns=["p", "margin"], errors="ignore")
+        table = table.head(_ROWS_SHOWN).reset_index().drop(columns=["p", "p_alone", "margin"], errors="ignore")
         rows = [list(map(shown, row)) for row in table.itertuples(index=False)]
         used = [place for place in range(table.shape[1]) if any(row[place] for row in rows)]
         return [str(table.columns[place]) for place in used], [[row[place] for place in used] for row in rows]
@@ -127,11 +127,15 @@ class Screening:
         return markup.report(self.summary.split("\n"), self.notes, self.plot(), "Pareto plot", self._tables())
 
 
-def standing_out(table: pd.DataFrame, runs: int) -> str:
+def standing_out(table: pd.DataFrame, runs: int, alpha: float) -> str:
     """The plain summary of an experiment."""
-    names = [quoted(name) for name in table.index[table["significant"]]]
-    if not names:
+
+    def named(terms: "pd.Index[str]") -> str:
+        return ", ".join(map(quoted, terms[:_NAMED])) + f" and {len(terms) - _NAMED} more" * (len(terms) > _NAMED)
+
+    sure, doubtful = table.index[table["significant"]], table.index[~table["significant"] & (table["p_alone"] <= alpha)]
+    if sure.empty:
         return f"No effect stands out from the noise in {runs:,} runs."
-    rest = f" and {len(names) - _NAMED} more" * (len(names) > _NAMED)
-    verb = "matters" if len(names) == 1 else "matter"
-    return f"{len(names)} of {len(table)} effects {verb}, in {runs:,} runs: {', '.join(names[:_NAMED])}{rest}."
+    verb = "matters" if len(sure) == 1 else "matter"
+    more = f"\nWorth more runs, since each would pass if it were the only one tested: {named(doubtful)}."
+    return f"{len(sure)} of {len(table)} effects {verb}, in {runs:,} runs: {named(sure)}.{more * bool(len(doubtful))}"

@@ -43,7 +43,7 @@ def effects(
     table.attrs = {}
     runs = coded(table, response := column_named(table, response), factors)
     found = estimate(runs, alpha)
-    summary, judged = standing_out(found.table, len(runs.response)), bool(found.table["stderr"].notna().all())
+    summary, judged = standing_out(found.table, len(runs.response), alpha), bool(found.table["stderr"].notna().all())
     if not judged:
         summary = "Inconclusive: nothing shows how large the noise is."
     return Screening(

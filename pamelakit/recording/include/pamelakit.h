@@ -196,17 +196,22 @@ static inline int pk_open_(pk_stream_ *s) {
     return 1;
 }
 
-/* Reads a screening's plan, which delays.py describes. The slots that it adds hold the nanoseconds injected. */
+/* Reads a screening's plan, which delays.py describes. Its slots hold the nanoseconds injected, and last those stalled. */
 static inline void pk_plan_(pk_stream_ *s, char *plan) {
-    int64_t value[8], rank = pk_rank_() < 0 ? 0 : pk_rank_(), number = pk_number_();
+    enum { FACTOR, KIND, NAME, PICOSECONDS, RANK, NUMBER, LABEL, TURNS, THREADS, FIELDS };
+    int64_t value[FIELDS], rank = pk_rank_() < 0 ? 0 : pk_rank_(), number = pk_number_();
     int i;
-    for (s->spins = (int)strtol(plan, &plan, 10); *plan && s->delays < PK_DELAYS_; s->delays++) {
-        pk_delay_ *delay = &s->delay[s->delays];
-        for (i = 0; i < 8; i++) value[i] = strtoll(plan, &plan, 10);
-        delay->kind = value[0], delay->name = value[1], delay->turns = value[6], delay->turn = -1 - rank * value[7];
-        delay->each = value[2] * value[6] * (value[3] < 0 || (value[3] == rank && value[4] == number));
-        pk_add_(s, PK_DELAYED_, s->delays, 0);
+    for (s->spins = (int)strtol(plan, &plan, 10); *plan;) {
+        pk_delay_ *delay;
+        for (i = 0; i < FIELDS; i++) value[i] = strtoll(plan, &plan, 10);
+        if (value[TURNS] < 1 || value[FACTOR] < 0 || value[FACTOR] > s->delays || value[FACTOR] >= PK_DELAYS_) break;
+        if (value[FACTOR] == s->delays) pk_add_(s, PK_DELAYED_, s->delays++, 0);
+        if (value[RANK] >= 0 && (value[RANK] != rank || value[NUMBER] != number)) continue;
+        delay = &s->delay[value[FACTOR]];
+        delay->kind = value[KIND], delay->name = value[NAME], delay->each = value[PICOSECONDS] * value[TURNS];
+        delay->turns = value[TURNS], delay->turn = -1 - rank * value[THREADS];
     }
+    pk_add_(s, PK_DELAYED_, PK_DELAYS_, 0);
     s->state = -2;
 }
 
@@ -226,10 +231,11 @@ static __attribute__((noinline, unused)) void pk_perturb_(pk_stream_ *s, int kin
         struct timespec nap = {(time_t)(left / 1000000000), (long)(left % 1000000000)};
         if (!s->spins) nanosleep(&nap, NULL), errno = saved;
         now = pk_clock_(CLOCK_MONOTONIC);
-        if (!s->spins || now - last < PK_PREEMPTED_) paid += now - last; /* time that it was not running is no work */
+        if (!s->spins || now - last < PK_PREEMPTED_) paid += now - last;
+        else s->words[s->at - 1] += now - last; /* time that it was not running is no work */
     }
     delay->debt -= 1000 * paid;
-    s->words[s->at - 2 * (size_t)(s->delays - row) + 1] += paid;
+    s->words[s->at - 2 * (size_t)(s->delays - row) - 1] += paid;
 }
 
 /* Opens the file or lengthens it. Only the first thread's opening lies outside the run; the rest are flushes. */

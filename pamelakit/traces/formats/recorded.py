@@ -110,9 +110,9 @@ def read(paths: list[Path]) -> Draft:
     return draft
 
 
-def injected_seconds(folder: Path, count: int) -> list[float]:
-    """Of each delay in a screening's run, over all threads."""
-    total = np.zeros(count, np.int64)
+def injected_seconds(folder: Path) -> list[float]:
+    """Of each delay in a screening's run, over all threads. The last is how long spinning delays had no core."""
+    total = np.zeros(slots.STALLED + 1, np.int64)
     for thread in map(_Thread, folder.glob(f"*{slots.SUFFIX}")):
         np.add.at(total, thread.value[thread.where(slots.DELAYED)], thread.second[thread.where(slots.DELAYED)])
     return (total / _NANO).tolist()  # type: ignore[no-any-return]

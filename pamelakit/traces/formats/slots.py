@@ -16,6 +16,7 @@ ACQUIRE, RELEASE, MEET, FORK, START, FINISH, JOIN = range(10, 17)
 
 # Slots with none. TEXT slots follow a NAME, with 15 bytes each.
 DATA, NAME, TEXT, RANK, COST, NOTE, LABEL, THREAD, DELAYED = range(32, 41)
+STALLED = 64  # the value of a DELAYED slot that is for no one delay
 
 IN_PYTHON = 0  # as a THREAD's value. In C it is one more than the thread's number.
 NON_BLOCKING, SYNCHRONOUS = 1, 2  # in a SEND's value, below its peer

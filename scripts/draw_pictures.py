@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pamelakit as pk
 
+ROOT = Path(__file__).parents[1]
 RING = """
 numeric overhead = 25us
 channel inbox(p)
@@ -22,6 +23,7 @@ if __name__ == "__main__":
         "diagnosis": (pk.ats.late_sender(repeats=2) + pk.ats.imbalance_at_barrier(repeats=2))
         .simulate()
         .trace.diagnose(),
+        "screening": pk.effects(ROOT / "notebooks" / "studies" / "pipeline.jsonl"),
     }
     for name, result in pictures.items():
-        (Path(__file__).parents[1] / "docs" / f"{name}.png").write_bytes(result.plot().png())
+        (ROOT / "docs" / f"{name}.png").write_bytes(result.plot().png())

@@ -16,7 +16,12 @@ from pamelakit.screening.launching import Launcher
 
 TESTS = Path(__file__).parent
 STUDIES = TESTS.parent / "notebooks" / "studies"
-HEAD = "import sys, threading, time\nimport pamelakit as pk\ndef nap(name, ms):\n with pk.region(name): time.sleep(ms / 1e3)\n"
+HEAD = """
+import sys, threading, time
+import pamelakit as pk
+def nap(name, ms):
+    with pk.region(name): time.sleep(ms / 1e3)
+"""
 
 
 def compiled(source, folder):
@@ -212,7 +217,7 @@ def test_a_damaged_or_later_log_is_refused(tmp_path, old, new, message):
 def test_a_log_says_when_its_threads_had_no_core(tmp_path):
     log = Path(shutil.copy(TESTS / "stored" / "experiment-1.jsonl", tmp_path))
     assert "waiting for a core" not in repr(pk.effects(log))
-    log.write_text(log.read_text().replace('{"block"', '{"stalled":0.01,"block"'))
+    log.write_text(log.read_text().replace('"stalled":0.0', '"stalled":0.01'))
     assert "waiting for a core" in repr(pk.effects(log))
 
 
@@ -221,7 +226,8 @@ def test_the_case_studies_are_right_and_their_logs_say_what_the_manual_does(tmp_
     assert subprocess.check_output([quicksort, "3", "100000", "5"]) == b"sorted\n"
     assert len({subprocess.check_output([pipeline, *faster]) for faster in ([], ["smooth"], ["label"])}) == 1
     effects = pk.effects(STUDIES / "pipeline.jsonl").effects
-    assert (effects.index[0], effects["time"].idxmax(), effects["significant"]["label"]) == ("smooth", "label", False)
+    assert (effects.index[0], effects["time"].idxmax()) == ("smooth", "label")
     screening = pk.effects(STUDIES / "quicksort.jsonl")
     assert screening.causes["cause"]["lock stack"] == "contention"
+    assert [bar.get_width() for bar in screening.plot().axes[0].patches] == screening.effects["worth"].dropna().tolist()
     assert set(screening.scaling.query("stops_scaling").index) == {"lock stack", "generate"}

@@ -123,9 +123,13 @@ def _findings(answer: Any) -> pd.DataFrame:
             isinstance(row, tuple | list) and not hasattr(row, "_fields") for row in rows
         )
         table = pd.DataFrame(rows, columns=_NEEDED if is_plain or not len(rows) else None)
-        return table.astype({"property": "str", "location": "int64", "time": "float64"})
+        read = table.astype({"property": "str", "location": "int64", "time": "float64"})
+        is_whole = read["location"] == table["location"].astype(float)
     except (TypeError, ValueError, KeyError):
         raise PamelaError(f"The analyser's findings cannot be read from {repr(answer)[:80]}.", remedy) from None
+    if (table["property"].isna() | ~is_whole | (read["time"] < 0)).any():
+        raise PamelaError("A finding has no property, a location that is not whole, or a negative time.", remedy)
+    return read
 
 
 def _compared(run: Run, findings: pd.DataFrame) -> tuple[list[str], list[str], float]:

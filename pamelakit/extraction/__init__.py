@@ -14,6 +14,7 @@ from pamelakit.traces import cautions
 from pamelakit.traces.dependencies import presumed
 from pamelakit.traces.log import Log
 from pamelakit.traces.polling import Polls
+from pamelakit.traces.replay import replayed
 from pamelakit.traces.wording import counted, percent, seconds
 
 _CLOSE, _NEAR_ENOUGH = 0.015, 0.03  # of the duration
@@ -21,11 +22,13 @@ _READABLE, _SHORT, _SHORTEST_STEP = 30_000, 4_000, 15  # characters
 _LONGEST = SOURCE_CHARACTERS - 10_000  # which leaves room for the heading
 _TRIES, _LARGEST_SPREAD = 5, 20.0
 _STEPS = 10**9
+_SCALES_CHECKED, _MOST_CHECKED, _DEPARTING = 4, 100_000, 0.05  # parameters; events; of the duration
 
 
 class _Draft(NamedTuple):
     text: str
     error: float
+    scales: dict[str, str]  # each region's parameter
     spread: float = 0
 
 
@@ -43,17 +46,38 @@ def extract(measured: Log) -> Model:
         message = f"The run repeats too little to fit in a model of {SOURCE_CHARACTERS:,} characters."
         raise DeclinedError(message, "Trace a shorter run, or use trace.replay.")
     best = min(drafts, key=lambda draft: abs(draft.error))
-    return parse(_heading(log, duration, best) + best.text, name="trace")
+    return parse(_heading(log, duration, best, list(_departures(log, best))) + best.text, name="trace")
+
+
+def _departures(log: Log, draft: _Draft) -> Iterator[str]:
+    """Means over rounds hide which location is late in each, and that changes with a region's time."""
+    if len(log.time) > _MOST_CHECKED:
+        yield "Note: The scale parameters act on means. Where rounds are uneven, trace.replay is more exact."
+        return
+    model, errors = parse(draft.text), {}
+    for region, name in list(draft.scales.items())[:_SCALES_CHECKED]:
+        with suppress(PamelaError):  # a deadlock, as with a draft
+            duration = float(replayed(log, {region: 0.5}, None).time.max())
+            errors[name] = _error(model.bind(**{name: 0.5}), duration) - draft.error
+    if errors and abs(error := errors[name := max(errors, key=lambda name: abs(errors[name]))]) > _DEPARTING:
+        yield (
+            f"Note: At {name} = 0.5 the model is {percent(abs(error))} {'slower' if error > 0 else 'faster'} than "
+            "trace.replay, which keeps each round's own times."
+        )
 
 
 def _drafts(log: Log, duration: float) -> Iterator[_Draft]:
     """From the most readable to the most exact."""
 
+    scales: dict[str, dict[str, str]] = {}
+
     def written(steps: Steps) -> str:
-        return Writer(steps, duration, spread=False).text()
+        writer = Writer(steps, duration, spread=False)
+        scales[text := writer.text()] = writer.scales
+        return text
 
     def tried(text: str) -> list[_Draft]:
-        return [_Draft(text, _error(parse(text), duration))] if len(text) <= _LONGEST else []
+        return [_Draft(text, _error(parse(text), duration), scales[text])] if len(text) <= _LONGEST else []
 
     for keep_order in (False, True)[: 1 + bool(len(log.locks.lock))]:
         steps = steps_of(log, keep_order)
@@ -79,7 +103,7 @@ def _error(model: Model, duration: float) -> float:
 
 def _with_spread(steps: Steps, duration: float, error: float) -> Iterator[_Draft]:
     """The duration is convex in the spread, so secants close in quickly."""
-    text = Writer(steps, duration, spread=True).text()
+    text = (writer := Writer(steps, duration, spread=True)).text()
     if len(text) > _LONGEST:
         return
     model, spread, trial = parse(f"numeric parameter {SPREAD}\n{text}"), 0.0, 0.5
@@ -88,10 +112,11 @@ def _with_spread(steps: Steps, duration: float, error: float) -> Iterator[_Draft
         if abs(error) <= _CLOSE / 5 or error == was:
             break
         trial = float(rounded(min(max(spread - error * (spread - earlier) / (error - was), 0), _LARGEST_SPREAD)))
-    yield _Draft(f"numeric parameter {SPREAD} = {spread:g} in 0..{max(2 * spread, 1):g}\n{text}", error, spread)
+    text = f"numeric parameter {SPREAD} = {spread:g} in 0..{max(2 * spread, 1):g}\n{text}"
+    yield _Draft(text, error, writer.scales, spread)
 
 
-def _heading(log: Log, duration: float, draft: _Draft) -> str:
+def _heading(log: Log, duration: float, draft: _Draft, notes: list[str]) -> str:
     lines = [
         f"A {log.title.lower()} run of {seconds(duration, 4)} on {counted(len(log.locations), 'location')}, "
         f"each a value of p. As written, the model takes {seconds(duration * (1 + draft.error), 4)}.",
@@ -107,4 +132,4 @@ def _heading(log: Log, duration: float, draft: _Draft) -> str:
             f"Note: The model is {percent(abs(draft.error))} {'slower' if draft.error > 0 else 'faster'} than the run."
         )
     lines += [f"Note: {note}" for note in cautions.unseen_waits(log, presumed(log))]
-    return "".join(f"% {line}\n" for line in lines) + "\n"
+    return "".join(f"% {line}\n" for line in (*lines, *notes)) + "\n"

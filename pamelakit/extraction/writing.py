@@ -75,7 +75,7 @@ class Writer:
     def __init__(self, steps: Steps, duration: float, spread: bool) -> None:
         self._steps, self._duration, self._spread = steps, duration, spread
         self._taken = set(_TAKEN)
-        self._scales = {region: self._name(f"{self._plain(region)}_scale") for region in steps.scaled}
+        self.scales = {region: self._name(f"{self._plain(region)}_scale") for region in steps.scaled}
         self._processes: dict[Hashable, str] = {}
         self._tables: dict[str, str] = {}
         self._definitions: list[str] = []
@@ -120,7 +120,7 @@ class Writer:
     def _parameters(self) -> list[str]:
         return [
             f"numeric parameter {name} = 1 in 0..2" + f"  # {one_line(region, ' ')[:200]}" * (name != f"{region}_scale")
-            for region, name in self._scales.items()
+            for region, name in self.scales.items()
         ]
 
     def _shared(self) -> list[str]:
@@ -222,7 +222,7 @@ class Writer:
         return self._processes[key]
 
     def _delay(self, regions: Sequence[str]) -> str:
-        return f"delay({' * '.join(['t', *(self._scales[region] for region in regions if region in self._scales)])})"
+        return f"delay({' * '.join(['t', *(self.scales[region] for region in regions if region in self.scales)])})"
 
     def _work(self, activity: Activity) -> str:
         if not activity.call and not activity.regions:

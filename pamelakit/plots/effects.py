@@ -36,7 +36,7 @@ def _finish(axes: Any, title: str, caption: str, colours: Sequence[str], respons
         key(axes, used, **where)
 
 
-def pareto(effects: Effects, response: str, ax: Any) -> Any:
+def pareto(effects: Effects, response: str, ax: Any, label: str = "") -> Any:
     count = min(len(effects.names), _MOST_BARS)
     result, (axes,) = panels(ax, 1, (7, 1.5 + 0.24 * max(count, 2)), False)
     rows, margin = np.arange(count), effects.margin[:count]
@@ -45,7 +45,7 @@ def pareto(effects: Effects, response: str, ax: Any) -> Any:
         axes.vlines(margin, rows - 0.5, rows + 0.5, color="black", linewidth=1)
     axes.set_yticks(rows, [short(name) for name in effects.names[:count]], parse_math=False)
     axes.set(ylim=(max(count, 1) - 0.5, -0.5), xlim=(0, None))
-    axes.set_xlabel(f"size of the effect on {short(response)}", parse_math=False)
+    axes.set_xlabel(label or f"size of the effect on {short(response)}", parse_math=False)
     remarks = [
         *["line: the most that noise would give"] * has_margin,
         *[f"{count} of {len(effects.names)}"] * (count < len(effects.names)),

@@ -13,6 +13,7 @@ from pamelakit.screening.noise import Noise, pooled
 from pamelakit.screening.terms import Array, Term, columns, higher_contrasts, label, terms_of
 
 _ROUNDING = 1e-10  # of the largest response
+_NEGLIGIBLE = 1e-4  # of an exact response
 _ENOUGH_FREEDOM, _FEWEST_CONTRASTS = 10, 7
 _MOST_POINTS = 2048  # for which higher contrasts are looked for
 
@@ -71,7 +72,8 @@ def estimate(runs: Coded, alpha: float, errors: str = "estimated") -> Estimates:
     else:
         noise, method, stderr = Noise(0, count, 10**6), "none, since the response is exact", np.zeros(count)
     effect = 2 * fitted[:count]
-    t = np.divide(effect, stderr, out=np.where(effect == 0, 0, np.inf), where=stderr != 0)
+    least = _NEGLIGIBLE * abs(response.mean()) * (errors == "none")
+    t = np.divide(effect, stderr, out=np.where(np.abs(effect) <= least, 0, np.inf), where=stderr != 0)
     chance, alone = np.where(np.isnan(stderr), np.nan, [noise.chance(t), noise._replace(terms=1).chance(t)])
     if np.isnan(stderr).any():
         notes.append("There are too few runs to judge the noise. Repeat them.")

@@ -69,7 +69,7 @@ def screen_model(
     runs = runs.assign(
         **{"replication": blocks} if is_random else {}, **{"time" + "_" * ("time" in levels): times.ravel()}
     )
-    lines, needed = [standing_out(table, len(runs), alpha)], None
+    lines, needed = [standing_out(table.dropna(subset="sensitivity"), len(runs), alpha, "factors")], None
     if len(chief := table[table["significant"] & table["sensitivity"].notna()]):
         sensitivity = chief["sensitivity"].iloc[0]
         does = f"{'adds' if sensitivity > 0 else 'saves'} {abs(sensitivity):.2g}%"

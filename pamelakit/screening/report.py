@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -78,23 +78,25 @@ def ranking(plan: Plan, runs: list[Run], alpha: float) -> Ranking:
     own = at(len(plan.pilots) - 1)
     margin = table["margin"][names] * math.sqrt(len(plan.pilots))
     matters = own["per_second"] * own["delay"] > margin
-    table = table.join(own).reindex([*table.index, *(name for name in plan.asked or () if name not in names)])
+    table = table.join(own.assign(worth_margin=margin * own["time"] / own["delay"])).reindex(
+        [*table.index, *(name for name in plan.asked or () if name not in names)]
+    )
     table = table.fillna({"significant": False, "aliases": ""}).astype({"significant": bool})
     order = np.lexsort((-table["worth"].fillna(-np.inf), ~matters.reindex(table.index, fill_value=False)))
     worth = own["worth"][matters].sort_values(ascending=False, kind="stable")
     chief = list(worth.index[worth >= _WORTH_NAMING * worth.max()])
     units = pd.Series({name: delay * pilot.segments[name].peak for name, delay in plan.delays.items()})
     blur = float((margin / units).fillna(np.inf).max() / _RESOLVED) if blocks > 1 else math.inf
-    scaling = _scaling(plan, at(0)["worth"], own["worth"], matters) if plan.setting else pd.DataFrame()
+    scaling = _scaling(plan, at(0), own, matters, 2**0.5 * table["stderr"].max()) if plan.setting else pd.DataFrame()
     return Ranking(coded, found._replace(table=table.iloc[order]), scaling, blocks, blur, chief)
 
 
-def _scaling(
-    plan: Plan, before: "pd.Series[float]", after: "pd.Series[float]", matters: "pd.Series[bool]"
-) -> pd.DataFrame:
-    """A segment stops the scaling if what it accounts for falls less than half as far as it ideally would."""
-    low, high = plan.sizes
-    stops = matters & (after > before.fillna(0) * (1 + low / high) / 2)
+def _scaling(plan: Plan, small: pd.DataFrame, large: pd.DataFrame, matters: Any, stderr: float) -> pd.DataFrame:
+    """A segment stops the scaling if its worth falls less than half as far as it ideally would, by a standard error."""
+    (low, high), before, after = plan.sizes, small["worth"], large["worth"]
+    share = (1 + low / high) / 2
+    error = stderr * np.hypot(share * (small["time"] / small["delay"]).fillna(0), large["time"] / large["delay"])
+    stops = matters & (after - error > share * before.fillna(0))
     columns = {f"worth at {plan.setting} = {size:g}": worth for size, worth in ((low, before), (high, after))}
     table = pd.DataFrame(columns | {"stops_scaling": stops}).rename_axis("region")
     return table.loc[after.sort_values(ascending=False, kind="stable").index]

@@ -77,6 +77,11 @@ class Screening:
         table = self._estimates.table.dropna(subset="effect")
         if kind == "interaction" or term is not None:
             return plots.interaction(*self._cells(term), self._response, ax)
+        if kind == "pareto" and "worth" in table:  # a program's raw effects depend on the sizes of the delays
+            table = table.dropna(subset="worth")
+            worth, margin = table["worth"].to_numpy(), table["worth_margin"].to_numpy()
+            regions = plots.Effects(list(table.index), worth, margin, np.abs(worth) > margin, margin)
+            return plots.pareto(regions, "time", ax, "seconds of the run that it accounts for")
         table = table.iloc[np.argsort(-table["effect"].abs().to_numpy(), kind="stable")]
         columns = (table[name].to_numpy() for name in ("effect", "margin", "significant", "stderr"))
         return (plots.pareto if kind == "pareto" else plots.half_normal)(
@@ -109,7 +114,11 @@ class Screening:
             text = "" if value is pd.NA else markup.one_line(str(value), " ")
             return text if len(text) <= _WIDTH else text[: _WIDTH - 1] + "…"
 
-        table = table.head(_ROWS_SHOWN).reset_index().drop(columns=["p", "p_alone", "margin"], errors="ignore")
+        table = (
+            table.head(_ROWS_SHOWN)
+            .reset_index()
+            .drop(columns=["p", "p_alone", "margin", "worth_margin"], errors="ignore")
+        )
         rows = [list(map(shown, row)) for row in table.itertuples(index=False)]
         used = [place for place in range(table.shape[1]) if any(row[place] for row in rows)]
         return [str(table.columns[place]) for place in used], [[row[place] for place in used] for row in rows]
@@ -127,7 +136,7 @@ class Screening:
         return markup.report(self.summary.split("\n"), self.notes, self.plot(), "Pareto plot", self._tables())
 
 
-def standing_out(table: pd.DataFrame, runs: int, alpha: float) -> str:
+def standing_out(table: pd.DataFrame, runs: int, alpha: float, noun: str = "effects") -> str:
     """The plain summary of an experiment."""
 
     def named(terms: "pd.Index[str]") -> str:
@@ -138,4 +147,4 @@ def standing_out(table: pd.DataFrame, runs: int, alpha: float) -> str:
         return f"No effect stands out from the noise in {runs:,} runs."
     verb = "matters" if len(sure) == 1 else "matter"
     more = f"\nWorth more runs, since each would pass if it were the only one tested: {named(doubtful)}."
-    return f"{len(sure)} of {len(table)} effects {verb}, in {runs:,} runs: {named(sure)}.{more * bool(len(doubtful))}"
+    return f"{len(sure)} of {len(table)} {noun} {verb}, in {runs:,} runs: {named(sure)}.{more * bool(len(doubtful))}"

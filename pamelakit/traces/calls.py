@@ -7,8 +7,14 @@ FLUSH = "trace buffer flush"  # all of a region with this name is the tracer's o
 SHARED_LOCK = "resource "  # a lock whose name starts so is one for all ranks; any other belongs to its rank
 MACHINE_CALLS = ("move", "barrier", "broadcast", "reduce", "allreduce", "allgather", "alltoall")  # in a simulation
 
+# A program's own functions may start with mpi_ too, so in another letter case, as in Fortran, the rest must be MPI's.
+_MPI = (
+    r"(?-i:P?MPI_)|p?mpi_(?=(i?([srb]?send|sendrecv(_replace)?|m?recv|m?probe|barrier|bcast|(all)?(gatherv?|reduce)|scatterv?"
+    r"|alltoall[vw]?|(ex)?scan|reduce_scatter(_block)?)|(wait|test|start)(all|any|some)?|init(_thread)?|finalize|cancel"
+    r"|put|get|accumulate)(_init|_c|_f|_f08|_f08ts)?(?!_*[a-z0-9])|(comm|cart|file|win|type|request|i?neighbor)_)"
+)
 _CALL = re.compile(
-    r"P?MPI_|pthread_(mutex|spin|rwlock|cond|barrier|join)|sem_wait|omp_(un)?set_(nest_)?lock|(lock|barrier)( |$)"
+    rf"{_MPI}|pthread_(mutex|spin|rwlock|cond|barrier|join)|sem_wait|omp_(un)?set_(nest_)?lock|(lock|barrier)( |$)"
     r"|(!\$omp|omp|OpenMP) (implicit |i)?(barrier|taskwait|critical(?! sblock)|(un)?set (nest )?lock)",
     re.IGNORECASE,
 )
@@ -22,8 +28,8 @@ def is_call(name: str) -> bool:
 
 def mpi_name(name: str) -> str:
     """'ssend' for MPI_Ssend in any binding's spelling, and nothing for a region that is not MPI's."""
-    found = re.match(r"P?MPI_([a-z_]*[a-z])", name, re.IGNORECASE)
-    return found[1].lower().removesuffix("_c").removesuffix("_f") if found else ""
+    found = re.match(rf"(?:{_MPI})(?P<call>[a-z_]*[a-z])", name, re.IGNORECASE)
+    return found["call"].lower().removesuffix("_c").removesuffix("_f") if found else ""
 
 
 def may_block(name: str) -> bool:

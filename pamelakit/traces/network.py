@@ -149,7 +149,8 @@ class Rewiring:
         binds = np.isfinite(weight)
         graph = Graph(log, Dependencies(source[binds], target[binds], source[:0], source[:0], hubs))
 
-        step, service, factor = np.where(self._replaced, 0, costs.step), self._network.service(), self._factor[received]
+        step, service = np.where(self._replaced, 0, costs.step), self._network.service()
+        factor = np.maximum(self._factor[received], np.where(held, self._factor[completed], 0))
         ranks = (log.ranks[ends[row]] for ends in (log.messages.sender, log.messages.receiver))
         moves = np.column_stack([*ranks, np.maximum(size, 0)]).tolist()
 

@@ -20,18 +20,22 @@ class Paths:
     """`own` is the seconds from each event's parent to it, and `label` the name of the region that they count for."""
 
     def __init__(self, log: Log, edges: Dependencies, cyclic: Array, visits: Visits) -> None:
-        self.log, count, first = log, len(log.time), starts(log.location)
+        count, first = len(log.time), starts(log.location)
         self.cause = _last_causes(log, edges, ~cyclic & (edges.kind != Kind.POSSIBLE_HANDSHAKE))
         self.waited = (self.cause != NONE) & (first | (log.time[self.cause] > np.roll(log.time, 1)))
         self.parent = np.where(self.waited, self.cause, np.where(first, NONE, np.arange(count) - 1))
-        self.own = log.time - np.where(self.parent == NONE, 0, log.time[self.parent])
+        self._last = int(log.time.argmax()) if count else NONE
+        self.measure_in(log)
         self.label = np.where(self.parent == NONE, LATE_START, labels(log, visits))
         self._begins = first | self.waited  # a stretch of events that follow each other
 
+    def measure_in(self, log: Log) -> None:
+        """Keeps the tree, and takes its lengths from these times."""
+        self.log, self.own = log, log.time - np.where(self.parent == NONE, 0, log.time[self.parent])
+
     def critical(self) -> Array:
         """Its events, from the first."""
-        begin, stretches = last_where(self._begins), []
-        event = int(self.log.time.argmax()) if len(begin) else NONE
+        begin, event, stretches = last_where(self._begins), self._last, []
         while event != NONE:
             stretches.append(np.arange(begin[event], event + 1))
             event = self.parent[begin[event]]

@@ -1,4 +1,4 @@
-"""Finds the loops in which a program waits by asking again and again."""
+"""Finds where a program waits by asking again and again: in a loop of its own, or in regions inside an MPI call."""
 
 from dataclasses import replace
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from pamelakit.traces.activity import covered, entry, named
 from pamelakit.traces.arrays import starts
-from pamelakit.traces.calls import FLUSH, is_polling
+from pamelakit.traces.calls import FLUSH, is_polling, mpi_name
 from pamelakit.traces.log import NONE, Array, Log
 from pamelakit.traces.wording import seconds
 
@@ -18,24 +18,30 @@ class Polls:
     """In `log` the polls that found nothing take no time, so the call that ends a loop holds all of its waiting."""
 
     def __init__(self, log: Log) -> None:
-        regions, messages = log.regions, log.messages
-        self._measured, self.log = log.time, log
-        self._first = self._end = np.zeros(0, int)
-        polls, flushes = named(log, is_polling)[:-1], named(log, FLUSH.__eq__)[:-1]
+        arrivals = np.concatenate([log.messages.received, log.messages.completed, log.collectives.left])
+        arrivals = arrivals[arrivals != NONE]
+        self._measured, self._loops = log.time, self._loops_in(log, arrivals)
+        nested = _nested(log, arrivals)
+        stretches = np.hstack([self._loops, nested[:, ~np.isin(nested[0], self._loops[1] - 1)]])
+        self._first, self._end = stretches[:, np.argsort(stretches[0])]
+        self.log = replace(log, time=self._spread(log.time, 0)) if len(self._first) else log
+
+    @staticmethod
+    def _loops_in(log: Log, arrivals: Array) -> Array:
+        """The first event of each, and that which ends it."""
+        regions, polls, flushes = log.regions, named(log, is_polling)[:-1], named(log, FLUSH.__eq__)[:-1]
         if not polls.any():
-            return
+            return np.zeros((2, 0), int)
         empty = (polls | flushes) & (regions.leave == regions.enter + 1)
         first, last = regions.enter[empty], regions.leave[empty]
         begins = starts(log.location[first]) | (first != np.roll(last, 1) + 1)
         count = np.bincount(np.cumsum(begins) - 1, polls[empty])
         first, following = first[begins], last[np.roll(begins, -1)] + 1
-        arrivals = np.concatenate([messages.received, messages.completed, log.collectives.left])
-        waits = np.isin(following, entry(log, arrivals[arrivals != NONE])) & (count >= _FEWEST_POLLS)
+        waits = np.isin(following, entry(log, arrivals)) & (count >= _FEWEST_POLLS)
         first, following, count = first[waits], following[waits], count[waits]
         naps = log.time[following] - log.time[first] <= _LONGEST_NAP * count
         naps &= log.location[first] == log.location[following]
-        self._first, self._end = first[naps], following[naps] + 1
-        self.log = replace(log, time=self._spread(log.time, 0))
+        return np.array([first[naps], following[naps] + 1])
 
     def _spread(self, time: Array, weight: float) -> Array:
         polled = np.flatnonzero(covered(len(time), self._first, self._end - 1))
@@ -51,9 +57,23 @@ class Polls:
         return self._spread(time, 1) if len(self._first) else time
 
     def notes(self, least: float) -> list[str]:
-        lengths = self._measured[self._end] - self._measured[self._first]
-        most = np.bincount(self.log.location[self._first], lengths).max(initial=0)
+        first, end = self._loops
+        most = np.bincount(self.log.location[first], self._measured[end] - self._measured[first]).max(initial=0)
         return [
             f"Up to {seconds(most)} of polling counts as waiting. If the program works between its polls, mark that "
             "work as a region."
         ] * bool(most > least)
+
+
+def _nested(log: Log, arrivals: Array) -> Array:
+    """The entry to each MPI call that holds other regions before its first arrival, and that arrival."""
+    regions, is_mpi = log.regions, named(log, lambda name: bool(mpi_name(name)))
+    inner = ~(log.calls | named(log, FLUSH.__eq__))[:-1] & is_mpi[log.inside[regions.enter - 1]] & (regions.depth > 0)
+    if not inner.any():
+        return np.zeros((2, 0), int)
+    arrivals = np.unique(arrivals)
+    calls, first = np.unique(log.inside[arrivals - 1], return_index=True)
+    stretches = np.array([regions.enter[calls], arrivals[first]])[:, is_mpi[calls]]
+    holds = np.diff(np.searchsorted(regions.enter[inner], stretches), axis=0)[0] > 0
+    is_first = np.searchsorted(arrivals, stretches[0], "right") == first[is_mpi[calls]]  # so that none overlap
+    return stretches[:, holds & is_first]

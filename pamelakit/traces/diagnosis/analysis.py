@@ -32,20 +32,28 @@ def diagnose(whole: Log, threshold: Any, start: Any, end: Any) -> Diagnosis:
         raise PamelaError(f"A threshold cannot be {threshold!r}.", "Give a share of the run, such as 0.01.")
     start, end = _window(whole, start, end)
     polls, duration = Polls(whole), end - start
-    edges = presumed(polls.log)
-    log = replace(polls.log, time=np.clip(polls.log.time, start, end) - start)
-    edges = edges._replace(hubs=np.clip(edges.hubs, start, end) - start)
-    graph, visits = Graph(log, edges), Visits.of(log)
-    paths = Paths(log, edges, graph.cyclic, visits)
+
+    def clipped(times: Array) -> Array:
+        return np.clip(times, start, end) - start  # type: ignore[no-any-return]
+
+    # Who waits for whom is settled on the whole run, since events outside the window would all tie.
+    edges, visits = presumed(polls.log), Visits.of(polls.log)
+    graph, log = Graph(polls.log, edges), replace(polls.log, time=clipped(polls.log.time))
+    paths = Paths(polls.log, edges, graph.cyclic, visits)
+    paths.measure_in(log)
     work = efficiency.work(log, paths)
     useful = efficiency.useful_times(log, work)
     workers = efficiency.workers(log, useful, visits)
 
     least = float(threshold) * (duration - limits.start_up(log))
-    waits = wait_states(log, edges, paths, visits, workers)
+    waits = wait_states(polls.log, edges, paths, visits, workers)
+    if duration < whole.time.max(initial=0):
+        waits = waits._replace(end=clipped(waits.end), time=clipped(waits.end) - clipped(waits.end - waits.time))
+        waits = rows(waits, waits.time > 0)
     worst = pd.Series(waits.time).groupby([waits.property, waits.location]).sum().groupby(level=0).max()
     waits = rows(waits, np.isin(waits.property, worst.index[worst >= least]))
-    findings = _findings(paths, waits)
+    regions = _regions(paths, waits)
+    findings = _findings(paths, waits, *regions)
 
     blind_spots = list(limits.blind_spots(log, edges, visits, workers, least))
     ideal = math.nan if blind_spots else efficiency.ideal_duration(graph, edges, work)
@@ -63,7 +71,7 @@ def diagnose(whole: Log, threshold: Any, start: Any, end: Any) -> Diagnosis:
         _log=whole,
         _window=(start, end),
         _findings=findings[findings["property"] != "other"].drop(columns="settled").reset_index(drop=True),
-        _waits=_each_wait(paths, waits, start),
+        _waits=_each_wait(log, waits, regions[0], start),
         _efficiency=efficiencies,
         _critical_path=_by_region(paths, path, workers),
         _path=np.column_stack([log.time[path] + start, log.location[path]]),
@@ -90,9 +98,8 @@ def _regions(paths: Paths, waits: Waits) -> tuple[Array, Array]:
     return labels[0], labels[1]
 
 
-def _findings(paths: Paths, waits: Waits) -> pd.DataFrame:
-    log, (region, within) = paths.log, _regions(paths, waits)
-    key = combined(waits.property, waits.location, region, within)
+def _findings(paths: Paths, waits: Waits, region: Array, within: Array) -> pd.DataFrame:
+    log, key = paths.log, combined(waits.property, waits.location, region, within)
     _, first, group = np.unique(key, return_index=True, return_inverse=True)
     label, culprit, share = causes(paths, waits, group)
     time, cause, settled = np.bincount(group, waits.time), places.regions(log, label), share >= _MOST_OF_IT
@@ -116,12 +123,12 @@ def _findings(paths: Paths, waits: Waits) -> pd.DataFrame:
     return table.sort_values("time", ascending=False, kind="stable")
 
 
-def _each_wait(paths: Paths, waits: Waits, offset: float) -> pd.DataFrame:
-    log, waits = paths.log, rows(waits, np.lexsort((waits.end, waits.location)))
+def _each_wait(log: Log, waits: Waits, region: Array, offset: float) -> pd.DataFrame:
+    waits = rows(waits, order := np.lexsort((waits.end, waits.location)))
     columns = {
         "property": pd.Categorical.from_codes(waits.property, pd.Index(_PROPERTIES, dtype="str")),
         "location": waits.location.astype(np.int64),
-        "region": places.regions(log, _regions(paths, waits)[0]),
+        "region": places.regions(log, region[order]),
         "start": waits.end - waits.time + offset,
         "end": waits.end + offset,
         "waited_for": log.location[waits.until].astype(np.int64),

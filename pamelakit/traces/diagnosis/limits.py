@@ -38,7 +38,7 @@ def blind_spots(log: Log, edges: Dependencies, visits: Visits, workers: Array, l
         by_name = np.bincount(regions.name[blind], lengths)
         names = some(log.names[code] for code in np.argsort(-by_name) if by_name[code] > by_name.max() / 20)
         what = f"whom {names} waited for, in up to {percent(most / duration)} of the run"
-        yield Spot(what, "there are no message records for those calls", most)
+        yield Spot(what, "there are no message records for those calls, or they name no root", most)
     messages = log.messages
     unbounded = ~log.calls[around(log)[messages.received]] & (messages.posted == messages.received)
     if unbounded.any():
@@ -64,6 +64,14 @@ def distortions(log: Log, offset: float) -> Iterator[str]:
         yield (
             f"Starting MPI takes {percent(starting / duration)} of the run, and counts against the efficiencies. "
             f"To leave it out, use diagnose(start={math.ceil(ready * 1e6) / 1e6:.6f})."
+        )
+    calls = log.collectives
+    unnamed = ~log.calls[around(log)[calls.left]] & (not log.simulated)
+    spent = np.bincount(log.location[calls.left], unnamed * (log.time[calls.left] - log.time[calls.entered]))
+    if spent.max(initial=0) > _DISTORTING * duration:
+        yield (
+            f"Up to {seconds(spent.max())} of collectives lie in no call, so their transfers count as useful time. "
+            "Name their regions as MPI does, such as MPI_Allreduce."
         )
     overheads = np.nan_to_num([(location.overhead, location.call_overhead) for location in log.locations])
     location = log.location[regions.enter]

@@ -171,5 +171,6 @@ class _Finder:
         log = self._log
         waited = paths.waited & ~starts(log.location) & ~named(log, starts_mpi)[self._around]
         waited[log.links.target[log.links.kind == Link.FORK]] = False
+        waited[self._edges.target[self._edges.kind == Kind.LOCK]] = False
         arrival = np.flatnonzero(waited)
         return self._in_call(Property.OTHER, arrival, paths.cause[arrival], arrival - 1)

@@ -154,9 +154,14 @@ def _collectives(draft: Draft, sheet: Sheet, location: Array) -> None:
             )
         return found
 
+    def is_true(cell: str) -> bool:
+        if not (found := re.fullmatch(r"(true|yes|1([.,]0*)?)|false|no|0([.,]0*)?|", fold(cell))):
+            raise PamelaError(f"is_root cannot be {quote(cell)}.", "Write true or false.")
+        return bool(found[1])
+
     start, end = sheet.seconds("start"), sheet.seconds("end")
     sheet.require(start <= end, "the call ends before it starts.")
-    is_root = sheet.each("isroot", lambda cell: fold(cell) in ("true", "1", "yes")) if "isroot" in sheet else False
+    is_root = sheet.each("isroot", is_true) if "isroot" in sheet else False
     member = np.argsort(np.argsort([each.rank for each in draft.locations], kind="stable"))[location]
     draft.collectives(
         *(draft.instants(location, start), draft.instants(location, end, arriving=True)),

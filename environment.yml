@@ -22,3 +22,5 @@ dependencies:
   - simpy>=4.1
   - sympy>=1.13
   - tqdm>=4.66
+  - pip:
+      - pycubexr>=2.1

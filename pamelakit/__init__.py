@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from pamelakit.errors import PamelaError
     from pamelakit.measurements import read_measurements
     from pamelakit.model import Model, load, parse
+    from pamelakit.profiles.reading import read_profile
     from pamelakit.recording.measuring import measure
     from pamelakit.recording.record import include_dir, record
     from pamelakit.recording.regions import region
@@ -29,6 +30,7 @@ __all__ = [
     "measure",
     "parse",
     "read_measurements",
+    "read_profile",
     "read_trace",
     "record",
     "region",
@@ -45,6 +47,7 @@ _HOMES = {
     "measure": "recording.measuring",
     "parse": "model",
     "read_measurements": "measurements",
+    "read_profile": "profiles.reading",
     "read_trace": "traces.reading",
     "record": "recording.record",
     "region": "recording.regions",

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 import pamelakit as pk
-from pamelakit.cli import diagnosis, lab, models, running
+from pamelakit.cli import diagnosis, lab, models, profiles, running
 from pamelakit.errors import PamelaError
 
 
@@ -15,7 +15,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="pamelakit", description=pk.__doc__)
     parser.add_argument("--version", action="version", version=version("pamelakit"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (lab, models, running, diagnosis):
+    for module in (lab, models, running, diagnosis, profiles):
         module.add(commands)
     return parser
 

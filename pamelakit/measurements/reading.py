@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from pamelakit.errors import PamelaError
-from pamelakit.measurements import extrap_json, extrap_text, traces, workbook
+from pamelakit.measurements import benchmarks, cubes, extrap_json, extrap_text, traces, workbook
 from pamelakit.measurements.runs import from_cells, from_frame
 from pamelakit.tables import delimited
 from pamelakit.tables.table import SIZE_LIMIT, SIZE_REMEDY, Options
@@ -26,7 +26,8 @@ def read_measurements(
     sheet: str | None = None,
     metric: str | None = None,
 ) -> pd.DataFrame:
-    """Read timed runs from CSV, TSV, columns of text, xlsx, one of Extra-P's formats, or a set of traces.
+    """Read timed runs from CSV, TSV, columns of text, xlsx, one of Extra-P's formats, the JSON of hyperfine or
+    Google Benchmark, a set of traces, or a folder of CUBE profiles.
 
     The result has a row for each run: its parameters, `time` in seconds, and any `machine` and `region`.
     `columns` renames the file's columns, as in `{"nodes": "P", "solve": "time"}`. The rest settle what a file leaves
@@ -35,7 +36,9 @@ def read_measurements(
     options = _options({} if columns is None else columns, unit, decimal, sheet, metric)
     if traces.are_traces(path):
         for name, value in {"unit": unit, "decimal": decimal, "sheet": sheet}.items():
-            _refuse_unused("A trace", name, value)
+            _refuse_unused("A trace or a profile", name, value)
+        if isinstance(path, str | os.PathLike) and cubes.are_cubes(Path(os.path.expanduser(path))):
+            return cubes.read(Path(os.path.expanduser(path)), options.columns, metric)
         return traces.read(path, options.columns, metric)
     if not isinstance(path, str | os.PathLike):
         raise PamelaError(f"Measurements are read from a path, not from {type(path).__name__}.", "Name a file.")
@@ -46,6 +49,10 @@ def read_measurements(
         return workbook.read(source, data, options)
     _refuse_unused(source, "sheet", sheet)
     text = _text(source, data)
+    if benchmarks.tool_of(text):
+        for name, value in {"unit": unit, "decimal": decimal, "metric": metric}.items():
+            _refuse_unused(source, name, value)
+        return benchmarks.read(source, text, options)
     if extrap_json.recognises(text):
         return extrap_json.read(source, text, options)
     if extrap_text.recognises(text):

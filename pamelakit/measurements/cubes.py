@@ -1,0 +1,67 @@
+"""Runs from a folder of CUBE profiles, each in a folder whose name gives its parameters as Extra-P expects."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from pamelakit.errors import PamelaError, did_you_mean
+from pamelakit.measurements.traces import REGION, _renamed
+from pamelakit.profiles.formats import cube
+from pamelakit.traces.reading import folders_of_traces
+
+_PAIR = r"([^\W\d]+)(\d{1,18}(?:[.,]\d{1,18})?)"
+_NAME = re.compile(rf"(?:[^.]*\.)?(?P<pairs>(?:{_PAIR}\.?)+?)(?:(?<=\.)r\d+)?")
+_REMEDY = "Name each folder like app.p64.n1000.r1: a prefix, each parameter with its value, and the repetition."
+
+
+def are_cubes(path: Path) -> bool:
+    """Where Score-P wrote traces too, those are read."""
+    return path.is_dir() and (any(path.glob("*/*.cubex")) or any(path.glob("*.cubex"))) and not folders_of_traces(path)
+
+
+def read(path: Path, columns: Mapping[str, str], metric: str | None) -> pd.DataFrame:
+    if metric not in (None, "inclusive", "exclusive"):
+        raise PamelaError(f"CUBE profiles are not read with metric={metric!r}.", "Use 'inclusive' or 'exclusive'.")
+    folders = sorted(each for each in path.iterdir() if each.is_dir() and not each.name.startswith("."))
+    files = {folder: cube.file_in(folder) for folder in folders}
+    if not any(files.values()):
+        raise PamelaError(f"The CUBE profiles in {path} are not in a folder for each run.", _REMEDY)
+    rows: list[dict[str, float]] = []
+    regions = []
+    for folder, file in files.items():
+        if file is None:
+            if folder.name.count(".") and _NAME.fullmatch(folder.name):
+                raise PamelaError(
+                    f"{folder} is named like a run, but has no .cubex file.", "Remove it if the run failed."
+                )
+            continue
+        point = _point(folder)
+        if rows and point.keys() != rows[0].keys() - {"time"}:
+            raise PamelaError(f"{folder} names other parameters than the folders before it.", _REMEDY)
+        table = cube.read(file).table
+        rows.append(point | {"time": table["time"].groupby(level="location").sum().max()})
+        regions.append(_mean_over_ranks(table["time" if metric == "exclusive" else "inclusive"]))
+    runs, times = pd.DataFrame(rows), pd.DataFrame(regions).fillna(0.0).reset_index(drop=True)
+    times = times[times.sum().sort_values(ascending=False, kind="stable").index].add_prefix(REGION)
+    runs = pd.concat([runs, times], axis=1).sort_values(list(runs.columns[:-1]), kind="stable", ignore_index=True)
+    known = [*runs.columns, *(name.removeprefix(REGION) for name in times.columns)]
+    for name in columns.keys() - set(known):
+        raise PamelaError(f"The profiles have no parameter or region {name!r}.", did_you_mean(name, known))
+    return _renamed(runs.rename_axis(columns=None), columns)
+
+
+def _point(folder: Path) -> dict[str, float]:
+    match = _NAME.fullmatch(folder.name)
+    pairs = re.findall(_PAIR, match["pairs"]) if match else []
+    point = {name: int(value) if value.isdecimal() else float(value.replace(",", ".")) for name, value in pairs}
+    if not point or len(point) < len(pairs) or "time" in point or list(point) == ["r"]:
+        raise PamelaError(f"The name of {folder} does not give its parameters.", _REMEDY)
+    return point
+
+
+def _mean_over_ranks(times: "pd.Series[float]") -> "pd.Series[float]":
+    """Of each one's busiest thread, as for traces."""
+    ranks = times.index.get_level_values("location").str.replace(r" thread.*", "", regex=True)
+    return times.groupby([times.index.get_level_values("region"), ranks]).max().groupby(level=0).mean()

@@ -1,0 +1,67 @@
+"""A profile's figures as text, for its repr, its HTML and the command."""
+
+import math
+
+import pandas as pd
+
+from pamelakit.markup import one_line, rounded
+from pamelakit.profiles.counts import METRICS
+from pamelakit.profiles.metrics import Tables
+from pamelakit.traces.wording import percent, seconds
+
+NOT_MEASURED = "not measured"
+_ROWS_SHOWN = 10
+
+Cells = tuple[str, list[str], list[list[str]]]  # a table's title, header and rows
+
+
+def short(name: str, width: int = 60) -> str:
+    name = one_line(name, " ")
+    return name if len(name) <= width else name[: width - 1] + "…"
+
+
+def figure(name: str, value: float) -> str:
+    if math.isnan(value):
+        return NOT_MEASURED
+    if name in ("time", "inclusive", "elapsed", "cpu_time"):
+        return seconds(value)
+    if name in ("l1_miss_ratio", "llc_miss_ratio", "branch_miss_ratio", "imbalance"):
+        return percent(value)
+    if unit := {"memory_bandwidth": "GB/s", "flop_rate": "Gflop/s"}.get(name):
+        return f"{rounded(value / 1e9)} {unit}"
+    return f"{value:,.0f}" if value == round(value) and abs(value) < 1e15 else rounded(value)
+
+
+def summary(tables: Tables) -> list[str]:
+    run, names = tables.run, ["elapsed", *METRICS, *tables.formulas]
+    known = ", ".join(f"{name} {figure(name, run[name])}" for name in names if not math.isnan(run[name]))
+    unknown = ", ".join(name for name in names if math.isnan(run[name]))
+    return [line for line in (known, unknown and f"Not measured: {unknown}") if line]
+
+
+def verdict(found: object) -> str:
+    return "can't tell" if found is pd.NA else "found" if found else "not found"
+
+
+def regions(tables: Tables) -> Cells:
+    table = tables.regions
+    wanted = dict.fromkeys([tables.cost, "calls", "inclusive", *METRICS, *tables.formulas])
+    names = [name for name in wanted if table[name].notna().any()]
+    rows = [
+        [short(str(region)), *(figure(name, row[name]) for name in names)]
+        for region, row in table[:_ROWS_SHOWN].iterrows()
+    ]
+    return "Regions" + f", the first {len(rows)} of {len(table):,}" * (len(table) > len(rows)), ["region", *names], rows
+
+
+def patterns(table: pd.DataFrame) -> Cells:
+    rows = [
+        [
+            row["pattern"],
+            verdict(row["found"]),
+            one_line(row["evidence"], " "),
+            row["remedy"] * (verdict(row["found"]) != "not found"),
+        ]
+        for _, row in table.iterrows()
+    ]
+    return "Patterns", ["pattern", "verdict", "evidence", "remedy"], rows

@@ -1,0 +1,135 @@
+"""The reports of `perf stat`. Each is one region, with a location for each CPU or thread that it lists."""
+
+import math
+import re
+from collections.abc import Iterator
+
+import pandas as pd
+
+from pamelakit.errors import DeclinedError, PamelaError
+from pamelakit.profiles.counts import KEYS, Counts, tabulate
+from pamelakit.profiles.formats import perf_events, perf_lines
+from pamelakit.profiles.formats.perf_lines import Count, Report
+from pamelakit.traces.wording import percent, some
+
+recognises = perf_lines.recognises
+
+_UNITS = {"sec": 1, "msec": 1e-3, "ms": 1e-3, "usec": 1e-6, "us": 1e-6, "nsec": 1e-9, "ns": 1e-9}
+_UNITS |= {"kib": 2**10, "mib": 2**20, "gib": 2**30, "kb": 1e3, "mb": 1e6, "gb": 1e9}
+_CLOCKS = ("task-clock", "cpu-clock")
+_NOISY = 5  # per cent
+_MOST_EVENTS = 2000
+
+
+def read(source: str, text: str) -> Counts:
+    reports = perf_lines.reports(source, text)
+    if not reports or not all(report.counts for report in reports):
+        raise PamelaError(f"{source} has a report of perf stat with no counts.", "Run it without --metric-only.")
+    notes: list[str] = []
+    if len(reports) > 1:
+        notes.append(
+            f"The file holds {len(reports)} reports. Each is a region, and they are added up as if they ran in turn. "
+            "If they are ranks, write a file for each and pass the list."
+        )
+        for number, report in enumerate(reports, 1):
+            report.title += f" (report {number})"
+    for report in reports:
+        report.counts = [count for count in report.counts if count.interval is None] or report.counts  # --summary
+    values, shares = _tables(source, reports, notes)
+    whole_cpus = any(map(_watched_cpus, reports))
+    meaning = perf_events.interpret(values, shares, whole_cpus)
+    elapsed = {report.title: _elapsed(report, notes) for report in reports}
+    regions = values.index.get_level_values(0)
+    meaning.standard["time"] = pd.Series(regions.map(elapsed), values.index)
+    if "cpu_time" not in meaning.standard and not whole_cpus and regions.is_unique:
+        used = {each.title: each.seconds.get("user", math.nan) + each.seconds.get("sys", math.nan) for each in reports}
+        meaning.standard["cpu_time"] = pd.Series(regions.map(used), values.index)
+    return Counts(
+        "perf stat",
+        tabulate(values, meaning.standard),
+        tuple(dict.fromkeys([*notes, *_cautions(reports, values), *meaning.notes])),
+        load=("cpu_time", "cycles", "instructions"),
+        elapsed=sum(elapsed.values()),
+        locations_are_cores=False,
+        bytes_from_misses=meaning.bytes_from_misses,
+    )
+
+
+def _name(count: Count) -> str:
+    return perf_events.parts(count.event)[1]
+
+
+def _watched_cpus(report: Report) -> bool:
+    first = report.counts[0]
+    return not first.is_thread and bool(first.place or re.match(r"system wide|CPU\(s\) ", report.title))
+
+
+def _in_base_units(count: Count) -> float:
+    """Seconds and bytes."""
+    if not count.unit and _name(count) in _CLOCKS:  # old versions mean milliseconds, and some new ones nanoseconds
+        return count.value * (1e-9 if count.is_whole else 1e-3)
+    if not count.unit and _name(count).startswith("cas_count"):
+        return count.value * perf_events.LINE
+    return count.value * _UNITS.get(count.unit.lower(), 1)
+
+
+def _tables(source: str, reports: list[Report], notes: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The values, added over intervals, and the share of the time for which each was counted."""
+    rows = pd.DataFrame(
+        [
+            (report.title, count.place, count.event, count.interval or 0, _in_base_units(count), count.share)
+            for report in reports
+            for count in report.counts
+        ],
+        columns=[*KEYS, "event", "interval", "value", "share"],
+    )
+    if rows["event"].nunique() > _MOST_EVENTS:
+        raise DeclinedError(f"{source} has more than {_MOST_EVENTS:,} events, which is the limit.", "Count fewer.")
+    moments = [*KEYS, "event", "interval"]
+    if repeated := some(rows["event"][rows.duplicated(moments)]):
+        notes.append(f"Events that are listed more than once were averaged: {repeated}.")
+    rows["counted"] = rows["value"] * rows["share"]
+    groups = rows.groupby(moments, sort=False).mean().groupby([*KEYS, "event"], sort=False)
+    values = groups["value"].sum(min_count=1)
+    shares = (groups["counted"].sum() / values).fillna(groups["share"].mean())
+    order = {"index": pd.MultiIndex.from_frame(rows[KEYS].drop_duplicates()), "columns": rows["event"].unique()}
+    return values.unstack().reindex(**order), shares.unstack().reindex(**order)
+
+
+def _elapsed(report: Report, notes: list[str]) -> float:
+    if "time elapsed" in report.seconds:
+        return report.seconds["time elapsed"]
+    if stamps := [count.interval for count in report.counts if count.interval]:
+        return max(stamps)
+    if durations := [count for count in report.counts if _name(count) == "duration_time" and count.value > 0]:
+        return durations[0].value * _UNITS.get(durations[0].unit, 1e-9)
+    clocks = [count for count in report.counts if count.utilised and _name(count) in _CLOCKS and count.value > 0]
+    clock = max(clocks, key=lambda count: count.value, default=None)
+    if not clock or not (utilised := perf_lines.decimal(clock.utilised)):
+        notes.append("The report has no elapsed time. Add the event duration_time.")
+        return math.nan
+    doubt = 0.5 * 10 ** -len(re.sub(r"^\d*\D?", "", clock.utilised)) / utilised
+    if doubt > 0.01:
+        notes.append(
+            f"The elapsed time comes from perf's rounded 'CPUs utilized', so it may be {percent(doubt)} out. "
+            "Add the event duration_time."
+        )
+    return _in_base_units(clock) / utilised
+
+
+def _cautions(reports: list[Report], values: pd.DataFrame) -> Iterator[str]:
+    counts = [count for report in reports for count in report.counts if not math.isnan(count.value)]
+    if absent := some(values.columns[values.isna().all()]):
+        yield f"Perf could not count {absent}."
+    if shared := [count for count in counts if count.share < 99.5]:
+        least = percent(min(count.share for count in shared) / 100)
+        yield (
+            f"Perf scaled up {some(count.event for count in shared)}, from as little as {least} of the run. "
+            "Count fewer events at once for exact figures."
+        )
+    if noisy := [count for count in counts if count.spread > _NOISY]:
+        most = percent(max(count.spread for count in noisy) / 100)
+        yield f"Repeats leave {some(count.event for count in noisy)} uncertain by up to {most}."
+    clocks = {_name(count) for count in counts if not count.place} & set(_CLOCKS)
+    if clocks == {"cpu-clock"} and not reports[0].seconds:
+        yield "CPU time is from cpu-clock. If perf ran with -a or -C, that includes idle time."

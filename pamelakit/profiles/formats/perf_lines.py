@@ -1,0 +1,223 @@
+"""The three ways in which `perf stat` prints a count: as text, with -x and with -j."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from pamelakit.errors import PamelaError
+from pamelakit.profiles.counts import WHOLE_RUN, truncated
+from pamelakit.tables.table import quote
+
+_LONGEST = 2000  # a longer line is the program's own
+_SEPARATORS = ",;\t|: "
+_ABSENT = r"<not (?:supported|counted)>"
+_DECIMAL = r"\d{1,30}(?:[.,]\d{1,30})?"
+_STAMP = r"\d{1,12}[.,]\d{9}"
+_GROUP_OF_CPUS = r"[SN]\d+(?:-[A-Z]+\d+)*"
+_TITLE = re.compile(r"Performance counter stats for (.*?)(?: \((\d+) runs\))?:?\s*$", re.IGNORECASE)
+_INTERVAL_TITLE = re.compile(r"#\s+time\s.*\bcounts\s.*events")
+_FOOTER = re.compile(rf"\s*({_DECIMAL})(?: \+- {_DECIMAL})?\s+seconds\s+(time elapsed|user|sys)\b", re.IGNORECASE)
+_TEXT_ROW = re.compile(
+    rf"\s*+(?:(?P<interval>{_STAMP})\s++)?"
+    rf"(?:(?P<cpu>CPU\d+)\s++|(?P<cpus>{_GROUP_OF_CPUS})\s++\d+\s++|(?P<thread>\S.{{0,30}}?-\d+)\s++)??"
+    rf"(?P<value>{_ABSENT}|\d{{1,30}}(?:(?:[.,'’]|\s(?=\d{{3}}))\d{{1,30}}){{0,9}})\s++"
+    r"(?:(?P<unit>[mun]?sec|[mun]s|Joules|[KMG]i?B|[Bb]ytes|C|'C|rpm|mWatts)\s++)?"
+    r"(?P<event>[A-Za-z_]\S*+)(?: \((?P<old_unit>msec)\))?(?:\s++(?P<cgroup>[^\s#(\[]\S*+))?\s*+(?P<rest>[#(\[].*)?"
+)
+_SHARE = re.compile(rf"[(\[]\s*({_DECIMAL})%[)\]]\s*$")
+_SPREAD = re.compile(rf"\+-\s*({_DECIMAL})%")
+_JSON_FIELD = re.compile(rf'"([\w-]+)"\s*:\s*(?:"((?:[^"\\]|\\.)*+)"|({_DECIMAL}))')
+_JSON_PLACES = ("thread", "cpu", "core", "cache", "cluster", "die", "socket", "node")
+
+
+@dataclass
+class Count:
+    event: str
+    value: float  # NaN if perf could not count it
+    unit: str = ""
+    place: str = ""
+    is_thread: bool = False
+    interval: float | None = None
+    share: float = 100.0  # the percentage of the time for which it had a hardware counter
+    spread: float = 0.0  # of repeats, as a percentage
+    is_whole: bool = True  # as it was printed
+    utilised: str = ""  # perf's "CPUs utilized", with its digits
+
+
+@dataclass
+class Report:
+    title: str = WHOLE_RUN
+    runs: int = 1
+    counts: list[Count] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict)  # the footer
+
+
+def recognises(text: str) -> bool:
+    lines = _lines(text)
+    return _is_text(lines) or '"counter-value"' in text or bool(_separator(lines))
+
+
+def reports(source: str, text: str) -> list[Report]:
+    lines = _lines(text)
+    if _is_text(lines):
+        return _from_text(source, lines)
+    found = [Report()]
+    for count in _from_json(source, lines) if '"counter-value"' in text else _from_cells(source, lines):
+        if count:
+            found[-1].counts.append(count)
+        else:
+            found.append(Report())
+    return [report for report in found if report.counts]
+
+
+def decimal(text: str) -> float:
+    return float(text.replace(",", "."))
+
+
+def _lines(text: str) -> list[str]:
+    return [line if len(line) < _LONGEST else line[:_LONGEST] + "…" for line in text.split("\n")]
+
+
+def _is_text(lines: list[str]) -> bool:
+    return any(_TITLE.search(line) or _INTERVAL_TITLE.match(line) for line in lines)
+
+
+def _grouped(text: str) -> float:
+    """Perf prints 0, 2 or 6 decimals, so a mark before exactly three digits is one of thousands, in any locale."""
+    if text.startswith("<"):
+        return math.nan
+    *groups, last = re.split(r"\D", text)
+    return float("".join(groups) + "." * (len(last) != 3 and bool(groups)) + last)
+
+
+def _unreadable(source: str, number: int, line: str) -> PamelaError:
+    return PamelaError(
+        f"{source}, line {number}: expected a count and its event, not {quote(line.strip())}.",
+        "Keep the program's own output out of the report, with perf stat -o FILE.",
+    )
+
+
+def _from_text(source: str, lines: list[str]) -> list[Report]:
+    found: list[Report] = []
+    in_intervals = False
+    for number, line in enumerate(lines, 1):
+        if title := _TITLE.search(line):
+            if in_intervals:  # --summary adds them up itself
+                found.pop()
+            found.append(Report(title[1].removeprefix("'").removesuffix("'"), int(title[2] or 1)))
+            in_intervals = False
+        elif _INTERVAL_TITLE.match(line):
+            found += [] if in_intervals else [Report()]
+            in_intervals = True
+        elif line.startswith("# started on"):
+            in_intervals = False
+        elif found and (footer := _FOOTER.match(line)):
+            found[-1].seconds[footer[2].lower()] = decimal(footer[1])
+        elif found and not found[-1].seconds:
+            _add_text_line(found[-1], line, in_intervals, source, number)
+    if in_intervals and lines[-1].strip():
+        raise truncated(source, "the last interval's line to end")
+    if any("time elapsed" not in each.seconds and not any(c.interval for c in each.counts) for each in found):
+        raise truncated(source, "perf's line 'seconds time elapsed' after the counts")
+    return found
+
+
+def _add_text_line(report: Report, line: str, in_intervals: bool, source: str, number: int) -> None:
+    row = _TEXT_ROW.fullmatch(line)
+    if row and bool(row["interval"]) == in_intervals:
+        place = row["cpu"] or row["cpus"] or row["thread"] or ""
+        count = Count(row["event"], _grouped(row["value"]), row["unit"] or row["old_unit"] or "", place)
+        count.event += f" {row['cgroup']}" if row["cgroup"] else ""
+        count.is_thread, count.interval = bool(row["thread"]), decimal(row["interval"]) if in_intervals else None
+        count.is_whole = not re.search(r"[.,]\d{6}$", row["value"])
+        report.counts.append(count)
+    elif not in_intervals and re.match(r"\s*(?:<not|\d(?![\d.,]* \([-+]))", line):  # but not a row of --table
+        raise _unreadable(source, number, line)
+    elif not re.match(rf"\s*(?:{_STAMP}\s+)?#.*(?:stalled|\+-)", line):  # a second metric takes the row's ending
+        return
+    if report.counts and (share := _SHARE.search(line)):
+        report.counts[-1].share = decimal(share[1])
+    if report.counts and (spread := _SPREAD.search(line)):
+        report.counts[-1].spread = decimal(spread[1])
+
+
+def _cells_pattern(separator: str) -> re.Pattern[str]:
+    """Splitting would fail: a decimal comma is not quoted, and nor is a comma in a raw event."""
+    s = re.escape(separator)
+    return re.compile(
+        rf" *+(?:(?:(?P<interval>{_STAMP})|summary){s})?"
+        rf"(?:(?P<cpu>CPU\d+){s}|(?P<cpus>{_GROUP_OF_CPUS}){s}\d+{s}|(?P<thread>[^{s}]{{1,30}}-\d+){s})?"
+        rf"(?P<value>{_ABSENT}|{_DECIMAL}){s}(?P<unit>[A-Za-z]*){s}"
+        rf"(?P<event>[\w.-]+/[^/]*/\w*|[A-Za-z_][^{s}]*(?::[a-zA-Z]\w*)?)(?:{s}(?P<cgroup>[A-Za-z/][^{s}]*))?"
+        rf"(?:{s}(?P<spread>{_DECIMAL})%)?{s}\d+{s}(?P<share>\d{{1,3}}(?:[.,]\d\d|\.\d)?)"
+        rf"(?:{s}(?P<late_spread>{_DECIMAL})%)?(?:{s}(?P<utilised>{_DECIMAL}){s}CPUs +(?:CPUs_)?utilized.*|{s}.*| *)"
+    )
+
+
+def _separator(lines: list[str]) -> str:
+    ends = [line.replace('"', "") for line in lines[:200] + lines[-200:]]
+    matches = {each: sum(map(bool, map(_cells_pattern(each).fullmatch, ends))) for each in _SEPARATORS}
+    return max(matches, key=matches.__getitem__) if any(matches.values()) else ""
+
+
+def _from_cells(source: str, lines: list[str]) -> Iterator[Count | None]:
+    """None starts another report."""
+    separator = _separator(lines)
+    pattern, s = _cells_pattern(separator), re.escape(separator)
+    like_a_row = re.compile(rf"[\d>]{s}[A-Za-z]*{s}[A-Za-z][^{s}]*{s}(?:[\d.,]+%{s})?\d+{s}\d+[.,]\d\d")
+    for number, line in enumerate(lines, 1):
+        if line.startswith("# started on"):
+            yield None
+        elif row := pattern.fullmatch(line.replace('"', "")):
+            if number == len(lines) and row.end("share") == row.end() and len(row["share"]) < 5:
+                raise truncated(source, f"line {number} to give the share of the time that was counted")
+            yield Count(
+                " ".join(filter(None, (row["event"], row["cgroup"]))),
+                math.nan if row["value"].startswith("<") else decimal(row["value"]),
+                row["unit"],
+                row["cpu"] or row["cpus"] or row["thread"] or "",
+                bool(row["thread"]),
+                decimal(row["interval"]) if row["interval"] else None,
+                decimal(row["share"]),
+                decimal(row["spread"] or row["late_spread"] or "0"),
+                row["value"].isdecimal(),
+                row["utilised"] or "",
+            )
+        elif number == len(lines) and re.match(r"\s*(?:[\d<]|CPU|[SN]\d)", line):
+            raise truncated(source, f"line {number} to have a count, its unit, its event and its running time")
+        elif like_a_row.search(line) or re.match(rf"(?:{_ABSENT}|{_DECIMAL}){s}(?:msec|ns)?{s}[A-Za-z]", line):
+            raise _unreadable(source, number, line)
+
+
+def _from_json(source: str, lines: list[str]) -> Iterator[Count | None]:
+    """Perf's JSON is not always valid: some versions write decimal commas, or leave an object open."""
+    for number, line in enumerate(lines, 1):
+        fields = {key: text or figure for key, text, figure in _JSON_FIELD.findall(line)}
+        if line.startswith("# started on"):
+            yield None
+        elif number == len(lines) and line.startswith("{") and not line.rstrip().endswith("}"):
+            raise truncated(source, f"the object on line {number} to close")
+        elif '"counter-value"' in line:
+            place = next((f"{key} {fields[key]}" for key in _JSON_PLACES if key in fields), "")
+            try:
+                value = fields["counter-value"]
+                count = Count(
+                    " ".join(filter(None, (fields["event"], fields.get("cgroup")))),
+                    math.nan if value.startswith("<") else decimal(value),
+                    fields.get("unit", ""),
+                    place,
+                    "thread" in fields,
+                    decimal(fields["interval"]) if "interval" in fields else None,
+                    decimal(fields.get("pcnt-running", "100")),
+                    decimal(fields.get("variance", "0")),
+                    not re.search(r"[.,]0*[1-9]", value),
+                )
+                if re.search("CPUs.utilized", fields.get("metric-unit", "")):
+                    count.utilised = re.sub(r"[^\d.,].*", "", fields.get("metric-value", ""))
+                    decimal(count.utilised or "0")
+            except (KeyError, ValueError):
+                raise _unreadable(source, number, line) from None
+            if count.value < 0 or count.value == math.inf:
+                raise _unreadable(source, number, line)
+            yield count

@@ -139,6 +139,7 @@ def test_a_formula_is_a_ratio_of_totals_and_a_missing_counter_spreads(solver):
     assert solver.define(x="if (flops > 0) 7 div 2 else cycles").metrics["x"] == 3
     assert "mega" not in solver.metrics
     assert "Not measured: ipc" in repr(profile)
+    assert "<td>poor_locality</td><td>can&#x27;t tell</td>" in profile._repr_html_()
 
 
 @pytest.mark.parametrize(

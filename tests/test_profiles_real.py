@@ -83,6 +83,12 @@ def test_a_pattern_fires_on_one_kernel_of_a_pair_and_is_silent_on_the_other(cach
     assert untold["remedy"].str.contains("./program", regex=False).all()
 
 
+def test_an_unoptimised_stride_is_not_cleared(tmp_path):
+    run("gcc", "-O0", PROGRAMS / "kernels.c", "-o", "kernels", cwd=tmp_path)
+    run("valgrind", "--tool=cachegrind", *CACHES, "--cachegrind-out-file=out", "./kernels", "columns", cwd=tmp_path)
+    assert found(pk.read_profile(tmp_path / "out"))["found"].fillna(True)["poor_locality"]
+
+
 def test_a_sweep_s_counted_traffic_is_its_array_and_runs_on_a_machine(cachegrind):
     profile = pk.read_profile(cachegrind["rows"][0])
     assert by_name(profile)["bytes"]["rows"] == pytest.approx(8 * 1024**2, rel=0.001)
@@ -107,7 +113,7 @@ def test_a_sweep_s_counted_traffic_is_its_array_and_runs_on_a_machine(cachegrind
 )
 def test_callgrind_s_counts_are_those_of_the_program(kernels, tmp_path, options):
     log = run("valgrind", "--tool=callgrind", *options, kernels, "calls", cwd=tmp_path).stderr
-    files = [file for file in tmp_path.iterdir() if file.stat().st_size]
+    files = list(tmp_path.iterdir())
     profile = pk.read_profile(files)
     regions = by_name(profile)
     assert profile.tool == "Callgrind"
@@ -196,8 +202,9 @@ def test_perf_s_figures_are_those_in_its_report(kernels, tmp_path, form):
     text, metrics = (tmp_path / "perf").read_text(), pk.read_profile(tmp_path / "perf").metrics
     faults = re.search(r"(\d+)(?:\.0+)?(?:\W+|\", \"unit\" : \"\", \"event\" : \")page-faults", text)
     assert metrics.filter(like="page_faults").tolist() == [int(faults[1])]
-    if utilised := re.search(r"(\d\.\d{3,})(?:\W+|, \"metric-unit\" : \")CPUs utilized", text):
-        assert metrics["cpu_utilisation"] == pytest.approx(float(utilised[1]), abs=0.01 + 0.5 * ("-r2" in form))
+    # With repeats, some versions print the last run's count beside a metric from the mean.
+    if "-r2" not in form and (utilised := re.search(r"(\d+\.\d{3,})(?:\W+|, \"metric-unit\" : \")CPUs utilized", text)):
+        assert metrics["cpu_utilisation"] == pytest.approx(float(utilised[1]), abs=0.01, rel=0.01)
     assert 0.001 < metrics["cpu_time"] < 5
     if re.search(r"<not supported>.*\bcycles", text):
         assert metrics[["cycles", "ipc"]].isna().all()
@@ -212,9 +219,9 @@ def test_perf_tells_a_sleeper_from_threads_that_share_a_core(kernels, tmp_path):
     assert found(sleeper)["found"]["serial_or_waiting"]
     crowd = (
         "import os, subprocess, sys; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
-        "for each in [subprocess.Popen(sys.argv[1:]) for _ in range(4)]: each.wait()"
+        "for each in [subprocess.Popen(sys.argv[1:]) for _ in range(8)]: each.wait()"
     )
-    perf_stat(tmp_path / "crowd", *events, sys.executable, "-Sc", crowd, kernels, "calls", "20000000")
+    perf_stat(tmp_path / "crowd", *events, sys.executable, "-Sc", crowd, kernels, "calls", "10000000")
     crowded = pk.read_profile(tmp_path / "crowd")
     verdict = found(crowded, cores=1)["found"]
     assert not found(sleeper)["found"].fillna(False)["oversubscription"]
@@ -256,7 +263,8 @@ def test_the_command_names_the_pattern_and_writes_a_model_and_a_roofline(cachegr
     files = ["--model", str(tmp_path / "work.pam"), "--roofline", str(tmp_path / "roof.png")]
     words = ["profile", str(cachegrind["columns"][0]), "--machine", "archer2", "--define", "flops=Dr", *files]
     assert main(words) == 0
-    assert "poor_locality: found" in capsys.readouterr().out
+    verdicts = re.findall(r"^\w+: (found|not found|can't tell)$", capsys.readouterr().out, re.M)
+    assert verdicts == ["can't tell", "found", "not found", *["can't tell"] * 4]
     assert pk.load(tmp_path / "work.pam").on("cirrus").simulate().time > 0
     assert (tmp_path / "roof.png").read_bytes().startswith(b"\x89PNG")
     assert main(words) == 1

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, PercentFormatter
+from matplotlib.ticker import FuncFormatter
 
 from pamelakit.errors import PamelaError
 from pamelakit.markup import rounded
@@ -80,7 +80,7 @@ def ranking(bars: Sequence[tuple[str, float, str]], label: str, ax: Any) -> Any:
     axes.set_ylim(len(bars) - 0.4, -0.6)
     axes.set_xlim(0, 1.2 * max(shares) or 1)
     axes.set_xticks([tick for tick in axes.get_xticks() if tick <= min(1.001, axes.get_xlim()[1])])
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{rounded(100 * share)}%"))
     axes.set_xlabel(label, parse_math=False)
     axes.grid(axis="x", color="0.92")
     return axes.figure if ax is None else axes

@@ -5,7 +5,7 @@ import math
 import pandas as pd
 
 from pamelakit.markup import one_line, rounded
-from pamelakit.profiles.counts import METRICS
+from pamelakit.profiles.counts import METRICS, RATIOS
 from pamelakit.profiles.metrics import Tables
 from pamelakit.traces.wording import percent, seconds
 
@@ -39,29 +39,27 @@ def summary(tables: Tables) -> list[str]:
     return [line for line in (known, unknown and f"Not measured: {unknown}") if line]
 
 
-def verdict(found: object) -> str:
-    return "can't tell" if found is pd.NA else "found" if found else "not found"
-
-
 def regions(tables: Tables) -> Cells:
     table = tables.regions
     wanted = dict.fromkeys([tables.cost, "calls", "inclusive", *METRICS, *tables.formulas])
     names = [name for name in wanted if table[name].notna().any()]
     rows = [
-        [short(str(region)), *(figure(name, row[name]) for name in names)]
-        for region, row in table[:_ROWS_SHOWN].iterrows()
+        [short(str(region)), *(_cell(name, row) for name in names)] for region, row in table[:_ROWS_SHOWN].iterrows()
     ]
     return "Regions" + f", the first {len(rows)} of {len(table):,}" * (len(table) > len(rows)), ["region", *names], rows
 
 
+def _cell(name: str, row: "pd.Series[float]") -> str:
+    """A ratio to zero was measured, but has no value."""
+    return "-" if name in RATIOS and row[RATIOS[name][1]] == 0 else figure(name, row[name])
+
+
 def patterns(table: pd.DataFrame) -> Cells:
+    verdicts = ["can't tell" if pd.isna(found) else "found" if found else "not found" for found in table["found"]]
     rows = [
-        [
-            row["pattern"],
-            verdict(row["found"]),
-            one_line(row["evidence"], " "),
-            row["remedy"] * (verdict(row["found"]) != "not found"),
-        ]
-        for _, row in table.iterrows()
+        [name, verdict, one_line(evidence, " "), remedy * (verdict != "not found")]
+        for verdict, (name, evidence, remedy) in zip(
+            verdicts, table[["pattern", "evidence", "remedy"]].values, strict=True
+        )
     ]
     return "Patterns", ["pattern", "verdict", "evidence", "remedy"], rows

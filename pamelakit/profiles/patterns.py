@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from pamelakit.markup import rounded
+from pamelakit.profiles.counts import RATIOS
 from pamelakit.profiles.metrics import Tables
 from pamelakit.tables.table import quote
 from pamelakit.traces.wording import counted, percent, seconds
@@ -20,9 +21,10 @@ SHARE_OF_RUN, FEWEST_MISSES = 0.025, 10_000  # below these, a region's misses co
 LLC_MISSES_AN_INSTRUCTION = 0.005
 IMBALANCE = 0.1
 BUSY, ONE_CPU = 0.7, 1.1
-SWITCHES, FULL, SHORTEST = 100, 0.9, 0.05
+SWITCHES, FULL, SHORTEST = 100, 0.9, 0.1
 COMMUNICATION = 0.2
 
+_WIDE_SWEEP, _EVERY_TURN = 0.51, 0.9
 _COPIES = re.compile(r"_*(?:mem(?:cpy|set|move|pcpy)|bzero)")  # so wide that they miss at almost every access
 _CACHEGRIND = "valgrind --tool=cachegrind --cache-sim=yes --branch-sim=yes ./program"
 _SCOREP = "scorep mpicc -O2 program.c -o program && mpiexec -n 4 ./program"
@@ -78,47 +80,52 @@ def _bandwidth_saturation(tables: Tables, setting: Setting) -> Verdict:
     return Verdict(share >= SATURATED, f"{evidence} {setting.caveat}".strip())
 
 
-def _misses(
-    regions: pd.DataFrame, tables: Tables, misses: str, tries: str, limit: float, noun: str
-) -> tuple[Verdict, float]:
-    """Of the regions whose misses matter, the one that has most while past the limit. Also gives its ratio."""
+def _misses(tables: Tables, regions: pd.DataFrame, ratio: str, limit: float, noun: str) -> tuple[Verdict, str | None]:
+    """Judges the region with most misses among those past the limit, or else among those that matter, and names it."""
+    misses, tries = RATIOS[ratio]
     total = tables.regions[tries].sum()
-    ratios = regions[misses] / regions[tries].where(regions[tries] > 0)
-    matter = regions[misses] >= max(FEWEST_MISSES, SHARE_OF_RUN * total)
-    guilty = regions[misses][matter & (ratios >= limit)]
-    if guilty.empty and not matter.any():
+    matter = regions[regions[misses] >= max(FEWEST_MISSES, SHARE_OF_RUN * total)].dropna(subset=ratio)
+    if matter.empty:
         overall = tables.regions[misses].sum()
         evidence = f"The run misses in {overall:,.0f} of {total:,.0f} {noun} ({percent(overall / total)})"
-        return Verdict(False, evidence + ", too few in any one region to matter."), 0
-    region = str((regions[misses][matter] if guilty.empty else guilty).idxmax())
-    count, out_of = regions[misses][region], regions[tries][region]
-    evidence = f"{_where(tables, region)} misses in {count:,.0f} of {out_of:,.0f} {noun} ({percent(ratios[region])})."
-    return Verdict(not guilty.empty, evidence), ratios[region]
+        return Verdict(False, evidence + ", too few in any one region to matter."), None
+    guilty = matter[matter[ratio] >= limit]
+    region = str((matter if guilty.empty else guilty)[misses].idxmax())
+    count, out_of, share = (matter[name][region] for name in (misses, tries, ratio))
+    evidence = f"{_where(tables, region)} misses in {count:,.0f} of {out_of:,.0f} {noun} ({percent(share)})."
+    return Verdict(not guilty.empty, evidence), region
 
 
 def _poor_locality(tables: Tables, setting: Setting) -> Verdict:
     regions = tables.regions[[not _COPIES.match(name) for name in tables.regions.index]]
     if tables.regions["l1_miss_ratio"].notna().any():
-        verdict, ratio = _misses(regions, tables, "l1_misses", "l1_accesses", L1_MISSES, "first-level data accesses")
-        if verdict.found and ratio < 0.51:
-            return Verdict(True, f"{verdict.evidence} A plain sweep with 32-byte vectors misses as often.")
-        if not verdict.found and ratio > 0.13:
-            return Verdict(
-                False, f"{verdict.evidence} If it was built without -O, its stack accesses hide a higher ratio."
-            )
-        return verdict
+        return _at_the_first_level(tables, regions)
     if tables.regions["llc_miss_ratio"].isna().all():
         return Verdict(None, "Cache accesses and misses were not measured.")
     often = ~(regions["llc_misses"] < LLC_MISSES_AN_INSTRUCTION * regions["instructions"])
-    verdict, _ = _misses(regions[often], tables, "llc_misses", "llc_accesses", LLC_MISSES, "last-level accesses")
+    verdict, _ = _misses(tables, regions[often], "llc_miss_ratio", LLC_MISSES, "last-level accesses")
     caveat = "so a plain sweep over a large array looks the same" if verdict.found else "and may still miss"
     return Verdict(verdict.found, f"{verdict.evidence} The first level was not measured, {caveat}.")
+
+
+def _at_the_first_level(tables: Tables, regions: pd.DataFrame) -> Verdict:
+    verdict, region = _misses(tables, regions, "l1_miss_ratio", L1_MISSES, "first-level data accesses")
+    if region is None:
+        return verdict
+    if verdict.found and regions["l1_miss_ratio"][region] < _WIDE_SWEEP:
+        return Verdict(True, f"{verdict.evidence} A plain sweep with 32-byte vectors can miss as often.")
+    if not verdict.found and regions["l1_misses"][region] >= _EVERY_TURN * regions["branches"][region]:
+        doubt = "But it misses at about every turn of its loop: it is unrolled, or stack accesses hide a stride."
+        return Verdict(
+            None, f"{verdict.evidence} {doubt}", f"Build with -O2 -fno-unroll-loops, then run: {_CACHEGRIND}"
+        )
+    return verdict
 
 
 def _branch_misprediction(tables: Tables, setting: Setting) -> Verdict:
     if tables.regions["branch_miss_ratio"].isna().all():
         return Verdict(None, "Branches and their misses were not measured.")
-    return _misses(tables.regions, tables, "branch_misses", "branches", BRANCH_MISSES, "branches")[0]
+    return _misses(tables, tables.regions, "branch_miss_ratio", BRANCH_MISSES, "branches")[0]
 
 
 def _load_imbalance(tables: Tables, setting: Setting) -> Verdict:

@@ -44,13 +44,20 @@ def read_profile(path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
     paths = [Path(os.path.expanduser(each)) for each in given if isinstance(each, str | os.PathLike)]
     if not paths or len(paths) < len(given):
         raise PamelaError("A profile is read from a path, or from a list of paths.", "Name a file.")
-    counts = list(map(counts_in, paths))
+    paths = [each for each in paths if not _is_placeholder(each, paths)]
+    counts = list(map(_counts_in, paths))
     if len(paths) == 1:
         return Profile(paths[0].name, counts[0])
     return Profile(f"{paths[0].name} and {len(paths) - 1} more", _joined(paths, counts))
 
 
-def counts_in(path: Path) -> Counts:
+def _is_placeholder(path: Path, paths: list[Path]) -> bool:
+    """Beside its file for each thread, Callgrind leaves an empty one."""
+    is_empty = os.path.isfile(path) and not os.path.getsize(path)
+    return is_empty and Path(f"{path}-01") in paths
+
+
+def _counts_in(path: Path) -> Counts:
     try:
         if path.is_dir() and not (path := cube.file_in(path) or path).is_file():
             raise PamelaError(

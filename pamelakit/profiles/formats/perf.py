@@ -18,13 +18,16 @@ _UNITS = {"sec": 1, "msec": 1e-3, "ms": 1e-3, "usec": 1e-6, "us": 1e-6, "nsec": 
 _UNITS |= {"kib": 2**10, "mib": 2**20, "gib": 2**30, "kb": 1e3, "mb": 1e6, "gb": 1e9}
 _CLOCKS = ("task-clock", "cpu-clock")
 _NOISY = 5  # per cent
+_SHORT = 0.005  # seconds; perf may start its clock after the program
 _MOST_EVENTS = 2000
 
 
 def read(source: str, text: str) -> Counts:
     reports = perf_lines.reports(source, text)
     if not reports or not all(report.counts for report in reports):
-        raise PamelaError(f"{source} has a report of perf stat with no counts.", "Run it without --metric-only.")
+        raise PamelaError(
+            f"{source} has a report of perf stat with no counts.", "Run it without --metric-only or --null."
+        )
     notes: list[str] = []
     if len(reports) > 1:
         notes.append(
@@ -33,12 +36,14 @@ def read(source: str, text: str) -> Counts:
         )
         for number, report in enumerate(reports, 1):
             report.title += f" (report {number})"
+    elapsed = {report.title: _elapsed(report, notes) for report in reports}
     for report in reports:
         report.counts = [count for count in report.counts if count.interval is None] or report.counts  # --summary
+    if any(time < _SHORT for time in elapsed.values()):
+        notes.append("The run is so short that perf's elapsed time, and every rate, may be far out.")
     values, shares = _tables(source, reports, notes)
     whole_cpus = any(map(_watched_cpus, reports))
     meaning = perf_events.interpret(values, shares, whole_cpus)
-    elapsed = {report.title: _elapsed(report, notes) for report in reports}
     regions = values.index.get_level_values(0)
     meaning.standard["time"] = pd.Series(regions.map(elapsed), values.index)
     if "cpu_time" not in meaning.standard and not whole_cpus and regions.is_unique:

@@ -30,9 +30,10 @@ _MOST_EVENTS = 200
 
 
 def recognises(text: str) -> bool:
-    return bool(
-        re.search(r"^(?:events:[ \t]*\S|# callgrind format|creator: callgrind|desc: I1 cache)", text[: 2**20], re.M)
-    )
+    def has(start: str) -> bool:
+        return bool(re.search(f"^(?:{start})", text[: 2**20], re.M))
+
+    return has("# callgrind format|creator: callgrind|desc: I1 cache") or (has("events:") and has("f[ln]=|cmd:"))
 
 
 def read(source: str, text: str) -> Counts:

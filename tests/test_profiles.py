@@ -187,6 +187,13 @@ def test_the_roofline_has_the_machine_s_limits_and_the_regions_rates(solver):
         solver.roofline("bus", cores=0)
 
 
+def test_a_calibrated_machine_has_a_roof(solver, reference):
+    machine = pk.calibrate(*sorted((reference / "data/machines/cirrus").iterdir()), cores=36)
+    roof = solver.roofline(machine, cores=36).axes[0].lines[0].get_xydata()
+    limits = [float(machine.parameters[name].setting) / 1e9 for name in ("memory_bandwidth", "flop_rate")]
+    assert [roof[0, 1] / roof[0, 0], roof[-1, 1] / 36] == pytest.approx(limits)
+
+
 def test_a_region_s_name_stays_text(cube, tmp_path, capsys):
     names = ["=<script>$\\frac$", "x\nprocess main = delay(9)", "_x process main delay 9"]
     work = {name: [2e10] for name in names}

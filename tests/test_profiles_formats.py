@@ -156,7 +156,7 @@ MEM_DP = {
 }
 
 
-@pytest.mark.parametrize("separator", ",;")
+@pytest.mark.parametrize("separator", [",", ";", ", "])
 def test_likwid_s_threads_channels_and_metrics(read, separator):
     metrics = read("the program's output\n" + likwid(**MEM_DP).replace(",", separator)).metrics
     names = ["elapsed", "ipc", "flops", "memory_bandwidth", "arithmetic_intensity", "CAS_COUNT_RD", "imbalance"]
@@ -193,6 +193,9 @@ def test_likwid_s_regions_and_groups_that_take_turns(read):
         (GPROF + "\n\t\tCall graph\n", "Index by function name"),
         (likwid(**MEM_DP)[:-40], "expected"),
         (likwid(**MEM_DP).partition("TABLE,Group 1 Metric")[0], "table of metrics"),
+        (likwid().replace("1 Raw,", "1 Row,"), "line 5: expected a title"),
+        (likwid() + "STRUCT,Info,3\n", "a table after"),
+        ('5,,cycles,9,100.00,,\n"1,234",,branches,9,100.00,,\n', "line 2: expected a count"),
         (likwid() * 2, "several runs"),
         (gzip.compress(PERF.encode())[:-20], "gzip"),
         (marshal.dumps({("a.py", 1, "f"): (1, 1, 0.5, 0.5, {})})[:-5], "truncated: expected the rest of cProfile"),

@@ -29,6 +29,7 @@ _NEAR_MISSES = {
     r"function calls.* in [\d.]+ seconds": "This is cProfile's printed table. Write a file: python -m cProfile -o FILE",
     r"\| +Event +\| +Counter": "These are LIKWID's drawn tables. Add -O to likwid-perfctr for CSV.",
     r"==\d+== |PROGRAM TOTALS": "This is Valgrind's log or report. Read callgrind.out.PID or cachegrind.out.PID.",
+    r"task-clock|cpu-clock": "If this is from perf stat, give it as perf wrote it. A spreadsheet changes its numbers.",
     r"<cube version": "This is CUBE's XML. Read the .cubex archive, or convert a CUBE 3 file with cube3to4.",
     r'"results"\s*:|"benchmarks"\s*:|"host_name"\s*:': "These are timed runs. Read them with pk.read_measurements.",
     r'"traceEvents"|\A#Paraver': "This is a trace. Read it with pk.read_trace.",

@@ -6,6 +6,7 @@ import struct
 import tarfile
 import warnings
 import zlib
+from collections import Counter
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
@@ -142,7 +143,8 @@ def _places(cube: Any) -> list[str | None]:
         threads = [each for each in group.all_locations() if "thread" in (each.type or "thread").lower()]
         found |= dict.fromkeys(each.id for each in group.all_locations())
         found |= {each.id: f"rank {group.rank}" + f" thread {each.rank}" * (len(threads) > 1) for each in threads}
-    return [found[number] for number in sorted(found)]
+    claims = Counter(found.values())
+    return [name and name + f" ({number})" * (claims[name] > 1) for number, name in sorted(found.items())]
 
 
 class _CallTree:

@@ -3,6 +3,7 @@
 import csv
 import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -12,7 +13,7 @@ from pamelakit.errors import PamelaError
 from pamelakit.profiles.counts import WHOLE_RUN, Counts, standard_from, tabulate, truncated
 from pamelakit.tables.table import quote
 
-_START = re.compile(r'^"?(?:STRUCT"?([,;\t])"?Info|TABLE"?([,;\t])"?(?:Region|Group) )', re.M | re.I)
+_START = re.compile(r'^"?(?:STRUCT"?([,;\t]) ?"?Info|TABLE"?([,;\t]) ?"?(?:Region|Group) )', re.M | re.I)
 _TITLE = re.compile(r"table,(?:region (.*),)?group (\d+) (raw|metric)( stat)?,([^,]*),(\d{1,9})", re.I)
 _RUNTIME = re.compile(r"runtime \(rdtsc\) \[s\]|rdtsc runtime \[s\]")
 _FLOP_RATE = re.compile(r"(?:[dsh]p )?\[?mflops?/s\]?(?: \(?(?:[ds]p )?assumed\)?)?")
@@ -43,6 +44,7 @@ _RECIPES = {
     "llc_accesses": ["MEM_LOAD_UOPS_RETIRED_L3_ALL", "MEM_LOAD_RETIRED_L3_HIT + MEM_LOAD_RETIRED_L3_MISS"],
     "llc_misses": ["MEM_LOAD_UOPS_RETIRED_L3_MISS", "MEM_LOAD_RETIRED_L3_MISS"],
 }
+_EDITED = "The file is truncated or was edited. Write it again with likwid-perfctr -O -o FILE."
 _OURS = ["time", "calls", "flops", "bytes"]
 _SHORT = 0.01  # seconds, which LIKWID rounds to four decimals
 
@@ -93,8 +95,8 @@ def read(source: str, text: str) -> Counts:
 
 def _tables(source: str, text: str) -> Iterator[_Table]:
     separator = "".join(_START.findall(text)[0])
-    lines = text.split("\n")
-    table = None
+    lines = unicodedata.normalize("NFKC", text).split("\n")
+    table, expects_table = None, False
     for number, line in enumerate(lines, 1):
         cells = [cell.strip() for cell in next(csv.reader([line[:100_000].replace("\0", "")], delimiter=separator))]
         while cells and not cells[-1]:
@@ -103,17 +105,21 @@ def _tables(source: str, text: str) -> Iterator[_Table]:
             _require_whole(source, table)
             region, group, kind, stat, name, rows = title.groups()
             table = _Table(region or WHOLE_RUN, group, kind.lower(), bool(stat), name.lower() == "custom", int(rows))
+            expects_table = False
             yield table
-        elif cells and cells[0].upper() in ("STRUCT", "TABLE"):
+        elif cells and cells[0].upper() == "TABLE":
+            raise PamelaError(
+                f"{source}, line {number}: expected a title like 'TABLE,Group 1 Raw,MEM,12', not {quote(line)}.",
+                _EDITED,
+            )
+        elif cells and cells[0].upper() == "STRUCT":
             _require_whole(source, table)
-            if not any(
-                _TITLE.match(each.replace('"', "").replace(separator, ",")) for each in lines[number : number + 20]
-            ):
-                raise truncated(source, f"a table after line {number}")
-            table = None
+            table, expects_table = None, True
         elif table and cells and table.remaining != 0:
             _add_row(table, cells, f"{source}, line {number}")
     _require_whole(source, table)
+    if expects_table:
+        raise truncated(source, "a table after the description of the CPU")
 
 
 def _require_whole(source: str, table: _Table | None) -> None:
@@ -138,7 +144,7 @@ def _add_row(table: _Table, cells: list[str], place: str) -> None:
         if not figures or len(figures) != len(table.places):
             raise PamelaError(
                 f"{place}: expected a number for each of {len(table.places)} threads, not {quote(','.join(cells))}.",
-                "The file is truncated or was edited. Write it again with likwid-perfctr -O -o FILE.",
+                _EDITED,
             )
         table.rows.append((cells[0], [figure if math.isfinite(figure) else math.nan for figure in figures]))
 
@@ -146,8 +152,8 @@ def _add_row(table: _Table, cells: list[str], place: str) -> None:
 def _group(source: str, parts: dict[str, _Table]) -> pd.DataFrame:
     """One group's events on each thread, with `_OURS`. LIKWID's other metrics are rates, which do not add up."""
     first = next(iter(parts.values()))
-    if "metric" not in parts and not first.is_custom:
-        raise truncated(source, f"LIKWID's table of metrics for {quote(first.region)}")
+    if "raw" not in parts or ("metric" not in parts and not first.is_custom):
+        raise truncated(source, f"LIKWID's table of events and its table of metrics for {quote(first.region)}")
     if any(len(figures) != len(first.places) for table in parts.values() for _, figures in table.rows):
         raise PamelaError(f"{source}: the tables of {quote(first.region)} list different threads.", "Write it again.")
     index = pd.MultiIndex.from_product([[first.region], first.places])

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -76,7 +77,13 @@ def decimal(text: str) -> float:
 
 
 def _lines(text: str) -> list[str]:
-    return [line if len(line) < _LONGEST else line[:_LONGEST] + "…" for line in text.split("\n")]
+    lines = unicodedata.normalize("NFKC", text).split("\n")  # one kind of space, whatever the locale
+    return [line if len(line) < _LONGEST else line[:_LONGEST] + "…" for line in lines]
+
+
+def _bare(line: str) -> str:
+    """Without the quotes and padding that a spreadsheet or an editor adds."""
+    return re.sub(r" *([,;\t|]) *", r"\1", line.replace('"', ""))
 
 
 def _is_text(lines: list[str]) -> bool:
@@ -143,20 +150,23 @@ def _add_text_line(report: Report, line: str, in_intervals: bool, source: str, n
 
 
 def _cells_pattern(separator: str) -> re.Pattern[str]:
-    """Splitting would fail: a decimal comma is not quoted, and nor is a comma in a raw event."""
+    """Splitting would fail: a decimal comma is not quoted, and nor is a comma in a raw event.
+
+    Perf never prints three decimals, so such a count had its thousands marked by some other program.
+    """
     s = re.escape(separator)
     return re.compile(
         rf" *+(?:(?:(?P<interval>{_STAMP})|summary){s})?"
         rf"(?:(?P<cpu>CPU\d+){s}|(?P<cpus>{_GROUP_OF_CPUS}){s}\d+{s}|(?P<thread>[^{s}]{{1,30}}-\d+){s})?"
-        rf"(?P<value>{_ABSENT}|{_DECIMAL}){s}(?P<unit>[A-Za-z]*){s}"
+        rf"(?P<value>{_ABSENT}|(?!\d+[.,]\d{{3}}{s}){_DECIMAL}){s}(?P<unit>[A-Za-z]*){s}"
         rf"(?P<event>[\w.-]+/[^/]*/\w*|[A-Za-z_][^{s}]*(?::[a-zA-Z]\w*)?)(?:{s}(?P<cgroup>[A-Za-z/][^{s}]*))?"
-        rf"(?:{s}(?P<spread>{_DECIMAL})%)?{s}\d+{s}(?P<share>\d{{1,3}}(?:[.,]\d\d|\.\d)?)"
+        rf"(?:{s}(?P<spread>{_DECIMAL})%)?{s}\d+{s}(?P<share>(?:100|[1-9]?\d)(?:[.,]\d\d|\.\d)?)"
         rf"(?:{s}(?P<late_spread>{_DECIMAL})%)?(?:{s}(?P<utilised>{_DECIMAL}){s}CPUs +(?:CPUs_)?utilized.*|{s}.*| *)"
     )
 
 
 def _separator(lines: list[str]) -> str:
-    ends = [line.replace('"', "") for line in lines[:200] + lines[-200:]]
+    ends = list(map(_bare, lines[:200] + lines[-200:]))
     matches = {each: sum(map(bool, map(_cells_pattern(each).fullmatch, ends))) for each in _SEPARATORS}
     return max(matches, key=matches.__getitem__) if any(matches.values()) else ""
 
@@ -165,11 +175,11 @@ def _from_cells(source: str, lines: list[str]) -> Iterator[Count | None]:
     """None starts another report."""
     separator = _separator(lines)
     pattern, s = _cells_pattern(separator), re.escape(separator)
-    like_a_row = re.compile(rf"[\d>]{s}[A-Za-z]*{s}[A-Za-z][^{s}]*{s}(?:[\d.,]+%{s})?\d+{s}\d+[.,]\d\d")
+    like_a_row = re.compile(rf"[^{s}]{s}[^{s}\d]*{s}[A-Za-z][^{s}]*{s}(?:[\d.,]+%{s})?\d+{s}\d+[.,]\d\d")
     for number, line in enumerate(lines, 1):
         if line.startswith("# started on"):
             yield None
-        elif row := pattern.fullmatch(line.replace('"', "")):
+        elif row := pattern.fullmatch(line := _bare(line)):
             if number == len(lines) and row.end("share") == row.end() and len(row["share"]) < 5:
                 raise truncated(source, f"line {number} to give the share of the time that was counted")
             yield Count(

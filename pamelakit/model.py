@@ -2,15 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import product
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from pamelakit import library, markup
 from pamelakit.errors import PamelaError, did_you_mean
@@ -19,7 +16,7 @@ from pamelakit.language import syntax as ast
 from pamelakit.language.arithmetic import Exact
 from pamelakit.language.join import join
 from pamelakit.language.parameters import Parameter, checked_value, missing_value, parameters_of, require_known
-from pamelakit.simulation.engine import STEPS
+from pamelakit.simulation.replications import Job
 from pamelakit.simulation.simulation import Simulation, simulate
 from pamelakit.symbolic.reducer import Reducer
 from pamelakit.symbolic.reduction import Reduction, reduce
@@ -30,8 +27,6 @@ if TYPE_CHECKING:
     from pamelakit.fitting.fit import Fit
     from pamelakit.notebook.explorer import Explorer
     from pamelakit.screening.result import Screening
-
-SWEEP_POINTS = 5_000_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -138,47 +133,49 @@ class Model:
         used = ast.reachable(self._program, checks.require_main(self._program))
         return {name: parameter for name, parameter in self._parameters.items() if name in used}
 
-    def simulate(
-        self, seed: int = 0, replications: int = 1, engine: str = "auto", trace: bool = False, *, max_steps: int = STEPS
-    ) -> Simulation:
-        """Runs the model event by event. The same seed gives the same runs. `trace` keeps a Trace of the first."""
-        if engine not in ("auto", "simpy"):
-            raise PamelaError(f"There is no engine {engine!r}.", "Use 'auto' or 'simpy'.")
+    def _job(self, seed: int, engine: str, max_steps: int | None = None, trace: bool = False) -> Job:
         used = self._used_parameters()
         if missing := [parameter for parameter in used.values() if parameter.setting is None]:
             raise missing_value(missing)
         values = {name: parameter.setting or 0 for name, parameter in used.items()}
-        return simulate(self._program, values, seed, replications, max_steps, self._declarations if trace else None)
+        return Job(self._program, values, seed, engine, max_steps, tuple(self._declarations) if trace else None)
+
+    def simulate(
+        self,
+        seed: int = 0,
+        replications: int = 1,
+        engine: str = "auto",
+        trace: bool = False,
+        *,
+        max_steps: int | None = None,
+        executor: Any = None,
+        progress: bool | Callable[[], object] = True,
+    ) -> Simulation:
+        """Runs the model event by event. The same seed gives the same runs. `trace` keeps a Trace of the first.
+
+        `executor` is a concurrent.futures.Executor or a Dask Client, which shares out the replications.
+        """
+        return simulate(self._job(seed, engine, max_steps, trace), replications, executor, progress)
 
     def sweep(
-        self, grid: Mapping[str, Any], method: str = "bound", *, seed: int = 0, replications: int = 1
+        self,
+        grid: Mapping[str, Any],
+        method: str = "bound",
+        executor: Any = None,
+        *,
+        seed: int = 0,
+        replications: int = 1,
+        engine: str = "auto",
+        max_steps: int | None = None,
+        progress: bool | Callable[[], object] = True,
     ) -> "pd.DataFrame":
-        """The `time` at every combination of the grid's values, by "bound", "estimate" or "simulation"."""
-        import pandas as pd
+        """The `time` at every combination of the grid's values, by "bound", "estimate" or "simulation".
 
-        if not isinstance(grid, Mapping):
-            raise PamelaError("The grid must map parameters to their values.", 'Write model.sweep({"P": [1, 2, 4]}).')
-        require_known(grid, self._parameters)
-        if method not in ("bound", "estimate", "simulation"):
-            raise PamelaError(f"There is no method {method!r}.", "Use 'bound', 'estimate' or 'simulation'.")
-        if "time" in grid:
-            raise PamelaError("A parameter called 'time' cannot be swept: that is the result's column.", "Rename it.")
-        axes = [
-            list(values) if np.iterable(values) and not isinstance(values, range) else values
-            for values in grid.values()
-        ]
-        axes = [axis if np.iterable(axis) else [axis] for axis in axes]
-        if np.prod([float(len(axis)) for axis in axes]) > SWEEP_POINTS:
-            raise PamelaError(
-                f"The grid has more than {SWEEP_POINTS:,} points, which is the limit.", "Sweep it in parts."
-            )
-        table = pd.DataFrame(list(product(*axes)), columns=list(grid))
-        if method != "simulation":
-            reduction = self._unbound(grid).reduce()
-            formula = reduction.time if method == "bound" else reduction.estimate
-            return table.assign(time=formula(**{name: table[name] for name in grid}))
-        points = (dict(zip(grid, point, strict=True)) for point in product(*axes))
-        return table.assign(time=[self.bind(**point).simulate(seed, replications).time for point in points])
+        If some points fail, their time is NaN, and a column `error` says why.
+        """
+        from pamelakit.sweeps import Settings, sweep  # pandas is slow to import
+
+        return sweep(self, grid, method, Settings(seed, replications, engine, max_steps, executor, progress))
 
     def fit(
         self, runs: Any, free: Iterable[str] | None = None, *, machines: Any = None, shared: bool | None = None
@@ -202,14 +199,18 @@ class Model:
         replications: int | None = None,
         seed: int = 0,
         alpha: float = 0.05,
+        executor: Any = None,
+        progress: bool | Callable[[], object] = True,
     ) -> "Screening":
         """Finds which parameters, named processes and resources the time depends on, by a factorial experiment.
 
         `factors` names some, or maps them to (low, high). By default all go down and up by the share `change`.
         """
         from pamelakit.screening.models import screen_model
+        from pamelakit.sweeps import Settings
 
-        return screen_model(self, factors, method, change, resolution, replications, seed, alpha)
+        settings = Settings(seed, 5 if replications is None else replications, "auto", None, executor, progress)
+        return screen_model(self, factors, method, change, resolution, alpha, settings)
 
     def explore(self, measured: Any = None, machines: Any = None, x: str | None = None) -> "Explorer":
         """A widget with the formula, sliders, and a plot for each machine."""

@@ -34,7 +34,7 @@ def _reduce(options: argparse.Namespace) -> None:
 
 def _simulate(options: argparse.Namespace) -> None:
     model = _model(options)
-    simulation = model.simulate(options.seed, options.replications)
+    simulation = model.simulate(options.seed, options.replications, options.engine, max_steps=options.max_steps)
     print(simulation, *(f"Note: {note}" for note in model._assumed), sep="\n")
     if len(simulation.resources):
         print(simulation.resources.to_string(max_rows=40))
@@ -71,6 +71,8 @@ def add(commands: Any) -> None:
     simulate = on_model("simulate", _simulate, "simulate a model")
     simulate.add_argument("--seed", type=int, default=0)
     simulate.add_argument("--replications", type=int, default=1)
+    simulate.add_argument("--engine", default="auto", choices=("auto", "simpy", "compiled"))
+    simulate.add_argument("--max-steps", type=int)
     fit = on_model("fit", _fit, "fit a model to measured runs")
     fit.add_argument("runs", help="a file of measurements")
     fit.add_argument("--free", action="append", metavar="NAME", help="an unknown; by default, all with no value")

@@ -8,8 +8,7 @@ from typing import Any
 
 import pamelakit as pk
 from pamelakit import markup
-from pamelakit.cli.diagnosis import _print_table
-from pamelakit.cli.options import pair, require_new, write_new
+from pamelakit.cli.options import pair, print_table, require_new, write_new
 from pamelakit.errors import PamelaError
 
 
@@ -28,7 +27,7 @@ def _profile(options: argparse.Namespace) -> None:
     else:
         title, header, rows = display.regions(profile._tables)
         print(f"\n{title}")
-        _print_table(header, rows)
+        print_table(header, rows)
         for name, verdict, *sentences in display.patterns(patterns)[2]:
             print(f"\n{name}: {verdict}", textwrap.indent("\n".join(filter(None, sentences)), "  "), sep="\n")
     if options.roofline:

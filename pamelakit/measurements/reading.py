@@ -63,7 +63,7 @@ def _read(source: str, options: Options) -> pd.DataFrame:
     _refuse_unused(source, "sheet", sheet)
     text = _text(source, data)
     if benchmarks.tool_of(text):
-        for name, value in {"unit": unit, "decimal": decimal, "metric": metric}.items():
+        for name, value in {"unit": options.unit, "decimal": options.decimal, "metric": metric}.items():
             _refuse_unused(source, name, value)
         return benchmarks.read(source, text, options)
     if extrap_json.recognises(text):

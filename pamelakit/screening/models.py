@@ -19,6 +19,7 @@ from pamelakit.screening.estimation import estimate, require_alpha
 from pamelakit.screening.fractions import MOST_AT_V
 from pamelakit.screening.perturbed import factor_of, perturbed
 from pamelakit.screening.result import Screening, standing_out
+from pamelakit.sweeps import Settings, simulated
 from pamelakit.tables.table import listed
 from pamelakit.traces.places import quoted
 
@@ -26,13 +27,13 @@ if TYPE_CHECKING:
     from pamelakit.model import Model
 
 _METHODS = ("auto", "bound", "estimate", "simulation")
-_FEW_FACTORS, _REPLICATIONS = 6, 5
+_FEW_FACTORS = 6
 _RESOLVED = 0.05  # the least sensitivity that an experiment must be able to see
 Levels = dict[str, tuple[float, float]]
 
 
 def screen_model(
-    model: "Model", factors: Any, method: str, change: Any, resolution: Any, replications: Any, seed: int, alpha: Any
+    model: "Model", factors: Any, method: str, change: Any, resolution: Any, alpha: Any, settings: Settings
 ) -> Screening:
     if method not in _METHODS:
         raise PamelaError(f"There is no method {method!r}.", f"Use one of {_METHODS}.")
@@ -53,10 +54,10 @@ def screen_model(
     )
 
     is_random = method == "simulation" and any(isinstance(node, ast.Draw) for node in nodes)
-    replications = _REPLICATIONS if replications is None else replications
+    replications = settings.replications
     if is_random and (not isinstance(replications, Integral) or int(replications) < 2):
         raise PamelaError(f"A random model cannot be screened with {replications!r} replications.", "Give 2 or more.")
-    times = _times(model, runs, method, seed, int(replications) if is_random else 1)
+    times = _times(model, runs, method, settings if is_random else settings._replace(replications=1))
     blocks = np.repeat(np.arange(len(times)), len(runs))
     coded = Coded(list(levels), np.tile(signs, (len(times), 1)), list(levels.values()), times.ravel(), blocks, notes)
     found = estimate(coded, alpha, "paired" if is_random else "none")
@@ -147,7 +148,7 @@ def _around(parameter: Parameter | None, change: float) -> tuple[float, float]:
     return low, high
 
 
-def _times(model: "Model", runs: pd.DataFrame, method: str, seed: int, replications: int) -> Any:
+def _times(model: "Model", runs: pd.DataFrame, method: str, settings: Settings) -> Any:
     """For each replication and run. A replication has the same random numbers in every run."""
     scaled = [name for name in runs.columns if name not in model.parameters]
     fixed = tuple(
@@ -157,7 +158,7 @@ def _times(model: "Model", runs: pd.DataFrame, method: str, seed: int, replicati
     runs = runs.rename(columns={name: factor_of(name) for name in scaled})
     if method == "simulation":
         points: list[Any] = runs.to_dict("records")
-        return np.array([variant.bind(**point).simulate(seed, replications).times for point in points]).T
+        return np.array(simulated(variant, points, settings)).T
     reduction = variant.reduce()
     formula = reduction.time if method == "bound" else reduction.estimate
     return np.broadcast_to(formula(**{str(name): runs[name].to_numpy() for name in runs}), (1, len(runs)))

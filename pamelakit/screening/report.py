@@ -33,6 +33,7 @@ _COLUMNS = (
     "per_second",
     "time",
     "worth",
+    "worth_margin",
 )
 
 

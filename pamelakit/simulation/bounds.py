@@ -11,10 +11,18 @@ SUSPECT_CROWD, SUSPECT_DEPTH = 30_000, 8  # past both, a recursion may be forkin
 class StepsError(DeclinedError):
     """A run would take more steps than it may."""
 
+    needed = 0  # at least
 
-def too_long(max_steps: int, span: Span) -> StepsError:
+
+class HugeIndexError(Exception):
+    """A loop counts past what a word holds exactly, which only the SimPy engine can do."""
+
+
+def too_long(max_steps: int, span: Span, needed: int = 0) -> StepsError:
     message = f"The simulation would pass its limit of {max_steps:,} steps."
-    return StepsError(message, "Use smaller values, raise max_steps, or take the bound from reduce().", span)
+    error = StepsError(message, "Use smaller values, raise max_steps, or take the bound from reduce().", span)
+    error.needed = needed
+    return error
 
 
 def too_many(span: Span) -> DeclinedError:

@@ -4,7 +4,7 @@ A process is then a program counter and a few values, so it needs no Python stac
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from enum import IntEnum, auto
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ class Op(IntEnum):
 
     CONSTANT = auto()  # value
     LOCAL = auto()  # slot
-    APPLY = auto()  # function, number of operands
+    APPLY = auto()  # function, number of operands: one or two
     DRAW = auto()  # distribution, number of arguments
     JUMP = auto()  # target
     JUMP_UNLESS = auto()  # target
@@ -59,15 +59,21 @@ class Routine(NamedTuple):
     slots: int
     pure: bool  # it gives a value that depends on its arguments alone
     least_steps: int
+    arguments: int
+    gives_value: bool
 
 
 class Code(NamedTuple):
     instructions: list[Instruction]
     routines: dict[str, Routine]
+    longest_index: int  # of a resource
 
 
-def _larger(so_far: Value | None, value: Value) -> Value:
-    return value if so_far is None else max(so_far, value)
+FUNCTIONS: dict[str, Callable[..., Value]] = {
+    **OPERATIONS,
+    "larger": lambda so_far, value: value if so_far is None else max(so_far, value),
+    "or_zero": lambda largest: largest or 0,
+}
 
 
 class Compiler:
@@ -92,7 +98,8 @@ class Compiler:
             routines = {
                 name: self._routine(self._program[name], name not in random) for name in reversed(names)
             }  # callees mostly first
-        return Code(self._instructions, routines)
+        indices = (each.b for each in self._instructions if isinstance(each.a, ast.Resource))
+        return Code(self._instructions, routines, max(indices, default=0))
 
     def _routine(self, declaration: ast.Declaration, steady: bool) -> Routine:
         entry, self._owner = len(self._instructions), declaration.name
@@ -110,8 +117,8 @@ class Compiler:
                 self._nodes(*(ast.Local(declaration.span, name) for name in declaration.formals))
                 self._emit(declaration, Op.MEMBER, declaration, len(declaration.formals))
         self._emit(declaration, Op.RETURN)
-        pure = steady and not isinstance(declaration, ast.Process)
-        return Routine(entry, self._most_in_use, pure, self._least_steps.get(declaration.name, 0))
+        gives_value, least = not isinstance(declaration, ast.Process), self._least_steps.get(declaration.name, 0)
+        return Routine(entry, self._most_in_use, steady and gives_value, least, len(declaration.formals), gives_value)
 
     def _emit(self, node: ast.Node, op: Op, a: Any = None, b: Any = None) -> int:
         self._instructions.append(Instruction(op, a, b, node.span, self._owner, self._slots))
@@ -155,8 +162,11 @@ class Compiler:
             case ast.Local():
                 self._emit(node, Op.LOCAL, self._slots[node.name])
             case ast.Operation():
-                steps = self._nodes(*node.operands)
-                self._emit(node, Op.APPLY, OPERATIONS[node.operator], len(node.operands))
+                steps = self._nodes(*node.operands[:2])
+                self._emit(node, Op.APPLY, FUNCTIONS[node.operator], len(node.operands[:2]))
+                for operand in node.operands[2:]:
+                    steps += self._node(operand)
+                    self._emit(node, Op.APPLY, FUNCTIONS[node.operator], 2)
             case ast.Draw():
                 self._nodes(*node.arguments)
                 self._emit(node, Op.DRAW, node.distribution, len(node.arguments))
@@ -255,12 +265,12 @@ class Compiler:
         self._mark(node, "end")
         self._instructions[start] = self._instructions[start]._replace(b=steps)
         if node.kind in ("sum", "max"):
-            self._emit(node, Op.APPLY, OPERATIONS["+"] if node.kind == "sum" else _larger, 2)
+            self._emit(node, Op.APPLY, FUNCTIONS["+" if node.kind == "sum" else "larger"], 2)
         self._emit(node, Op.END if node.kind == "par" else Op.JUMP, head)
         self._point_here(head, "b")
         self._mark(node, "join")
         if node.kind == "max":
-            self._emit(node, Op.APPLY, lambda largest: largest or 0, 1)
+            self._emit(node, Op.APPLY, FUNCTIONS["or_zero"], 1)
         self._slots, self._in_use = outside, slot
         return steps * self._rounds(node)
 

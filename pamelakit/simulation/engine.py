@@ -1,26 +1,26 @@
 """One run of a compiled model on SimPy's clock."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import simpy
+from simpy.core import EmptySchedule
 
 from pamelakit.errors import DeclinedError, PamelaError, Span
 from pamelakit.language import limits
 from pamelakit.language import syntax as ast
 from pamelakit.language.arithmetic import Value, settle
 from pamelakit.language.faults import Fault, UndefinedError
-from pamelakit.simulation import stations
+from pamelakit.simulation import bounds, stations
 from pamelakit.simulation.bytecode import Code, Instruction, Op
+from pamelakit.simulation.deadlock import Frame, deadlock
 from pamelakit.simulation.streams import Stream, child_key
+from pamelakit.simulation.usage import FIGURES, Outcome, station_name
 
-STEPS = 20_000_000
-LIVE_PROCESSES = 2_000_000
-_REMEMBERED_CALLS = 200_000
-_WAITERS_SHOWN = 8
-_SUSPECT_CROWD, _SUSPECT_DEPTH, _REHEARSED_STEPS = 30_000, 8, 400_000
+_REHEARSED_STEPS, _SLICE = 400_000, 2_000  # and events or rounds
 
 # Looking a member up on the enumeration would cost more than most instructions do.
 (CONSTANT, LOCAL, APPLY, DRAW, JUMP, JUMP_UNLESS, CALL, RETURN, RANGE, NEXT, CROWD, FORK_RANGE, FORK) = list(Op)[:13]
@@ -28,85 +28,90 @@ _SUSPECT_CROWD, _SUSPECT_DEPTH, _REHEARSED_STEPS = 30_000, 8, 400_000
 
 
 class Run:
-    """A step is a round of a loop, a call, or a branch of '||'."""
-
-    def __init__(self, code: Code, key: int, max_steps: int, tracer: object = None) -> None:
+    def __init__(
+        self,
+        code: Code,
+        key: int,
+        max_steps: int,
+        tracer: object = None,
+        tick: Callable[[float], None] = lambda now: None,
+    ) -> None:
         self.code = code
         self.tracer = tracer
         self.clock = simpy.Environment(0.0)
-        self.stations: dict[tuple[str, tuple[Value, ...]], Any] = {}
+        self.stations: dict[tuple[int, tuple[Value, ...]], Any] = {}
         self.results: dict[tuple[Any, ...], Any] = {}  # of pure calls
         self.max_steps = self.steps_left = max_steps
         self.live = 1
         self.draws = self.normal_draws = self.negative_normal_draws = 0
         self.time = math.nan
-        self._key, self._rehearsed = key, False
+        self._key, self._rehearsed, self.tick = key, False, tick
         Process(self, 0, [], key, None).resume_after(0)
         self._run()
 
     def _run(self) -> None:
-        self.clock.run()
+        with suppress(EmptySchedule):
+            while True:
+                for _ in range(_SLICE):
+                    self.clock.step()
+                self.tick(self.clock.now)
         if math.isnan(self.time):
             raise self.deadlock()
+
+    def outcome(self) -> Outcome:
+        usage = np.zeros((len(self.stations), FIGURES + 1 + self.code.longest_index))
+        for row, ((maker, index), each) in zip(usage, self.stations.items(), strict=True):
+            if isinstance(each, stations.Resource):
+                row[: FIGURES + 1 + len(index)] = each.servers, each.visits, each.busy, each.waited, maker, *index
+        draws = self.draws, self.normal_draws, self.negative_normal_draws
+        return Outcome(self.time, *draws, usage[usage[:, 0] > 0])
 
     def schedule(self, delay: float, action: Callable[[object], None]) -> None:
         stations.after(self.clock, delay, action)
 
     def require_room(self, processes: int, span: Span) -> None:
-        if self.live + processes > LIVE_PROCESSES:
-            message = f"More than {LIVE_PROCESSES:,} processes would be alive at once, which is the limit."
-            raise DeclinedError(message, "Use smaller values, or take the bound from reduce().", span)
+        if self.live + processes > bounds.LIVE_PROCESSES:
+            raise bounds.too_many(span)
 
     def rehearse(self) -> None:
-        """A recursion that forks without end would fill the memory long before it got deep."""
         if not self._rehearsed:
             self._rehearsed = True
-            with suppress(DeclinedError):
-                _Rehearsal(self.code, self._key, _REHEARSED_STEPS)
+            rehearse(self.code, self._key)
 
     def spend(self, steps: int, span: Span, foreseen: int = 0) -> None:
         self.steps_left -= steps
         if self.steps_left < foreseen:
-            message = f"The simulation would pass its limit of {self.max_steps:,} steps."
-            raise DeclinedError(message, "Use smaller values, raise max_steps, or take the bound from reduce().", span)
+            raise bounds.too_long(self.max_steps, span, self.max_steps - self.steps_left + foreseen)
 
-    def member(self, declaration: ast.Declaration, index: tuple[Value, ...], servers: Value) -> stations.Station:
-        if isinstance(declaration, ast.Resource) and (
-            servers <= 0 or (declaration.discipline == "fcfs" and servers % 1)
-        ):
+    def member(self, maker: int, index: tuple[Value, ...], servers: float) -> stations.Station:
+        """`maker` is the place of the instruction."""
+        declaration = self.code.instructions[maker].a
+        is_resource = isinstance(declaration, ast.Resource)
+        if is_resource and (servers <= 0 or (declaration.discipline == "fcfs" and servers % 1)):
             raise UndefinedError(Fault.SERVERS, servers)
-        station: stations.Station | None = self.stations.get((declaration.name, index))
+        station: stations.Station | None = self.stations.get((maker, index))
         if station is None:
-            name = declaration.name + (f"({', '.join(map(_shown, index))})" if declaration.formals else "")
-            if isinstance(declaration, ast.Resource):
+            name = station_name(declaration, index)
+            if is_resource:
                 resource = stations.Queue if declaration.discipline == "fcfs" else stations.SharedServer
-                station = resource(name, self.clock, float(servers))
+                station = resource(name, self.clock, servers)
             else:
-                assert isinstance(declaration, ast.Signal)
-                station = (stations.Condition if declaration.kind == "condition" else stations.Channel)(
-                    name, self.clock
-                )
-            self.stations[declaration.name, index] = station
-        elif isinstance(station, stations.Resource) and station.servers != float(servers):
+                signal = stations.Condition if declaration.kind == "condition" else stations.Channel
+                station = signal(name, self.clock)
+            self.stations[maker, index] = station
+        elif isinstance(station, stations.Resource) and station.servers != servers:
             raise UndefinedError(Fault.SERVER_CONFLICT)
         return station
 
     def deadlock(self) -> PamelaError:
-        stuck = [(process, station) for station in self.stations.values() for process in station.waiting]
-        stuck.sort(key=lambda pair: pair[0].waits_at.span.start)
-        # One from each place in the text comes first, so that a crowd at one place hides no other.
-        places = {process.waits_at.span.start: (process, station) for process, station in reversed(stuck)}
-        shown = list(dict.fromkeys([*reversed(places.values()), *stuck]))[:_WAITERS_SHOWN]
-        lines = [
-            f"  {process.describe()} waits for {_wanted(station)} on {process.waits_at.span.place}"
-            for process, station in shown
-        ]
-        lines += [f"  and {len(stuck) - len(shown):,} more"] * (len(stuck) > len(shown))
-        return PamelaError(
-            "\n".join([f"Deadlock at {self.clock.now:.6g} s: no process can go on.", *lines]),
-            "Give each wait a signal and each recv a send, and take nested resources in one order everywhere.",
-            stuck[0][0].waits_at.span,
-        )
+        stuck = [(process, each.kind, each.name) for each in self.stations.values() for process in each.waiting]
+        return deadlock(stuck, self.clock.now)
+
+
+def rehearse(code: Code, key: int) -> None:
+    """A recursion that forks without end would fill the memory long before it got deep."""
+    with suppress(DeclinedError):
+        _Rehearsal(code, key, _REHEARSED_STEPS)
 
 
 class _Rehearsal(Run):
@@ -123,20 +128,11 @@ class _Rehearsal(Run):
     def schedule(self, delay: float, action: Callable[[object], None]) -> None:
         self._due.append(action)
 
-    def member(self, declaration: ast.Declaration, index: tuple[Value, ...], servers: Value) -> stations.Station:
+    def member(self, maker: int, index: tuple[Value, ...], servers: float) -> stations.Station:
         return stations.Open("", self.clock)
 
     def rehearse(self) -> None:
         pass
-
-
-def _shown(value: Value) -> str:
-    return str(value) if isinstance(value, int) else f"{float(value):.15g}"
-
-
-def _wanted(station: stations.Station) -> str:
-    what = "a signal of" if isinstance(station, stations.Condition) else "a token from"
-    return f"{'the resource' if isinstance(station, stations.Resource) else what} {station.name}"
 
 
 class Process:
@@ -154,6 +150,10 @@ class Process:
         self.stream: Stream | None = None
         self.born = self.running = 0  # children
 
+    @property
+    def now(self) -> float:
+        return self.run.clock.now
+
     def resume_after(self, delay: float) -> None:
         self.run.schedule(delay, self._resume)
 
@@ -161,20 +161,9 @@ class Process:
     def waits_at(self) -> Instruction:
         return self.run.code.instructions[self.counter - 1]
 
-    def describe(self) -> str:
-        """Its innermost named process and the values there; for a helper with none, its callers' too."""
-        words: list[str] = []
-        process: Process | None = self
-        while process and len(words) < 3:
-            for counter, values, _ in [(process.counter, process.locals, None), *process.callers[::-1]][:3]:
-                instruction = self.run.code.instructions[counter - 1]
-                setting = ", ".join(f"{name} = {_shown(values[slot])}" for name, slot in instruction.slots.items())
-                if setting or not words:
-                    words.append(instruction.owner + (f" ({setting})" if setting else ""))
-                if setting:
-                    return " in ".join(words)
-            process = process.parent if process.depth else None
-        return " in ".join(words)
+    def frames(self) -> Iterator[Frame]:
+        for counter, values, _ in [(self.counter, self.locals, None), *reversed(self.callers)]:
+            yield self.run.code.instructions[counter - 1], values
 
     def _resume(self, _: object) -> None:
         try:
@@ -201,6 +190,8 @@ class Process:
             elif op is NEXT:
                 if self.locals[a] < self.locals[a + 1]:
                     self.locals[a] += 1
+                    if not self.locals[a] % _SLICE:
+                        run.tick(self.now)
                 else:
                     self.counter = b
             elif op is JUMP or (op is JUMP_UNLESS and not stack.pop()):
@@ -218,7 +209,7 @@ class Process:
                 stack[-b:] = [self._draw(a, stack[-b], stack[-1], span)]
             elif op is RETURN:
                 self.counter, self.locals, call = self.callers.pop()
-                if call and len(run.results) < _REMEMBERED_CALLS:
+                if call and len(run.results) < bounds.REMEMBERED_CALLS:
                     run.results[call] = stack[-1]
             elif op is SYNCHRONISE:
                 if not getattr(stack.pop(), a)(self):
@@ -228,8 +219,8 @@ class Process:
                 resource.share(self, seconds)
                 return None
             elif op is MEMBER:
-                servers = stack.pop() if isinstance(a, ast.Resource) else 0
-                stack.append(run.member(a, self._popped(b), servers))
+                servers = float(stack.pop()) if isinstance(a, ast.Resource) else 0
+                stack.append(run.member(self.counter - 1, self._popped(b), servers))
             elif op is RANGE:
                 first, last = self._popped(2)
                 before, last = self.locals[a : a + 2] = math.ceil(first) - 1, math.floor(last)
@@ -260,7 +251,7 @@ class Process:
         return values
 
     def _call(self, name: str, arguments: tuple[Any, ...], span: Span) -> None:
-        entry, slots, pure, least_steps = self.run.code.routines[name]
+        entry, slots, pure, least_steps, _, _ = self.run.code.routines[name]
         call = (name, *arguments) if pure else None
         if call in self.run.results:
             self.stack.append(self.run.results[call])
@@ -287,7 +278,7 @@ class Process:
     def _fork(self, children: Iterable[tuple[int, list[Any]]], count: int, span: Span) -> None:
         self.run.require_room(count, span)
         self.run.live += count
-        if self.run.live > _SUSPECT_CROWD and self.depth > _SUSPECT_DEPTH:
+        if self.run.live > bounds.SUSPECT_CROWD and self.depth > bounds.SUSPECT_DEPTH:
             self.run.rehearse()
         for number, (start, values) in enumerate(children, self.born):
             Process(self.run, start, values, child_key(self.key, number), self).resume_after(0)

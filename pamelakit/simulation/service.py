@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from pamelakit.simulation.bounds import STEPS
 from pamelakit.simulation.bytecode import Code, Op
-from pamelakit.simulation.engine import STEPS, Process, Run
+from pamelakit.simulation.engine import Process, Run
 from pamelakit.simulation.streams import child_key
 
 

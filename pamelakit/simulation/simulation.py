@@ -1,8 +1,7 @@
 """Replicated runs, and their result as users hold it."""
 
 import math
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -12,13 +11,10 @@ from numpy.typing import NDArray
 
 from pamelakit import markup
 from pamelakit.errors import PamelaError
-from pamelakit.language import syntax as ast
-from pamelakit.language.arithmetic import Exact
-from pamelakit.simulation import stations
-from pamelakit.simulation.bytecode import Compiler
-from pamelakit.simulation.engine import Run
-from pamelakit.simulation.marks import MarkingCompiler
-from pamelakit.simulation.streams import child_key
+from pamelakit.simulation import replications as replicating
+from pamelakit.simulation.replications import Batch, Job
+from pamelakit.simulation.usage import FIGURES, station_name, summed
+from pamelakit.workers import Progress, gathered
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,6 +22,7 @@ if TYPE_CHECKING:
     from pamelakit.traces.trace import Trace
 
 REPLICATIONS = 1_000_000
+_BATCHES = 64
 _CONFIDENCE = 0.95
 _RESOURCES_SHOWN = 10
 
@@ -37,7 +34,7 @@ class Simulation:
     times: NDArray[np.float64]
     notes: tuple[str, ...]
     _random: bool
-    _tallies: dict[str, list[float]]  # servers, and for a mean run: visits, busy seconds, waiting seconds
+    _mean: Batch  # with the usage of a mean run
     trace: "Trace | None" = None
 
     @property
@@ -63,10 +60,15 @@ class Simulation:
         """For each resource used, in a mean run: `wait` is the seconds for one visit, and `total_wait` for all."""
         import pandas as pd
 
-        servers, visits, busy, waited = np.array(list(self._tallies.values()), float).reshape(-1, 4).T
+        usage, makers = self._mean.usage, self._mean.makers
+        servers, visits, busy, waited = usage[:, :FIGURES].T
+        names = [
+            station_name(each := makers[int(maker)], index[: len(each.index)])
+            for maker, *index in usage[:, FIGURES:].tolist()
+        ]
         columns = {"servers": servers, "visits": visits, "busy": busy, "utilisation": busy / servers / (self.time or 1)}
         columns |= {"wait": waited / visits, "total_wait": waited}
-        return pd.DataFrame(columns, pd.Index(list(self._tallies), name="resource"))
+        return pd.DataFrame(columns, pd.Index(names, name="resource"))
 
     def _headline(self) -> str:
         if not self._random or len(self.times) == 1:
@@ -95,49 +97,40 @@ def _whole(name: str, value: Any, least: int, most: float) -> int:
     return int(value)
 
 
-def simulate(
-    program: ast.Program,
-    values: Mapping[str, Exact],
-    seed: int,
-    replications: int,
-    max_steps: int,
-    traced: Collection[str] | None = None,
-) -> Simulation:
-    """For a trace, `traced` names the program's own declarations, as against the machine's."""
-    seed = _whole("seed", seed, 0, 2**64 - 1)
-    replications = _whole("replications", replications, 1, REPLICATIONS)
-    max_steps = _whole("max_steps", max_steps, 1, 10**18)
-    code = Compiler(program, values).compile()
-    times: list[float] = []
-    tallies: dict[str, list[float]] = {}
-    normal = negative = 0
-    trace = None
-    for replication in range(replications):
-        if traced is None or replication:
-            run = Run(code, child_key(seed, replication), max_steps)
-        else:
-            from pamelakit.simulation.tracer import Tracer  # pandas is slow to import
+def checked(job: Job, replications: Any) -> tuple[Job, int]:
+    if job.engine not in replicating.ENGINES:
+        raise PamelaError(f"There is no engine {job.engine!r}.", "Use 'auto', 'simpy' or 'compiled'.")
+    max_steps = None if job.max_steps is None else _whole("max_steps", job.max_steps, 1, 10**18)
+    job = replace(job, seed=_whole("seed", job.seed, 0, 2**64 - 1), max_steps=max_steps)
+    return job, _whole("replications", replications, 1, REPLICATIONS)
 
-            tracer = Tracer()
-            run = Run(MarkingCompiler(program, values, traced).compile(), child_key(seed, 0), max_steps, tracer)
-            trace = tracer.trace(["This is the first replication of a random model."] * bool(run.draws))
-        times.append(run.time)
-        normal, negative = normal + run.normal_draws, negative + run.negative_normal_draws
-        for station in run.stations.values():
-            if isinstance(station, stations.Resource):
-                tally = tallies.setdefault(station.name, [station.servers, 0, 0, 0])
-                for column, amount in enumerate((station.visits, station.busy, station.waited), 1):
-                    tally[column] += amount / (replications if run.draws else 1)
-        if not run.draws:  # then every replication is the same
-            times *= replications
-            break
+
+def simulate(job: Job, replications: int, executor: Any = None, progress: Any = False) -> Simulation:
+    """The replications are cut into the same batches wherever they run, so that sums round in the same way."""
+    job, replications = checked(job, replications)
+    count = replications if job.is_random else 1
+    size = math.ceil(count / _BATCHES)
+    job = replace(job, runs=job.runs * count)
+    parts = [(job, range(first, min(first + size, count))) for first in range(0, count, size)]
+    with Progress(progress, count, "run") as shown:
+        if executor is None:
+            runner = replicating.Runner(job, shown)
+            batches = [runner.batch(parts[0][1])]
+            batches += [runner.batch(numbers) for _, numbers in parts[1:] if batches[0].draws]
+        else:
+            batches = gathered(executor, replicating.batch, parts, shown, size)
+    draws, normal, negative = map(sum, zip(*(batch[1:4] for batch in batches), strict=True))
+    batches = batches if draws else batches[:1]  # with no draw, every replication is the same
+    times = np.concatenate([batch.times for batch in batches])
+    usage = summed([batch.usage for batch in batches])
+    usage[:, 1:FIGURES] /= len(times)
     notes = []
-    if run.draws and replications == 1:
+    if draws and replications == 1:
         notes.append("This is one run of a random model. Ask for more replications to get an interval.")
     if negative:
         notes.append(
             f"{negative:,} of {normal:,} normal draws were negative and counted as 0, which raises their mean."
         )
-    frozen = np.array(times)
-    frozen.flags.writeable = False
-    return Simulation(frozen, tuple(notes), bool(run.draws), tallies, trace)
+    times = np.resize(times, replications)
+    times.flags.writeable = False
+    return Simulation(times, tuple(notes), bool(draws), batches[0]._replace(usage=usage), batches[0].trace)

@@ -13,6 +13,8 @@ class Waiter(Protocol):
 
 
 class Station:
+    kind = "resource"
+
     def __init__(self, name: str, clock: simpy.Environment) -> None:
         self.name = name
         self.clock = clock
@@ -22,7 +24,7 @@ class Station:
 class Condition(Station):
     """Its methods, like those of a Channel, say whether the process may go on."""
 
-    signalled = False
+    kind, signalled = "condition", False
 
     def signal(self, _: Waiter) -> bool:
         self.signalled = True
@@ -37,7 +39,7 @@ class Condition(Station):
 
 
 class Channel(Station):
-    tokens = 0
+    kind, tokens = "channel", 0
 
     def send(self, _: Waiter) -> bool:
         if self.waiting:

@@ -9,6 +9,7 @@ import math
 from pamelakit.language.arithmetic import Value
 from pamelakit.language.faults import Fault, UndefinedError
 
+_WIDEST = 1e150  # lognormal, as its deviation over its mean
 _MASK = 2**64 - 1
 _GOLDEN = 0x9E3779B97F4A7C15
 
@@ -26,11 +27,11 @@ def child_key(key: int, number: int) -> int:
 
 class Stream:
     def __init__(self, key: int) -> None:
-        self._state = key
+        self.state = key
 
     def bits(self) -> int:
-        self._state = (self._state + _GOLDEN) & _MASK
-        return _mix(self._state)
+        self.state = (self.state + _GOLDEN) & _MASK
+        return _mix(self.state)
 
     def _unit(self) -> float:
         """Strictly between 0 and 1."""
@@ -41,6 +42,7 @@ class Stream:
 
     def draw(self, distribution: str, first: Value, last: Value) -> Value:
         """`first` and `last` are its arguments. A normal value may be negative here."""
+        first, last = float(first), float(last)
         if distribution == "uniform":
             if last < first:
                 raise UndefinedError(Fault.UNIFORM)
@@ -57,8 +59,12 @@ class Stream:
             case "exponential":
                 return -first * math.log(self._unit())
             case "erlang":
-                return -last * sum(math.log(self._unit()) for _ in range(int(first))) / first
+                total = 0.0
+                for _ in range(int(first)):  # sum() rounds differently from Python 3.12 on
+                    total += math.log(self._unit())
+                return -last * total / first
             case "normal":
                 return first + last * self._gauss()
-        spread = math.sqrt(2 * math.log(math.hypot(1, last / first))) if first else 0
-        return first * math.exp(spread * self._gauss() - spread**2 / 2)
+        ratio = min(last / first, _WIDEST) if first else 0.0
+        spread = math.sqrt(math.log1p(ratio * ratio))
+        return first * math.exp(spread * self._gauss() - spread * spread / 2)

@@ -75,7 +75,7 @@ class Tracer:
         code = NONE if name is None else self._draft.name(name)
         if call := (state := self._state(process)).call:
             self._in_calls[call].append(len(self._events))
-        self._events.append((state.place.lane, process.run.clock.now, step, code))
+        self._events.append((state.place.lane, process.now, step, code))
         return len(self._events) - 1
 
     def _link(self, source: int, target: int, kind: Link) -> None:

@@ -23,7 +23,7 @@ class Outcome(NamedTuple):
 
 
 def shown(value: Value) -> str:
-    return str(int(value)) if abs(value) < 2**53 and value == int(value) else f"{float(value):.15g}"
+    return str(int(value)) if -(2**53) < value < 2**53 and value == int(value) else f"{float(value):.15g}"
 
 
 def station_name(declaration: ast.Declaration, index: Iterable[Value]) -> str:

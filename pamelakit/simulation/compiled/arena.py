@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pamelakit import allowance
 from pamelakit.errors import DeclinedError
 from pamelakit.simulation.bounds import LIVE_PROCESSES
 from pamelakit.simulation.bytecode import Code, Instruction
@@ -13,6 +14,7 @@ from pamelakit.simulation.compiled import lowering
 from pamelakit.simulation.compiled.values import Tickets
 
 _BUCKETS, _MARK_BUFFER, _FIRST_ROOM, _GROWTH, _LINE = 256, 2**16, 2**12, 4, 8
+_SURELY_FREE = 2**24  # words
 
 
 class Arena:
@@ -30,19 +32,21 @@ class Arena:
 
     def _replace(self, size: int, kept: int) -> None:
         """Pages that are never written take no memory."""
-        try:
-            array = np.zeros(size + _LINE, np.int64)
-        except MemoryError:
-            raise DeclinedError("The simulation needs more memory than there is.", "Use smaller values.") from None
+        array = np.zeros(size + _LINE, np.int64)
         array = array[-array.ctypes.data // 8 % _LINE :][:size]
         if kept:
             array[:kept] = self.array[:kept]
         self.array: Any = array
-        self.words: Any = memoryview(array)  # which gives Python's own integers, and faster
+        self.words: Any = array.data  # which gives Python's own integers, and faster
         self.address, self.words[at.SIZE] = array.ctypes.data, size
 
     def grow(self) -> None:
-        self._replace(_GROWTH * len(self.array), self.words[at.TOP])
+        size = _GROWTH * len(self.array)
+        if size > _SURELY_FREE:
+            size = min(size, int(allowance.free_memory() / 8))
+        if size < 1.2 * len(self.array):
+            raise DeclinedError("The simulation needs more memory than is free.", "Use smaller values.")
+        self._replace(size, self.words[at.TOP])
 
     def start(self, key: int, max_steps: int) -> None:
         m, root = self.words, self._blocks + _BUCKETS

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from pamelakit.language import syntax as ast
 from pamelakit.language.arithmetic import settle
 from pamelakit.language.faults import Fault, UndefinedError
 from pamelakit.simulation import bounds, engine
-from pamelakit.simulation.bytecode import Code, Instruction, Op
+from pamelakit.simulation.bytecode import Code, Instruction
 from pamelakit.simulation.compiled import interpreter, lowering
 from pamelakit.simulation.compiled import layout as at
 from pamelakit.simulation.compiled.arena import Arena, signed
@@ -26,10 +25,6 @@ _FAULTS = {
     at.SERVER_CONFLICT: Fault.SERVER_CONFLICT,
     at.TOO_DEEP: Fault.RECURSION,
 }
-
-
-class HugeIndexError(Exception):
-    """A loop counts past what a word holds exactly, which only the SimPy engine can do."""
 
 
 class Driver:
@@ -91,7 +86,7 @@ class Driver:
             if (last - first + 1) * b > m[at.STEPS_LEFT]:
                 raise bounds.too_long(max_steps, span)
             if first <= last and max(-first, last) >= at.SMALL - 1:
-                raise HugeIndexError
+                raise bounds.HugeIndexError
             m[top], m[top + 1], m[top + 2], m[top + 3] = (first, 1, last, 1) if first <= last else (1, 1, 0, 1)
             m[process + at.SP], m[process + at.COUNTER] = top + 4, m[process + at.COUNTER] - at.INSTRUCTION_WORDS
         elif why in _FAULTS:

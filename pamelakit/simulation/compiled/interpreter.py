@@ -16,7 +16,9 @@ from pamelakit.simulation.compiled.draws import drawn
 from pamelakit.simulation.compiled.memory import Words, append, bits, inlined, is_short, native, real
 from pamelakit.simulation.compiled.numbers import HARD, as_float
 
-(CONSTANT, LOCAL, APPLY, DRAW, JUMP, JUMP_UNLESS, CALL, RETURN, RANGE, NEXT, CROWD, FORK_RANGE, FORK) = map(int, list(Op)[:13])
+(CONSTANT, LOCAL, APPLY, DRAW, JUMP, JUMP_UNLESS, CALL, RETURN, RANGE, NEXT, CROWD, FORK_RANGE, FORK) = map(
+    int, list(Op)[:13]
+)
 (END, MEMBER, SECONDS, DELAY, ACQUIRE, RELEASE, SHARE, _, MARK) = map(int, list(Op)[13:])
 _SLICE = 2**18  # events, rounds and calls
 _GO_ON = -1
@@ -259,7 +261,7 @@ def _compiled() -> Callable[[int], int]:
     def run(address: int) -> int:
         return _run(memory.pointer(address)) if version >= 0 else at.DONE
 
-    return numba.njit("int64(int64)", cache=True, nogil=True)(run)  # type: ignore[no-any-return]
+    return numba.njit("int64(int64)", cache=True, nogil=True)(run)
 
 
 run = _compiled()

@@ -13,7 +13,7 @@ from pamelakit.simulation.compiled import layout as at
 Words = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _GRAINED = 256  # words, up to which blocks come in multiples of four
 
 
@@ -39,7 +39,8 @@ def _primitive(result: Any, arguments: tuple[Any, ...], build: Callable[..., Any
 
 
 _WORD, _PAIR = ir.IntType(64), (types.int64, types.int64)
-pointer = _primitive(types.CPointer(types.int64), (types.int64,), lambda do, word: do.inttoptr(word, _WORD.as_pointer()))
+_POINTER = types.CPointer(types.int64)  # type: ignore[no-untyped-call]
+pointer = _primitive(_POINTER, (types.int64,), lambda do, word: do.inttoptr(word, _WORD.as_pointer()))
 real = _primitive(types.float64, (types.int64,), lambda do, word: do.bitcast(word, ir.DoubleType()))
 bits = _primitive(types.int64, (types.float64,), lambda do, value: do.bitcast(value, _WORD))
 # Modulo 2**64, where Numba's own operators may take overflow to be impossible.

@@ -22,7 +22,10 @@ def find(m: Words, owner: int, values: int, count: int) -> int:
     while entry:
         if m[entry + at.HASH] == code and m[entry + at.OWNER] == owner:
             key, word = entry + at.ENTRY_WORDS, 0
-            while word < 2 * count and as_key(m[values + word], m[values + word + 1]) == (m[key + word], m[key + word + 1]):
+            while word < 2 * count and as_key(m[values + word], m[values + word + 1]) == (
+                m[key + word],
+                m[key + word + 1],
+            ):
                 word += 2
             if word == 2 * count:
                 return key + word

@@ -47,7 +47,7 @@ def advance(m: Words, station: int) -> float:
 
 @inlined
 def _rate(m: Words, station: int) -> float:
-    return min(1.0, real(m[station + at.SERVERS]) / m[station + at.USERS])  # type: ignore[no-any-return]
+    return min(1.0, real(m[station + at.SERVERS]) / m[station + at.USERS])
 
 
 @native

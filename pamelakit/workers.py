@@ -1,0 +1,106 @@
+"""Shows the progress of long work, and shares it out to an executor."""
+
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from itertools import islice
+from typing import Any, Self
+
+from pamelakit.errors import PamelaError
+
+_QUIET, _PERIOD = 2.0, 0.1  # seconds
+_MOST_PENDING = 10_000
+
+
+class Progress:
+    """`show` is whether a bar appears after a while, or else a function to call now and then, which may raise."""
+
+    def __init__(self, show: Any, total: int, unit: str) -> None:
+        self._show, self._total, self._unit, self._done = show, total, unit, 0
+        self._start = self._last = time.monotonic()
+        self._bar: Any = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def advance(self, count: int = 1) -> None:
+        self._done += count
+        self.tick()
+
+    def tick(self, simulated: float | None = None) -> None:
+        if not self._show or (now := time.monotonic()) < self._last + _PERIOD:
+            return
+        self._last = now
+        if callable(self._show):
+            self._show()
+        elif now > self._start + _QUIET:
+            if self._bar is None:
+                from tqdm.auto import tqdm
+
+                self._bar = tqdm(None, "Simulating", self._total, leave=False, unit=self._unit, initial=self._done)
+            self._bar.n = min(self._done, self._total)
+            self._bar.set_postfix_str("" if simulated is None else f"at {simulated:.4g} s")
+
+
+def require_executor(executor: Any) -> None:
+    if isinstance(executor, type) or not (executor is None or callable(getattr(executor, "submit", None))):
+        remedy = "Give a concurrent.futures.Executor or a Dask Client."
+        raise PamelaError(f"An executor cannot be {repr(executor)[:60]}.", remedy)
+
+
+def gathered(
+    executor: Any,
+    work: Callable[..., Any],
+    tasks: Iterable[tuple[Any, ...]],
+    progress: Progress,
+    weight: int = 1,
+    keep_errors: bool = False,
+) -> list[Any]:
+    """The results in order. Unless errors are kept among them, the first is raised, as in a serial run."""
+    require_executor(executor)
+    # Dask would otherwise take two equal tasks for one, and cancel both together.
+    pool = executor.get_executor(pure=False) if hasattr(executor, "get_executor") else executor
+    results, pending, numbered = dict[int, Any](), dict[Future[Any], int](), enumerate(tasks)
+    failed: int | None = None
+    try:
+        while True:
+            for number, task in islice(numbered, (_MOST_PENDING - len(pending)) * (failed is None)):
+                pending[_submitted(pool, work, task)] = number
+            if not pending or (failed is not None and failed < min(pending.values())):
+                break
+            for future in wait(pending, _PERIOD, FIRST_COMPLETED).done:
+                results[number := pending.pop(future)] = _result(future)
+                if isinstance(results[number], PamelaError) and not keep_errors:
+                    failed = number if failed is None else min(failed, number)
+                progress.advance(weight)
+            progress.tick()
+    finally:
+        for future in pending:
+            future.cancel()
+    if failed is not None:
+        raise results[failed]
+    return [results[number] for number in range(len(results))]
+
+
+def _submitted(pool: Any, work: Callable[..., Any], task: tuple[Any, ...]) -> "Future[Any]":
+    try:
+        return pool.submit(work, *task)  # type: ignore[no-any-return]
+    except RuntimeError as error:  # it is shut down, or broken
+        (future := Future[Any]()).set_exception(error)
+        return future
+
+
+def _result(future: "Future[Any]") -> Any:
+    try:
+        return future.result()
+    except PamelaError as error:
+        return error
+    except Exception as error:
+        said = f"{type(error).__name__}: {str(error)[:300]}"
+        return PamelaError(
+            f"A worker failed: {said}", "Each worker needs this version of pamelakit, and enough memory."
+        )

@@ -89,6 +89,35 @@ def test_words_are_levels_and_a_missing_run_is_fitted_around():
     assert "least squares" in repr(screening) and "no response" in repr(screening)
 
 
+@pytest.mark.parametrize(
+    "pair",
+    ["8 GB/16 GB", "512K/2M", "5%/10%", "1 thread/16 threads", "500 ms/2 s", "L/H", "min/max", "None/gzip", "–/+"],
+)
+@pytest.mark.parametrize("kind", ["str", "category"])
+def test_typed_levels_have_their_natural_order(pair, kind):
+    table = planted(pk.design(3), 2, 1e-3)
+    screening = pk.effects(
+        table.assign(a=table["a"].map(dict(zip((-1, 1), pair.split("/"), strict=True))).astype(kind))
+    )
+    assert screening.effects["effect"]["a"] == pytest.approx(6, abs=0.01) and not screening.notes
+
+
+def test_signs_remarks_durations_and_words_in_no_order():
+    table = planted(pd.concat([pk.design(3), pk.design(3).head(2) * 0], ignore_index=True), 2, 1e-3)
+    typed = table.assign(a=table["a"].map({-1: "-", 0: "0", 1: "+"}), time=pd.to_timedelta(table["time"], "s"))
+    typed["remark"] = pd.Series({3: "fan", 7: "rerun"})
+    assert pk.effects(typed).effects["effect"][["a", "b"]].tolist() == pytest.approx([6, -4], abs=0.01)
+    table = planted(pk.design(3))
+    assert "'clang' is taken for low" in repr(pk.effects(table.assign(c=table["c"].map({-1: "gcc", 1: "clang"}))))
+
+
+@pytest.mark.parametrize("deviation", [0.3, 0.6, 1])
+def test_rounded_noise_seldom_gives_any_effect(deviation):
+    chance, design = np.random.default_rng(2), pk.design(5, 5)
+    tables = (design.assign(time=chance.normal(20.3, deviation, 16).round()) for _ in range(300))
+    assert sum(bool(significant(pk.effects(table))) for table in tables) <= 20
+
+
 def test_a_slow_block_is_not_noise():
     table = planted(pk.design(3), 3, 0.2).assign(block=np.repeat([1, 2, 3], 8))
     slowed = pk.effects(table.assign(time=table["time"] + 40 * table["block"]))

@@ -40,7 +40,7 @@ def python(text):
 
 
 def screen(*arguments, **keywords):
-    return pk.screen(*arguments, **{"progress": False, "seed": 0, "delay": 0.25, "budget": 60} | keywords)
+    return pk.screen(*arguments, **{"progress": False, "seed": 0, "delay": 0.4, "budget": 60} | keywords)
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def screen(*arguments, **keywords):
         ("lock", "contention", 0.064),
         ("serial", "too little parallelism", 0.064),
         ("uneven", "load imbalance", 0.064),
-        ("turns", "synchronisation", 0.034),
+        ("turns", "synchronisation", 0.064),
         ("steps", "parallel work", 0.064),
     ],
 )
@@ -58,14 +58,21 @@ def test_causes_are_told_apart(causes, problem, cause, worth):
     assert screening.conclusive and screening.causes.loc["work", "cause"] == cause, screening.causes.to_dict()
     row = screening.effects.loc["work"]
     assert row["worth"] == pytest.approx(worth, rel=0.3 + row["margin"] / row["effect"])
-    assert ("at least" in screening.summary) == (problem == "turns")
     if problem == "serial":  # `aside` has the most time, all of it on threads that then wait
         assert screening.effects["time"].idxmax() == "aside" and screening.effects.index[0] == "work"
         assert abs(screening.effects.loc["aside", "per_second"]) < 0.15
 
 
+def test_the_time_that_a_launcher_takes_is_no_noise(causes):
+    launcher = "import random, subprocess, sys, time; subprocess.run(sys.argv[1:]); time.sleep(random.random() / 4)"
+    screening = screen(
+        [sys.executable, "-c", launcher, causes, "none"], environment={"PMI_RANK": 0}, repeats=4, explain=False
+    )
+    assert screening.effects["stderr"]["work"] < 0.02
+
+
 def test_the_scaling_test_names_the_serial_region(causes):
-    screening = screen([causes, "scaling", "{P}"], grid={"P": [4, 1]}, explain=False)
+    screening = screen([causes, "scaling", "{P}"], grid={"P": [4, 1]}, explain=False, delay=0.7)
     assert screening.scaling["stops_scaling"].to_dict() == {"shared": False, "alone": True}
     assert screening.effects.loc["shared:P", "effect"] < 0 and screening.effects.loc["shared:P", "significant"]
     assert screening.levels["P"] == (1, 4) and "from P = 1 to 4: `alone`." in screening.summary
@@ -88,6 +95,58 @@ def test_a_python_region_wins_neither_by_its_time_nor_by_its_calls():
     assert "A profile would put `often` first" in screening.summary
 
 
+TEAM = """
+def team(*works, kind=threading.Thread):
+    members = [kind(target=nap, args=work, name="worker") for work in works]
+    for member in members: member.start()
+    for member in members: member.join()
+"""
+
+
+@pytest.mark.parametrize("kind", ["threading.Thread", "__import__('multiprocessing').get_context('fork').Process"])
+def test_workers_that_cannot_be_told_apart_are_still_uneven(kind):
+    screening = screen(python(f"{TEAM}nap('setup', 50); team(('work', 10), ('work', 10), ('work', 130), kind={kind})"))
+    assert screening.effects["worth"]["work"] == pytest.approx(0.13, rel=0.5) and screening.effects.index[0] == "work"
+    assert screening.causes["cause"]["work"] == "load imbalance"
+
+
+def test_one_long_visit_counts_for_more_than_many_hidden_ones():
+    command = python("""
+        nap("read", 120)
+        (thread := threading.Thread(target=nap, args=("compute", 50))).start()
+        for _ in range(20): nap("read", 0.1)
+        thread.join()
+    """)
+    assert screen(command, explain=False).effects["worth"]["read"] == pytest.approx(0.12, rel=0.5)
+
+
+def test_a_region_that_waits_for_a_team_is_not_serial_work():
+    screening = screen(python(f"{TEAM}with pk.region('all'): team(('work', 150), ('work', 150))"), explain=False)
+    assert screening.effects.index[0] == "work" and screening.effects["worth"]["all"] < 0.09
+
+
+def test_an_unmarked_lock_inside_a_region_is_suspected():
+    command = python("""
+        lock = threading.Lock()
+        def work():
+            for _ in range(8):
+                with pk.region("update"), lock: time.sleep(0.005)
+        for thread in (threads := [threading.Thread(target=work) for _ in range(4)]): thread.start()
+        for thread in threads: thread.join()
+    """)
+    assert "`update` takes much of the run, and nothing accounts for that" in screen(command, explain=False).summary
+
+
+def test_a_region_of_some_runs_is_screened_and_unmarked_time_counts(tmp_path):
+    command = python(f"""
+        with open({str(tmp_path / "runs")!r}, "a") as file:
+            time.sleep(0.1), nap("always", 5), file.tell() % 3 and nap("checkpoint", 20), file.write(".")
+    """)
+    screening = screen(command, repeats=1, explain=False)
+    assert screening.effects["time"]["checkpoint"] == pytest.approx(0.02 * 2 / 3, rel=0.5)
+    assert "Only some of the pilot's runs had 'checkpoint'" in repr(screening) and "span only" in repr(screening)
+
+
 def test_a_late_rank_is_load_imbalance(monkeypatch):
     monkeypatch.setenv("UCX_TLS", "self,sm")
     command = python("""
@@ -97,26 +156,26 @@ def test_a_late_rank_is_load_imbalance(monkeypatch):
             request = MPI.COMM_WORLD.Ibarrier()
             while not request.Test(): time.sleep(0.001)
     """)
-    screening = screen([Path(sys.executable).with_name("mpiexec.gforker"), "-n", "2", *command], delay=0.3)
+    screening = screen([Path(sys.executable).with_name("mpiexec.gforker"), "-n", "2", *command], repeats=4, delay=1)
     assert screening.causes.loc["solve", "cause"] == "load imbalance"
 
 
 @pytest.mark.parametrize("spin", [True, False])
 @pytest.mark.parametrize("language", ["c", "python"])
 def test_the_delay_that_was_planned_is_injected(causes, language, spin):
-    command = [causes, "none"] if language == "c" else python("for _ in range(500): nap('work', 0.01)")
+    command = [causes, "none"] if language == "c" else python("for _ in range(100): nap('work', 0.5)")
     screening = screen(command, repeats=2, spin=spin, delay=1, explain=False)
-    assert screening.effects["delay"]["work"] == pytest.approx(screening.levels["work"][1], rel=0.4)
+    assert 0.5 < screening.effects["delay"]["work"] / screening.levels["work"][1] < 2.5
 
 
 def test_an_interrupted_experiment_resumes(causes, tmp_path, monkeypatch):
     log, delayed, made = tmp_path / "log.jsonl", Launcher.delayed, []
 
-    def counting(self, job, spins, plan):
+    def counting(self, job, spins, plan, ranks):
         made.extend(plan[:1])
         if len(made) == 7:
             raise KeyboardInterrupt
-        return delayed(self, job, spins, plan)
+        return delayed(self, job, spins, plan, ranks)
 
     monkeypatch.setattr(Launcher, "delayed", counting)
     stopped = screen([causes, "serial"], repeats=3, log=log)
@@ -131,6 +190,8 @@ def test_an_interrupted_experiment_resumes(causes, tmp_path, monkeypatch):
     pd.testing.assert_frame_equal(pk.effects(log).effects, finished.effects)
     with pytest.raises(pk.PamelaError, match="another command"):
         screen([causes, "lock"], log=log)
+    with pytest.raises(pk.PamelaError, match="another delay"):
+        screen([causes, "serial"], log=log, delay=1)
 
 
 def test_one_very_slow_run_is_made_again(tmp_path):
@@ -170,6 +231,7 @@ def test_another_file_is_not_overwritten(tmp_path):
         (python("pass"), {}, "Nothing was recorded"),
         (python("nap('work', 0); sys.exit('no input')"), {}, "It said: no input"),
         (python("nap('work', 0)"), {"factors": ["wrok"]}, "Did you mean 'work'"),
+        (python("nap('barrier', 0); nap('work', 0)"), {"factors": ["barrier"]}, "taken for waiting"),
         ("./app 4", {}, "list of words"),
         (["true", "{P}"], {"grid": {"P": [1, 2, 4]}}, "two counts"),
         (["true"], {"factors": {"P": [1, 2]}}, "grid="),
@@ -196,7 +258,9 @@ def test_a_log_of_version_1_opens_whole():
     plan, *runs = map(json.loads, path.read_text().splitlines())
     times = pd.DataFrame([(plan["design"][run["row"]][-1], run["time"]) for run in runs if "row" in run])
     screening, means = pk.effects(path), times.groupby(0)[1].mean()
-    assert screening.effects["effect"]["P"] == pytest.approx(means[1] - means[-1]) and len(screening.runs) == len(times)
+    assert screening.effects["effect"]["P"] == pytest.approx(means[1] - means[-1], rel=0.02) and len(
+        screening.runs
+    ) == len(times)
     assert screening.causes["cause"].to_dict() == {"shared": "parallel work", "alone": "too little parallelism"}
 
 

@@ -52,7 +52,12 @@ def read_columns(path: str | os.PathLike[str], response: str, **hints: str | Non
         raise PamelaError(f"There is no option {min(unknown)!r}.", "A file may need unit, decimal or sheet.")
     columns = {} if response == "time" else {response: "time"}
     options = _options(columns, hints.get("unit"), hints.get("decimal"), hints.get("sheet"), None)
-    return _read(os.fsdecode(path), replace(options, response=response))
+    try:
+        return _read(os.fsdecode(path), replace(options, response=response))
+    except PamelaError as error:
+        if "columns=" in error.remedy:
+            raise PamelaError(error.message, "Name the measured column with response=, as its header does.") from None
+        raise
 
 
 def _read(source: str, options: Options) -> pd.DataFrame:

@@ -109,11 +109,14 @@ class _Delayed(_Marked):
 
     __slots__ = ("_row",)
 
-    def __init__(self, row: int) -> None:
+    def __init__(self, row: int | None) -> None:
         self._row = row
 
     def __enter__(self) -> None:
-        delays.pay(self._row)
+        delays.enter(self._row)
+
+    def __exit__(self, *_: object) -> None:
+        delays.leave()
 
 
 class _Stepped:
@@ -149,7 +152,7 @@ def region(name: str) -> Region:
     if not stream.FOLDER:
         return _IDLE
     if delays.IS_ACTIVE:
-        return _IDLE if (row := delays.row_of(name)) is None else _Delayed(row)
+        return _Delayed(delays.row_of(name))
     prepare()
     local.stream.reserve(stream.NAME_WORDS)
     start, marked = clock(), _Recorded(local.stream.define(name))

@@ -10,10 +10,16 @@ import pandas as pd
 from pamelakit.errors import DeclinedError, PamelaError, did_you_mean
 from pamelakit.screening.terms import Array
 from pamelakit.tables.table import listed, quote
+from pamelakit.tables.units import SECONDS
 
 MOST_FACTORS, MOST_RUNS = 64, 200_000
 _BOOKKEEPING = re.compile(r"(std|run)?[ _]?order|runs?|rep(eat|licate|lication|etition)?s?|trial|seed|id|index|blocks?")
-_LOW_WORDS = ("-", "−", "low", "lo", "off", "no", "false", "without", "small")
+_LOW_WORDS = (
+    *("-", "−", "–", "low", "lo", "l", "min", "off", "no", "n", "false", "without", "none"),
+    *("small", "short", "slow", "old", "before", "baseline", "default", "disabled"),
+)
+_QUANTITY = re.compile(r"([-+]?\d+(?:[.,]\d+)?) ?(.*)")
+_BYTES = re.compile(r"([kmgt]?)(i?)b?")
 _OFF_CENTRE = 0.05  # of the range
 
 
@@ -40,6 +46,8 @@ def column_named(table: pd.DataFrame, name: Any) -> str:
 def coded(table: pd.DataFrame, response: str, factors: Iterable[str] | None) -> Coded:
     if len(table) > MOST_RUNS:
         raise DeclinedError(f"The table has more than {MOST_RUNS:,} runs, which is the limit.", "Average its repeats.")
+    if pd.api.types.is_timedelta64_dtype(table[response]):
+        table = table.assign(**{response: table[response].dt.total_seconds()})
     values, notes = pd.to_numeric(table[response], errors="coerce").to_numpy(float, na_value=np.nan), []
     if (bad := ~np.isfinite(values) & table[response].notna().to_numpy()).any():
         message = f"The response {quote(response)} holds {quote(table[response][bad].iloc[0])}, which is not a number."
@@ -50,6 +58,7 @@ def coded(table: pd.DataFrame, response: str, factors: Iterable[str] | None) -> 
     block = next((name for name in others if name.lower() in ("block", "blocks")), None)
     if factors is None:
         names = [n for n in others if not _BOOKKEEPING.fullmatch(n.lower()) and len(_levels(table[n])) in (2, 3)]
+        names = [name for name in names if 2 * _cleaned(table[name]).count() > len(table)]  # else it holds remarks
         if passed := [name for name in others if name not in (*names, block)]:
             notes.append(f"Not taken for factors: {listed(passed)}.")
     else:
@@ -75,7 +84,9 @@ def coded(table: pd.DataFrame, response: str, factors: Iterable[str] | None) -> 
 
 def _cleaned(column: "pd.Series[Any]") -> "pd.Series[Any]":
     """Text counts without its spaces and letter case, and numbers without their last digits."""
-    if isinstance(column.dtype, pd.CategoricalDtype) or pd.api.types.is_bool_dtype(column):
+    if isinstance(column.dtype, pd.CategoricalDtype) and not column.cat.ordered:
+        column = column.astype(object)
+    if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind in "bm":
         return column
     numbers = pd.to_numeric(column, errors="coerce")
     if numbers.count() == column.count():
@@ -90,16 +101,48 @@ def _cleaned(column: "pd.Series[Any]") -> "pd.Series[Any]":
 def _levels(column: "pd.Series[Any]") -> list[Any]:
     """From low to high."""
     values = _cleaned(column).dropna().drop_duplicates().sort_values().tolist()
-    return sorted(values, key=lambda value: not (isinstance(value, str) and value in _LOW_WORDS))
+    ranks = _ranks(values) if not isinstance(column.dtype, pd.CategoricalDtype) or not column.cat.ordered else None
+    return values if ranks is None else [values[place] for place in np.argsort(ranks, kind="stable")]
+
+
+def _ranks(values: list[Any]) -> list[float] | None:
+    """What orders words: a quantity such as 8 GB, or a word that means low. None if nothing does."""
+    if not all(isinstance(value, str) for value in values):
+        return None
+    found = [match for value in values if (match := _QUANTITY.fullmatch(value))]
+    units = [match[2] for match in found]
+    sizes = [
+        (1024 if size[2] else 1000) ** " kmgt".index(size[1] or " ")
+        for unit in units
+        if (size := _BYTES.fullmatch(unit))
+    ]
+    scales = [
+        [float(SECONDS[unit]) for unit in units if unit in SECONDS],
+        sizes,
+        [1] * len(units) * (len({u.rstrip("s") for u in units}) == 1),
+    ]
+    for scale in scales:
+        if len(scale) == len(values):
+            return [float(match[1].replace(",", ".")) * each for match, each in zip(found, scale, strict=True)]
+    is_low = [value in _LOW_WORDS for value in values]
+    return (
+        [-1 if low else int(value != "0") for value, low in zip(values, is_low, strict=True)]
+        if sum(is_low) == 1
+        else None
+    )
 
 
 def _signs(column: "pd.Series[Any]", levels: list[Any], notes: list[str]) -> Array:
     name, cleaned = quote(column.name), _cleaned(column)
     if cleaned.isna().any():
         raise PamelaError(f"The factor {name} has no value in row {cleaned.index[cleaned.isna()][0]}.", "Fill it in.")
-    if len(levels) != 2 and (len(levels) != 3 or isinstance(levels[0], str)):
+    is_text = bool(levels) and isinstance(levels[0], str) and not isinstance(cleaned.dtype, pd.CategoricalDtype)
+    sizes = _ranks(levels) if is_text else levels
+    if len(levels) != 2 and (len(levels) != 3 or sizes is None or isinstance(sizes[0], str) or len(set(sizes)) < 3):
         message = f"The factor {name} has the values {listed(levels)}."
         raise PamelaError(message, "It needs two, and perhaps their centre. Name the true factors with factors=.")
-    if len(levels) == 3 and abs((levels[1] - levels[0]) / (levels[2] - levels[0]) - 0.5) > _OFF_CENTRE:
+    if sizes is None:
+        notes.append(f"For {name}, {quote(levels[0])} is taken for low and {quote(levels[1])} for high.")
+    elif len(sizes) == 3 and abs((sizes[1] - sizes[0]) / (sizes[2] - sizes[0]) - 0.5) > _OFF_CENTRE:
         notes.append(f"The middle value of {name} is not its centre, so it may show curvature where there is none.")
     return (cleaned == levels[-1]).to_numpy(int) - (cleaned == levels[0]).to_numpy(int)  # type: ignore[no-any-return]

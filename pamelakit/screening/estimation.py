@@ -13,6 +13,7 @@ from pamelakit.screening.noise import Noise, pooled
 from pamelakit.screening.terms import Array, Term, columns, higher_contrasts, label, terms_of
 
 _ROUNDING = 1e-10  # of the largest response
+_TIED = 0.75  # of a step of rounding, under which ties bring Lenth's median down
 _NEGLIGIBLE = 1e-4  # of an exact response
 _ENOUGH_FREEDOM, _FEWEST_CONTRASTS = 10, 7
 _MOST_POINTS = 2048  # for which higher contrasts are looked for
@@ -62,6 +63,10 @@ def estimate(runs: Coded, alpha: float, errors: str = "estimated") -> Estimates:
         notes.append("The runs are not balanced, so the effects are fitted by least squares.")
     if errors == "estimated":
         noise, method = _noise(runs, matrix, centred - matrix @ fitted, fitted[:count] / scale[:count], points, leaders)
+        step = _last_digit(response)
+        if noise.deviation < (least := step * (_TIED if noise.contrasts else 12**-0.5)):
+            noise = noise._replace(deviation=least)
+            notes.append(f"The response comes in steps of {step:g}, so the errors allow for that rounding.")
         stderr = 2 * noise.deviation * scale[:count]
     elif errors == "paired":
         each = np.array(
@@ -95,6 +100,12 @@ def estimate(runs: Coded, alpha: float, errors: str = "estimated") -> Estimates:
     table = pd.DataFrame(values | {"aliases": pd.array(aliases, "str")}, pd.Index(list(chosen), name="term"))
     order = np.argsort(-np.abs(effect).round(12 - int(np.log10(np.abs(effect).max() or 1))), kind="stable")
     return Estimates(table.iloc[order], chosen, method, curvature, notes)
+
+
+def _last_digit(values: Array) -> float:
+    """0 if they do not look rounded."""
+    steps = (step for step in 0.1 ** np.arange(7) if np.allclose(values / step, np.round(values / step), 0, 1e-6))
+    return float(next(steps, 0))
 
 
 def _within(column: Array, span: Array) -> bool:

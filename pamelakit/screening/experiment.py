@@ -4,6 +4,7 @@ import math
 import random
 import time
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from pamelakit.recording.measuring import Job
 from pamelakit.screening import placement, planning
 from pamelakit.screening.journal import Journal, Run
 from pamelakit.screening.launching import Launcher
-from pamelakit.screening.report import Ranking, causes, ranking
+from pamelakit.screening.ranking import Ranking, ranking
+from pamelakit.screening.report import causes
 
 MOST_REPEATS = 1000
 _FEWEST_RUNS, _FEWEST_PLACEMENTS = 16, 3
@@ -63,12 +65,12 @@ class Experiment:
 
     def _undisturbed(self, size: int, delays: list[Delay]) -> Run:
         """One run that takes far longer than any delay could make it would hide every effect, so it is made again."""
-        made, recent = self._launcher.delayed(self._jobs[size], self._plan.spins, delays), self._times[size]
-        usual = float(np.median(recent[-_RECENT:]))
-        recent.append(made.time)
-        if made.time <= _DISTURBED * usual + sum(made.injected) + 5 * self._plan.pilots[size].noise:
-            return made
-        return replace(self._launcher.delayed(self._jobs[size], self._plan.spins, delays), discarded=made.time)
+        pilot, recent = self._plan.pilots[size], self._times[size]
+        attempt = partial(self._launcher.delayed, self._jobs[size], self._plan.spins, delays, pilot.ranks)
+        made, usual = attempt(), float(np.median(recent[-_RECENT:]))
+        recent.append(seconds := made.time - made.outside)
+        is_usual = seconds <= _DISTURBED * usual + sum(made.injected) + 5 * pilot.noise
+        return made if is_usual else replace(attempt(), discarded=made.time)
 
     def rank(self) -> None:
         wanted = [Run(0, 0, [], row) for row in range(len(self._plan.design))]

@@ -1,6 +1,7 @@
 """The log of an experiment: a line of JSON for its plan, and then one for each run as it ends."""
 
 import os
+import statistics
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     design: list[list[int]]  # a sign for each of the delays, and then for any setting
     seed: int
     notes: list[str]
+    delay: float | None = None  # as it was asked for
 
 
 class Run(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -50,6 +52,13 @@ class Run(msgspec.Struct, frozen=True, omit_defaults=True):
     place: str | None = None
     stalled: float = 0.0
     discarded: float | None = None
+    outside: float = 0.0  # of the time: before the first mark, and after the last of MPI's ranks
+
+
+def steadied(runs: list[Run]) -> list[float]:
+    """Their times if all had the same time outside, which no delay can affect."""
+    usual = statistics.median([run.outside for run in runs] or [0])
+    return [run.time - run.outside + usual for run in runs]
 
 
 class _Version(msgspec.Struct):

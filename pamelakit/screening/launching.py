@@ -15,9 +15,10 @@ from pamelakit.recording.delays import Delay
 from pamelakit.recording.measuring import Job
 from pamelakit.recording.record import record_into
 from pamelakit.recording.running import Outcome, run
-from pamelakit.screening.journal import Run
+from pamelakit.screening.journal import Run, steadied
 from pamelakit.screening.pilot import Pilot, pilot_of
-from pamelakit.traces.formats.recorded import injected_seconds
+from pamelakit.traces.formats import slots
+from pamelakit.traces.formats.recorded import delayed_seconds
 from pamelakit.traces.trace import Trace
 
 _TRIES, _RECORDINGS, _TIMINGS = 3, 3, 7
@@ -52,21 +53,21 @@ class Launcher:
         where = f" at {job}" * bool(job.setting)
         return PamelaError(f"The program {outcome.failure}{where}.{said}", "Try the command by itself.")
 
-    def delayed(self, job: Job, spins: bool, plan: list[Delay]) -> Run:
+    def delayed(self, job: Job, spins: bool, plan: list[Delay], ranks: int) -> Run:
         """A run that is in no block yet."""
         for _ in range(_TRIES):
             with tempfile.TemporaryDirectory(prefix="pamelakit-", ignore_cleanup_errors=True) as folder:
                 settings: Mapping[str, str] = {stream.VARIABLE: folder, delays.VARIABLE: delays.encoded(spins, plan)}
+                start = stream.clock() / 1e9
                 outcome = run(
                     job.words, environment={**job.environment, **settings}, timeout=self._timeout, capture=True
                 )
                 if not outcome.failure:
-                    injected = injected_seconds(Path(folder))
+                    found = delayed_seconds(Path(folder))
+                    injected = [round(sum(found.get(each, ())), 9) for each in sorted({delay.factor for delay in plan})]
+                    stalled, outside = sum(found.get(slots.STALLED, ())), _outside(found, start, outcome.seconds, ranks)
                     return Run(
-                        0,
-                        round(outcome.seconds, 9),
-                        injected[: len({delay.factor for delay in plan})],
-                        stalled=injected[-1],
+                        0, round(outcome.seconds, 9), injected, stalled=round(stalled, 9), outside=round(outside, 9)
                     )
             self.failures.append(outcome.failure)
         raise self._failed(job, outcome)
@@ -86,8 +87,16 @@ class Launcher:
             starting = (outcome.seconds - trace.duration) * trace.locations["rank"].nunique()
             loads.append((_processor_seconds() - before - starting) / (trace.duration or 1))
             traces.append(trace.compensate())
-        count = _TIMINGS if len(traces) == _RECORDINGS else 3
-        return pilot_of(traces, [self.delayed(job, True, []).time for _ in range(count)], max(loads))
+        count, ranks = _TIMINGS if len(traces) == _RECORDINGS else 3, traces[0].locations["rank"].nunique()
+        return pilot_of(traces, steadied([self.delayed(job, True, [], ranks) for _ in range(count)]), max(loads))
+
+
+def _outside(found: dict[int, list[float]], start: float, seconds: float, ranks: int) -> float:
+    """The time before the first mark, and that which MPI's launcher takes after the last rank's exit."""
+    begun, ended = ([stamp - start for stamp in found.get(what, ()) if stamp] for what in (slots.BEGUN, slots.ENDED))
+    if not begun or not all(0 <= stamp <= seconds for stamp in begun + ended):  # as on another host's clock
+        return 0.0
+    return min(begun) + (seconds - max(ended) if len(ended) >= ranks else 0)
 
 
 def _processor_seconds() -> float:

@@ -6,12 +6,14 @@ from typing import Any
 import msgspec
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
-from pamelakit.traces.calls import FLUSH, is_call, may_block
+from pamelakit.traces.calls import FLUSH, is_call, may_block, mpi_name
 from pamelakit.traces.trace import Trace
 
 LOCK = "lock "
 _IN_C = r"thread (\d+)"
+_FEW_CALLS = 0.1  # of a segment's own time
 _MOST_SINGLED_OUT = 32  # a variable of the environment must hold those of all factors
 _UNEVEN, _LONG, _MUCH_WAITING = 1.25, 0.01, 0.2  # of the quickest thread's visits; of the run; of the segment
 
@@ -38,7 +40,9 @@ class Segment(msgspec.Struct, frozen=True):
     is_locked: bool  # mostly inside one
     busiest: Thread
     idlest: Thread
-    slowest: list[Thread]  # if visits are longer on some threads than on others
+    slowest: list[Thread]  # if visits are not timed, and are longer on some threads than on others
+    longest: float  # visit, if a delay can go by each visit's own time, and else 0
+    encloses: dict[str, float]  # if it has one lane: the shares of other regions that others run within its visits
 
     @property
     def ends_in_waiting(self) -> bool:
@@ -56,6 +60,12 @@ class Pilot(msgspec.Struct, frozen=True):
     python_threads: bool
     marks_waits: bool
     segments: dict[str, Segment]
+    irregular: list[str] = []  # segments that some recordings lack
+
+    @property
+    def wall(self) -> float:
+        """A whole run, where `duration` is only from its first mark to its last."""
+        return max(self.duration, float(np.median(self.times)))
 
     @property
     def noise(self) -> float:
@@ -65,7 +75,21 @@ class Pilot(msgspec.Struct, frozen=True):
 
 def pilot_of(traces: list[Trace], times: list[float], load: float) -> Pilot:
     """A slow spell only ever adds time, so the quickest trace counts."""
-    trace = min(traces, key=lambda each: each.duration)
+    quickest, *others = sorted(traces, key=lambda each: each.duration)
+    pilot, names = (
+        _pilot(quickest, times, load),
+        [set(trace.regions["region"].unique()) for trace in (quickest, *others)],
+    )
+    segments = pilot.segments
+    for trace, own in zip(others, names[1:], strict=True):
+        segments = (_pilot(trace, times, load).segments if own - names[0] else {}) | segments
+    seen = {name: np.mean([name in each for each in names]) for name in segments}
+    irregular = [name for name, share in seen.items() if 0 < share < 1]
+    means = {name: replace(segments[name], time=float(segments[name].time * seen[name])) for name in irregular}
+    return replace(pilot, segments=segments | means, irregular=irregular)
+
+
+def _pilot(trace: Trace, times: list[float], load: float) -> Pilot:
     locations, regions, locks = trace.locations, trace.regions, trace.locks
     regions = regions[regions["region"] != FLUSH]
     lives = regions.groupby("location").agg({"start": "min", "end": "max"})
@@ -78,29 +102,51 @@ def pilot_of(traces: list[Trace], times: list[float], load: float) -> Pilot:
     holds = locks.assign(
         region=LOCK + locks["lock"].astype(str), calls=1, exclusive=locks["released"] - locks["acquired"]
     )
-    segments = {}
+    segments, in_mpi = (
+        {},
+        regions[regions["region"].isin([name for name in regions["region"].unique() if mpi_name(name)])],
+    )
     for table, is_lock in ((profile, False), (holds, True)):
         for name, rows in table.groupby("region", observed=True):
-            threads = _threads(rows.join(locations[["rank", "name"]], "location"))
-            time, visits = sum(each.time for each in threads), sum(each.visits for each in threads)
-            slowest = _slowest(threads) if time > _LONG * trace.duration else []
             lanes = _alive_at_once(lives[lives.index.isin(rows["location"])])
-            peak = max(each.time / time if slowest else each.visits / visits for each in threads)
-            is_locked = is_lock or _held(regions[regions["region"] == name], locks)
+            threads = _threads(rows.join(locations[["rank", "name"]], "location"), lanes)
+            time, visits = sum(each.time for each in threads), sum(each.visits for each in threads)
+            own, is_long = regions[regions["region"] == name], time > _LONG * trace.duration
+            # A delayed run does not see MPI's calls, so their waiting would pass for the visit's own time.
+            is_timed = is_long and not is_lock and _time_within(own, in_mpi, "location").sum() < _FEW_CALLS * time
+            slowest, longest = _slowest(threads) * (is_long and not is_timed), (own["end"] - own["start"]).max()
+            peak = max(each.time / time if slowest or is_timed else each.visits / visits for each in threads)
+            is_locked = is_lock or _held(own, locks)
+            encloses = _enclosed(own, regions) if lanes == 1 and is_long and not is_lock else {}
             waited = 0.0 if is_lock else float(waiting.get(name, 0))
             segments[str(name)] = Segment(
-                time, visits, lanes, max(peak, 1 / lanes), waited, is_lock, is_locked, threads[-1], threads[0], slowest
+                *(time, visits, lanes, max(peak, 1 / lanes), waited, is_lock, is_locked, threads[-1], threads[0]),
+                *(slowest, float(longest) if is_timed else 0.0, encloses),
             )
     ranks, lanes = locations["rank"].nunique(), _alive_at_once(lives)
     return Pilot(trace.duration, times, load, lanes, ranks, python_threads, marks_waits, segments)
 
 
-def _threads(rows: pd.DataFrame) -> list[Thread]:
+def _time_within(visits: pd.DataFrame, others: pd.DataFrame, by: str | None = None) -> "pd.Series[float]":
+    """By region, that of the other visits which lie inside one of these."""
+    ends = visits[["location", "start"]].assign(until=visits["end"]).sort_values("start")
+    joined = pd.merge_asof(others.sort_values("start"), ends, on="start", by=by)
+    return ((joined["end"] - joined["start"]) * (joined["end"] <= joined["until"])).groupby(joined["region"]).sum()
+
+
+def _enclosed(visits: pd.DataFrame, regions: pd.DataFrame) -> dict[str, float]:
+    elsewhere = _time_within(visits, regions[~regions["location"].isin(visits["location"])])
+    shares = elsewhere / (regions["end"] - regions["start"]).groupby(regions["region"]).sum()
+    return {str(name): float(share) for name, share in shares[shares > 0].items() if not is_call(str(name))}
+
+
+def _threads(rows: pd.DataFrame, lanes: int) -> list[Thread]:
     """The idlest comes first. Those that follow one another under one name count as one."""
-    totals: Any = rows.groupby(["rank", "name"], as_index=False)[["calls", "exclusive"]].sum().sort_values("exclusive")
+    keys = ["rank", "name", *["location"] * (len(rows.groupby(["rank", "name"])) < lanes)]
+    totals: Any = rows.groupby(keys, as_index=False)[["calls", "exclusive"]].sum().sort_values("exclusive")
     return [
         Thread(rank, int(number[1]) if (number := re.fullmatch(_IN_C, name)) else -1, name, calls, time)
-        for rank, name, calls, time in totals.itertuples(index=False)
+        for rank, name, *_, calls, time in totals.itertuples(index=False)
     ]
 
 

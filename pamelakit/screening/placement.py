@@ -27,6 +27,7 @@ _PHRASES = {
     OUTSIDE: "just outside the lock",
 }
 _RESOLVED = 0.5  # of one thread's delay
+_UNEVEN = 1.25
 
 
 class Cause(NamedTuple):
@@ -53,7 +54,7 @@ def cause_of(plan: Plan, region: str, runs: list[Run], alpha: float) -> Cause:
     segment, column = pilot.segments[region], list(plan.delays).index(region)
     if not wanted:
         return Cause(SERIAL, f"One thread at a time runs it, of {pilot.lanes}.", 0)
-    own = [(run.block, run.place, run.time, run.injected[column]) for run in runs if run.region == region]
+    own = [(run.block, run.place, run.time - run.outside, run.injected[column]) for run in runs if run.region == region]
     table = pd.DataFrame(own, columns=["block", "place", "time", "injected"])
     times = table.pivot_table("time", "block", "place").reindex(columns=wanted).dropna()
     if len(times) < 2:
@@ -82,9 +83,14 @@ def cause_of(plan: Plan, region: str, runs: list[Run], alpha: float) -> Cause:
         return Cause(CONTENTION if segment.is_locked or not pilot.marks_waits else SERIAL, evidence, 0)
     if exceeds(effect.get(BUSIEST, math.nan) - effect.get(IDLEST, math.nan), _RESOLVED):
         return Cause(IMBALANCE, evidence, 0)
-    if margin > _RESOLVED or len(effect) < len(wanted) - 1:
-        unreached = " The delay could not be put on one thread alone." * (len(effect) < len(wanted) - 1)
-        return Cause(UNSETTLED, evidence + unreached, margin / _RESOLVED)
+    if margin > _RESOLVED or ALL not in effect:
+        return Cause(UNSETTLED, evidence, margin / _RESOLVED)
+    if BUSIEST not in effect or IDLEST not in effect:
+        busiest = segment.peak * lanes
+        evidence += (
+            f" One thread cannot be told from another, but the pilot's busiest had {busiest:.2g} times the mean."
+        )
+        return Cause(IMBALANCE if busiest > _UNEVEN else NO_PROBLEM, evidence, 0)
     # Threads that meet pass each other's delays on, or else absorb one thread's while they wait for another.
     passes_on = exceeds(effect.get(TURNS, math.nan) - everywhere, max(half_way, _RESOLVED))
     absorbs = everywhere - effect.reindex([BUSIEST, IDLEST]).mean() > _RESOLVED / 2

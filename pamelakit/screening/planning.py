@@ -9,17 +9,24 @@ from pamelakit.screening.designs import design
 from pamelakit.screening.journal import Plan
 from pamelakit.screening.pilot import LOCK, Pilot, Segment, Thread
 from pamelakit.tables.table import listed
+from pamelakit.traces.calls import is_call
 from pamelakit.traces.formats import slots
 
 MOST_FACTORS = 32
 _FEW_FACTORS, _AIMED_RUNS = 5, 32
 _LEAST, _MOST, _MOST_TOGETHER = 0.06, 0.2, 0.8  # of the duration: one thread's delay, and that of all factors
+_MOST_UNMARKED = 3  # times as large may delays be, where most of a run is outside its marks
 _STANDARD_ERRORS = 14  # in one thread's delay, after the aimed runs
+_LONGER = 3  # than any in the pilot, past which a visit was probably preempted
 _BUSY, _PARALLEL = 0.6, 1.3  # cores
 
 
 def chosen(pilot: Pilot, asked: list[str] | None, notes: list[str]) -> list[str]:
     segments = pilot.segments
+    if calls := [name for name in asked or () if is_call(name) and name not in segments]:
+        raise PamelaError(f"{listed(calls)} is no marked lock, and such a name is taken for waiting.", "Rename it.")
+    if pilot.irregular:
+        notes.append(f"Only some of the pilot's runs had {listed(pilot.irregular)}, so the figures for that are rough.")
     if asked is not None:
         if not (names := [name for name in asked if name in segments]):
             remedy = did_you_mean(asked[0], segments, f"The pilot ran {listed(list(segments)) or 'no regions'}.")
@@ -43,7 +50,8 @@ def rows(count: int, sizes: int) -> list[list[int]]:
 def sized(pilot: Pilot, names: list[str], runs: int, share: float | None) -> dict[str, float]:
     """A segment's busiest thread gets the same seconds in all, however many visits it makes."""
     needed = _STANDARD_ERRORS * 2 * pilot.noise / math.sqrt(max(2 * runs, _AIMED_RUNS)) / (pilot.duration or 1)
-    share = share or min(max(needed, _LEAST), _MOST, _MOST_TOGETHER / len(names))
+    most = min(_MOST, _MOST_TOGETHER / len(names)) * min(pilot.wall / (pilot.duration or 1), _MOST_UNMARKED)
+    share = share or min(max(needed, _LEAST), most)
     return {name: max(share * pilot.duration, 1e-6) / pilot.segments[name].peak for name in names}
 
 
@@ -59,7 +67,12 @@ def delays_for(plan: Plan, size: int, signs: list[int], place: str | None) -> li
         segment = pilot.segments.get(name) or plan.pilots[-1].segments[name]
         inside = segment.is_lock and not (place == placement.OUTSIDE and sign > 0)
         text = name.removeprefix(LOCK) if inside else name
-        delays.append(off := Delay(factor, slots.ACQUIRE if inside else slots.ENTER, slots.name_id(text.encode())))
+        off = Delay(factor, slots.ACQUIRE if inside else slots.ENTER, slots.name_id(text.encode()))
+        if segment.longest and not place:
+            share = round(1e6 * seconds / segment.time) * (sign > 0)
+            delays.append(off._replace(picoseconds=share, longest=round(_LONGER * 1e9 * segment.longest)))
+            continue
+        delays.append(off)
         if sign > 0 and place == placement.TURNS:
             off = off._replace(turns=segment.lanes, threads=max(1, segment.lanes // pilot.ranks))
         for thread, each in _shares(segment, place) if sign > 0 else ():

@@ -67,10 +67,11 @@ def screen(
         "sizes": [float(job.setting[setting]) for job in jobs if setting],
         "fingerprint": fingerprint(jobs),
     }
+    chosen = {"delay": delay, "spins": spin}
     launcher, deadline, path = Launcher(timeout), time.monotonic() + float(budget), _log_path(log)
     with tqdm(desc="Pilot", unit="run", disable=not progress) as bar:
         if path.stat().st_size:
-            journal = _resumed(path, identity)
+            journal = _resumed(path, identity | {key: value for key, value in chosen.items() if value is not None})
         else:
             try:
                 journal = Journal.start(path, _plan(launcher, jobs, identity, delay, spin, seed))
@@ -136,6 +137,7 @@ def _log_path(log: Any) -> Path:
 def _resumed(path: Path, identity: dict[str, Any]) -> Journal:
     journal = Journal.read(path)
     words = {"asked": "factors", "setting": "grid", "sizes": "grid", "fingerprint": "build of the program"}
+    words["spins"] = "choice of spin"
     if differing := next((key for key, value in identity.items() if getattr(journal.plan, key) != value), None):
         message = f"{path} is the log of an experiment with another {words.get(differing, differing)}."
         raise PamelaError(message, "Name a new log. To see that one's result, use pk.effects.")
@@ -154,4 +156,13 @@ def _plan(launcher: Launcher, jobs: list[Job], identity: dict[str, Any], delay: 
     design = planning.rows(len(names), len(jobs))
     delays = planning.sized(pilot, names, len(design) // len(jobs), delay)
     seed = random.Random(seed if seed is None else str(seed)).getrandbits(32)
-    return Plan(**identity, pilots=pilots, delays=delays, spins=spins, design=design, seed=seed, notes=notes)
+    return Plan(
+        **identity,
+        pilots=pilots,
+        delays=delays,
+        spins=spins,
+        design=design,
+        seed=seed,
+        notes=notes,
+        delay=delay and float(delay),
+    )

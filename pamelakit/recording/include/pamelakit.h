@@ -38,18 +38,20 @@ enum { PK_ENTER_ = 1, PK_LEAVE_, PK_ACQUIRE_ = 10, PK_RELEASE_, PK_MEET_, PK_FOR
 enum { PK_NAME_ = 33, PK_TEXT_, PK_RANK_, PK_COST_, PK_THREAD_ = 39, PK_DELAYED_ };
 enum { PK_HEADER_ = 10, PK_SEEN_ = 512, PK_LONGEST_ = 4096 };
 enum { PK_SMALL_ = 1 << 16, PK_FIRST_ = 1 << 20, PK_LARGEST_ = 1 << 21 }; /* windows of the file, in bytes */
-enum { PK_MARGIN_ = 2048, PK_ROUNDS_ = 100, PK_TRIALS_ = 7 };
+enum { PK_MARGIN_ = 2048, PK_DEEPEST_ = 128, PK_ROUNDS_ = 100, PK_TRIALS_ = 7 };
 enum { PK_DELAYS_ = 64, PK_SHORTEST_SPIN_ = 1000, PK_SHORTEST_SLEEP_ = 200000, PK_PREEMPTED_ = 100000 }; /* then ns */
 
 typedef int64_t pk_team;
 typedef struct {
-    int64_t kind, name, each, debt, turn, turns; /* `each` and `debt` are picoseconds */
+    int64_t kind, name, each, debt, turn, turns, longest; /* `each` and `debt` are picoseconds */
 } pk_delay_;
 typedef struct {
     volatile int64_t *header, *words;
     size_t at, limit, window, size; /* the first two count words, and the others bytes */
     int state;                      /* 0 until it is known, then 1 if it records, -2 if it delays, and -1 if neither */
     int spins, delays;
+    int64_t depth, since;           /* of the regions that a delayed thread is in; when its own time there last began */
+    pk_delay_ *open[PK_DEEPEST_];
     pk_delay_ delay[PK_DELAYS_];
     int64_t seen[PK_SEEN_];
     char path[4096];
@@ -196,11 +198,20 @@ static inline int pk_open_(pk_stream_ *s) {
     return 1;
 }
 
-/* Reads a screening's plan, which delays.py describes. Its slots hold the nanoseconds injected, and last those stalled. */
+static inline void pk_ended_(void) { /* the first slot that pk_plan_ adds */
+    pk_stream_ *s = &pk_own_;
+    if (s->state == -2) s->words[s->at - 2 * (size_t)s->delays - 5] = pk_clock_(CLOCK_MONOTONIC);
+}
+
+/* Reads a screening's plan, which delays.py describes. Its slots hold the times of the exit and of now, and the
+ * nanoseconds injected and stalled. */
 static inline void pk_plan_(pk_stream_ *s, char *plan) {
-    enum { FACTOR, KIND, NAME, PICOSECONDS, RANK, NUMBER, LABEL, TURNS, THREADS, FIELDS };
+    enum { FACTOR, KIND, NAME, PICOSECONDS, RANK, NUMBER, LABEL, TURNS, THREADS, LONGEST, FIELDS };
     int64_t value[FIELDS], rank = pk_rank_() < 0 ? 0 : pk_rank_(), number = pk_number_();
     int i;
+    pk_add_(s, PK_DELAYED_, PK_DELAYS_ + 2, 0);
+    if (pk_rank_() >= 0 && !s->header[7]) atexit(pk_ended_);
+    pk_add_(s, PK_DELAYED_, PK_DELAYS_ + 1, pk_clock_(CLOCK_MONOTONIC));
     for (s->spins = (int)strtol(plan, &plan, 10); *plan;) {
         pk_delay_ *delay;
         for (i = 0; i < FIELDS; i++) value[i] = strtoll(plan, &plan, 10);
@@ -209,22 +220,15 @@ static inline void pk_plan_(pk_stream_ *s, char *plan) {
         if (value[RANK] >= 0 && (value[RANK] != rank || value[NUMBER] != number)) continue;
         delay = &s->delay[value[FACTOR]];
         delay->kind = value[KIND], delay->name = value[NAME], delay->each = value[PICOSECONDS] * value[TURNS];
-        delay->turns = value[TURNS], delay->turn = -1 - rank * value[THREADS];
+        delay->turns = value[TURNS], delay->turn = -1 - rank * value[THREADS], delay->longest = value[LONGEST];
     }
     pk_add_(s, PK_DELAYED_, PK_DELAYS_, 0);
     s->state = -2;
 }
 
-static __attribute__((noinline, unused)) void pk_perturb_(pk_stream_ *s, int kind, int64_t name) {
-    pk_delay_ *delay;
+static inline void pk_pay_(pk_stream_ *s, pk_delay_ *delay) {
     int64_t paid = 0, last, now;
-    int row = 0;
-    while (row < s->delays && (s->delay[row].name != name || s->delay[row].kind != kind)) row++;
-    if (row == s->delays) return;
-    delay = &s->delay[row];
-    if (delay->turn < 0) delay->turn = __sync_fetch_and_add(&pk_arrivals_[row], 1) - 1 - delay->turn;
-    if (++delay->turn < delay->turns || (delay->turn %= delay->turns)) return;
-    if ((delay->debt += delay->each) / 1000 < (s->spins ? PK_SHORTEST_SPIN_ : PK_SHORTEST_SLEEP_)) return;
+    if (delay->debt / 1000 < (s->spins ? PK_SHORTEST_SPIN_ : PK_SHORTEST_SLEEP_)) return;
     for (last = pk_clock_(CLOCK_MONOTONIC); paid < delay->debt / 1000; last = now) {
         int saved = errno;
         int64_t left = delay->debt / 1000 - paid;
@@ -235,7 +239,28 @@ static __attribute__((noinline, unused)) void pk_perturb_(pk_stream_ *s, int kin
         else s->words[s->at - 1] += now - last; /* time that it was not running is no work */
     }
     delay->debt -= 1000 * paid;
-    s->words[s->at - 2 * (size_t)(s->delays - row) - 1] += paid;
+    s->words[s->at - 2 * (size_t)(s->delay + s->delays - delay) - 1] += paid;
+}
+
+static inline pk_delay_ *pk_timed_(pk_stream_ *s) { return s->depth > 0 ? s->open[(s->depth - 1) % PK_DEEPEST_] : NULL; }
+
+static __attribute__((noinline, unused)) void pk_perturb_(pk_stream_ *s, int kind, int64_t name) {
+    pk_delay_ *delay = pk_timed_(s);
+    int row = 0;
+    if (delay) {
+        int64_t own = pk_clock_(CLOCK_MONOTONIC) - s->since;
+        delay->debt += (int64_t)((double)(own < delay->longest ? own : delay->longest) * (double)delay->each / 1000);
+        if (kind == PK_LEAVE_) pk_pay_(s, delay);
+    }
+    while (row < s->delays && (s->delay[row].name != name || s->delay[row].kind != kind)) row++;
+    delay = row < s->delays ? &s->delay[row] : NULL;
+    if (delay && !delay->longest) {
+        if (delay->turn < 0) delay->turn = __sync_fetch_and_add(&pk_arrivals_[row], 1) - 1 - delay->turn;
+        if (++delay->turn >= delay->turns && !(delay->turn %= delay->turns)) delay->debt += delay->each, pk_pay_(s, delay);
+    }
+    if (kind == PK_ENTER_) s->open[s->depth++ % PK_DEEPEST_] = delay && delay->longest ? delay : NULL;
+    if (kind == PK_LEAVE_ && s->depth > 0) s->depth--;
+    if (pk_timed_(s)) s->since = pk_clock_(CLOCK_MONOTONIC);
 }
 
 /* Opens the file or lengthens it. Only the first thread's opening lies outside the run; the rest are flushes. */
@@ -259,7 +284,7 @@ static inline void pk_event_(int kind, const char *prefix, const char *name, int
     pk_stream_ *s = &pk_own_;
     if (s->state == -1) return;
     if (s->at >= s->limit) pk_grow_(s);
-    if (s->state == -2 && (kind == PK_ENTER_ || kind == PK_ACQUIRE_)) pk_perturb_(s, kind, pk_id_(prefix, name));
+    if (s->state == -2 && kind <= PK_ACQUIRE_) pk_perturb_(s, kind, kind == PK_LEAVE_ ? 0 : pk_id_(prefix, name));
     if (s->state < 0) return;
     if (name) value = pk_name_(s, prefix, name);
     pk_add_(s, kind, value, pk_clock_(CLOCK_MONOTONIC));

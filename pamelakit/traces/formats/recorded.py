@@ -110,12 +110,13 @@ def read(paths: list[Path]) -> Draft:
     return draft
 
 
-def injected_seconds(folder: Path) -> list[float]:
-    """Of each delay in a screening's run, over all threads. The last is how long spinning delays had no core."""
-    total = np.zeros(slots.STALLED + 1, np.int64)
+def delayed_seconds(folder: Path) -> dict[int, list[float]]:
+    """Each thread's figure for each of the DELAYED slots in a screening's run."""
+    found: dict[int, list[float]] = {}
     for thread in map(_Thread, folder.glob(f"*{slots.SUFFIX}")):
-        np.add.at(total, thread.value[thread.where(slots.DELAYED)], thread.second[thread.where(slots.DELAYED)])
-    return (total / _NANO).tolist()  # type: ignore[no-any-return]
+        for slot in thread.where(slots.DELAYED):
+            found.setdefault(int(thread.value[slot]), []).append(int(thread.second[slot]) / _NANO)
+    return found
 
 
 def _by_thread(members: list[_Thread], origins: dict[_Thread, int]) -> list[list[_Thread]]:

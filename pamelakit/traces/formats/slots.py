@@ -16,7 +16,8 @@ ACQUIRE, RELEASE, MEET, FORK, START, FINISH, JOIN = range(10, 17)
 
 # Slots with none. TEXT slots follow a NAME, with 15 bytes each.
 DATA, NAME, TEXT, RANK, COST, NOTE, LABEL, THREAD, DELAYED = range(32, 41)
-STALLED = 64  # the value of a DELAYED slot that is for no one delay
+# Values of DELAYED slots that are for no one delay: the time with no core, that of the first mark, and a rank's exit.
+STALLED, BEGUN, ENDED = range(64, 67)
 
 IN_PYTHON = 0  # as a THREAD's value. In C it is one more than the thread's number.
 NON_BLOCKING, SYNCHRONOUS = 1, 2  # in a SEND's value, below its peer

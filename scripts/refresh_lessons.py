@@ -1,11 +1,14 @@
-"""Runs the lessons and saves their outputs."""
+"""Runs the lessons and saves their outputs. Give numbers, as in `02 07`, to run only those."""
 
+import sys
 from pathlib import Path
 
 import nbformat
 from nbclient import NotebookClient
 
 for path in sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb")):
+    if not path.name.startswith(tuple(sys.argv[1:]) or ""):
+        continue
     lesson = nbformat.read(path, as_version=4)
     resources = {"metadata": {"path": path.parent}}
     NotebookClient(lesson, resources=resources, store_widget_state=False, record_timing=False).execute()

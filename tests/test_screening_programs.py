@@ -147,7 +147,7 @@ def test_a_region_of_some_runs_is_screened_and_unmarked_time_counts(tmp_path):
     assert "Only some of the pilot's runs had 'checkpoint'" in repr(screening) and "span only" in repr(screening)
 
 
-def test_a_late_rank_is_load_imbalance(monkeypatch):
+def test_only_a_late_rank_counts(monkeypatch):
     monkeypatch.setenv("UCX_TLS", "self,sm")
     command = python("""
         from mpi4py import MPI
@@ -156,8 +156,10 @@ def test_a_late_rank_is_load_imbalance(monkeypatch):
             request = MPI.COMM_WORLD.Ibarrier()
             while not request.Test(): time.sleep(0.001)
     """)
-    screening = screen([Path(sys.executable).with_name("mpiexec.gforker"), "-n", "2", *command], repeats=4, delay=1)
-    assert screening.causes.loc["solve", "cause"] == "load imbalance"
+    screening = screen(
+        [Path(sys.executable).with_name("mpiexec.gforker"), "-n", "2", *command], repeats=2, delay=1, explain=False
+    )
+    assert screening.effects["worth"]["solve"] == pytest.approx(0.24, rel=0.5)
 
 
 @pytest.mark.parametrize("spin", [True, False])

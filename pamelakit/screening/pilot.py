@@ -15,7 +15,7 @@ LOCK = "lock "
 _IN_C = r"thread (\d+)"
 _FEW_CALLS = 0.1  # of a segment's own time
 _MOST_SINGLED_OUT = 32  # a variable of the environment must hold those of all factors
-_UNEVEN, _LONG, _MUCH_WAITING = 1.25, 0.01, 0.2  # of the quickest thread's visits; of the run; of the segment
+_UNEVEN, _LONG, _MUCH_WAITING = 1.25, 0.04, 0.2  # of the quickest thread's visits; of the run; of the segment
 
 
 class Thread(msgspec.Struct, frozen=True):

@@ -9,6 +9,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 import pamelakit as pk
 from pamelakit.notebook import explorer as explorer_module
+from pamelakit.plots.live import LivePicture
 
 P = 2 ** np.arange(6)
 AMDAHL = """numeric parameter P   numeric parameter serial   numeric parameter work
@@ -33,18 +34,24 @@ def text_of(widget):
 
 def press(widget, name):
     parts(widget, widgets.Button, name)[0].click()
+    widget._worker.wait()
+
+
+@pytest.fixture(autouse=True)
+def estimates_come_at_once(monkeypatch):
+    monkeypatch.setattr(explorer_module, "_LONGEST_ESTIMATES", np.inf)
 
 
 @pytest.fixture
 def drawn(monkeypatch):
     """The panels of the latest picture."""
-    panels, draw = [], explorer_module.side_by_side
+    panels, draw = [], LivePicture.draw
 
-    def recording(latest, *labels):
+    def recording(picture, latest, *labels):
         panels[:] = latest
-        return draw(latest, *labels)
+        return draw(picture, latest, *labels)
 
-    monkeypatch.setattr(explorer_module, "side_by_side", recording)
+    monkeypatch.setattr(LivePicture, "draw", recording)
     return panels
 
 

@@ -1,7 +1,9 @@
 """The explorer widget."""
 
 import base64
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import ipywidgets as widgets
@@ -11,12 +13,19 @@ from pamelakit.errors import PamelaError
 from pamelakit.fitting.fit import Fit
 from pamelakit.language.parameters import Parameter, require_known
 from pamelakit.model import Model
-from pamelakit.notebook.scene import METRICS, Scene, extent
+from pamelakit.notebook.abscissa import extent
+from pamelakit.notebook.cells import on_rerun
+from pamelakit.notebook.prediction import Prediction
+from pamelakit.notebook.scene import METRICS, Scene
+from pamelakit.notebook.simulated import Simulated
 from pamelakit.notebook.sliders import Control, starting_value
 from pamelakit.notebook.targets import Target, fit_shared, share_unknowns, targets_of
-from pamelakit.plots.curves import Spread, side_by_side
+from pamelakit.notebook.worker import Abandoned, Job, Worker
+from pamelakit.plots.live import LivePicture
+from pamelakit.symbolic.interruption import checking
 
 _LONGEST_UNFOLDED = 2500  # characters of LaTeX
+_LONGEST_ESTIMATES = 0.008  # seconds; slower ones follow the rest of the picture
 
 
 def _row(parts: list[Any]) -> widgets.Widget:
@@ -32,7 +41,13 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         require_known([] if x is None else [x], parameters)
         self._shared = share_unknowns(self._targets)
         self._fits: dict[int, Fit] = {}
-        self._simulated: dict[int, tuple[Spread | None, Scene]] = {}
+        self._simulated: dict[int, Simulated] = {}
+        self._scenes: dict[int, Scene] = {}
+        self._extents = {name: extent(self._targets, name) for name in parameters}
+        self._estimate_seconds = [0.0 for _ in self._targets]
+        self._failures: list[str] = []
+        self._picture = LivePicture()
+        self._worker = Worker(self._next_job)
         self._controls: list[dict[str, Control]] = [{} for _ in self._targets]
         self._readings = [widgets.HTML(layout=widgets.Layout(flex="1 0 310px")) for _ in self._targets]
 
@@ -52,9 +67,10 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
 
         self._x.observe(lambda _: self._guarded(self._simulated.clear), "value")
         self._metric.observe(lambda _: self._guarded(), "value")
-        self._simulate.on_click(lambda button: self._busy(button, self._run_simulations))
+        self._simulate.on_click(lambda _: self._guarded(self._ask_for_simulations))
         self._fit.on_click(lambda button: self._busy(button, self._run_fits))
-        self._guarded()
+        self._guarded(self._estimate_all)
+        on_rerun(self._stop)
 
     # Building
 
@@ -119,17 +135,28 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
 
     def _scene(self, position: int) -> Scene:
         values = {name: control.value for name, control in self._controls[position].items()}
-        x = self._x.value
-        return Scene(self._targets[position], values, x, extent(self._targets, x) if x else (1, 1))
+        x, scene = self._x.value, self._scenes.get(position)
+        if scene is None or (scene.values, scene.x) != (values, x):
+            self._scenes.pop(position, None)  # if the new one fails, no work may go on for the old
+            scene = self._scenes[position] = Scene(
+                self._targets[position], values, x, self._extents.get(x, (1, 1)), scene
+            )
+        return scene
+
+    def _estimate_all(self, within: float = math.inf) -> None:
+        """Unless they are known to take more seconds than that."""
+        scenes = map(self._scene, range(len(self._targets)))
+        lacking = [(position, part) for position, scene in enumerate(scenes) for part in scene.lacking_estimates]
+        if sum(self._estimate_seconds[position] for position, _ in lacking) <= within:
+            for position, part in lacking:
+                self._estimate_seconds[position] = part.work_out_estimate()
 
     def _slider_moved(self) -> None:
         def drop_stale_results() -> None:
             for position, controls in enumerate(self._controls):
                 now = {name: control.value for name, control in controls.items()}
-                if position in self._simulated:
-                    then = self._simulated[position][1].values
-                    if any(now[name] != then[name] for name in now if name != self._x.value):
-                        del self._simulated[position]
+                if position in self._simulated and not self._simulated[position].scene.has_the_curve_of(now):
+                    del self._simulated[position]
                 if position in self._fits:
                     fitted = self._fits[position].model.parameters
                     if any(
@@ -139,10 +166,8 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
 
         self._guarded(drop_stale_results)
 
-    def _run_simulations(self) -> None:
-        for position in range(len(self._targets)):
-            scene = self._scene(position)
-            self._simulated[position] = scene.simulate(), scene
+    def _ask_for_simulations(self) -> None:
+        self._simulated = {position: Simulated(self._scene(position)) for position in range(len(self._targets))}
 
     def _run_fits(self) -> None:
         self._simulated.clear()
@@ -170,39 +195,117 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
             button.disabled = False
 
     def _guarded(self, action: Callable[[], None] = lambda: None) -> None:
-        """Acts and redraws. An exception in a widget's callback would show nowhere, so each is shown here."""
+        """Does what the user asked for, and redraws."""
+        with self._worker.acting():
+            if self.comm is None:  # closed
+                self._worker.stopped = True
+                return
+            self._failures = []
+            self._attempt(action)
+            self._attempt(partial(self._estimate_all, within=_LONGEST_ESTIMATES))
+            self._refresh()
+
+    def _attempt(self, step: Callable[[], None]) -> bool:
+        """An exception in a widget's callback or in a thread would show nowhere, so each is kept for showing."""
+        try:
+            step()
+        except PamelaError as error:
+            self._failures.append(str(error))
+        except Exception as error:
+            self._failures.append(f"pamelakit itself failed, so the plot may be out of date. {error!r}")
+        else:
+            return True
+        return False
+
+    def _refresh(self) -> None:
         self._problems: list[str] = []
         self._notes: list[str] = []
-        for step in (action, self._draw):
-            try:
-                step()
-            except PamelaError as error:
-                self._problems.append(str(error))
-            except Exception as error:
-                self._problems.append(f"pamelakit itself failed, so the plot may be out of date. {error!r}")
-        self._problems = list(dict.fromkeys(self._problems))
+        self._attempt(self._draw)
+        self._problems = list(dict.fromkeys([*self._failures, *self._problems]))
         self._messages.value = "".join(map(markup.problem, self._problems)) + markup.remarks(self._notes)
+        running = any(simulated.waiting for simulated in self._simulated.values())
+        self._simulate.description, self._simulate.disabled = "Simulating…" if running else "Simulate", running
 
     def _draw(self) -> None:
         panels = []
         notes: dict[str, list[str]] = {}
         for position, target in enumerate(self._targets):
-            scene, fit = self._scene(position), self._fits.get(position)
-            points, simulation = self._simulated.get(position, (None, scene))
-            panels.append(scene.panel(self._metric.value, points, fit))
+            scene, fit, simulated = self._scene(position), self._fits.get(position), self._simulated.get(position)
+            panels.append(scene.panel(self._metric.value, simulated.spread if simulated else None, fit))
             self._readings[position].value = markup.text(
                 scene.reading(), "font-size: 85%; line-height: 14px; padding-top: 7px"
             )
-            self._problems += [str(part.problem) for part in (scene, simulation) if part.problem]
+            self._problems += [str(part.problem) for part in (scene, simulated) if part and part.problem]
             of_fit = [note for note in fit.notes if note not in fit.model._assumed] if fit else []  # those have a fold
-            for note in dict.fromkeys([*scene.notes, *simulation.notes, *of_fit]):
+            for note in dict.fromkeys([*scene.notes, *(simulated.notes if simulated else ()), *of_fit]):
                 notes.setdefault(note, []).append(target.name)
         lines = [note if len(names) == len(panels) else f"{', '.join(names)}: {note}" for note, names in notes.items()]
         self._notes = [*self._standing_notes, *lines]
-        figure = side_by_side(
+        self._image.value, self._image.width = self._picture.draw(
             panels, self._x.value or "", METRICS[self._metric.value], self._metric.value == "efficiency"
         )
-        self._image.value, self._image.width = figure.png(), figure.screen_width
+
+    # In the background
+
+    def _next_job(self) -> Job | None:
+        for position, scene in self._scenes.items():
+            for prediction in scene.lacking_estimates:
+                return partial(self._estimate_later, position, prediction)
+        waiting = [simulated for simulated in self._simulated.values() if simulated.waiting]
+        if not waiting:
+            return None
+        simulated = min(waiting, key=lambda simulated: simulated.waiting[0])  # the quick points of every panel first
+        return partial(self._simulate_later, simulated, simulated.waiting[0])
+
+    def _estimate_later(self, position: int, prediction: Prediction) -> None:
+        def check() -> None:
+            # It cannot wait, because evaluations take turns. If it is still wanted, it starts again.
+            if self._worker.user_is_acting or self._worker.stopped:
+                raise Abandoned
+
+        def estimate() -> None:
+            with checking(check):
+                self._estimate_seconds[position] = prediction.work_out_estimate()
+
+        if not self._attempt(estimate):
+            prediction.estimate = prediction.bound * math.nan
+        check()
+        with self._worker.lock:
+            self._refresh()
+
+    def _simulate_later(self, simulated: Simulated, row: int) -> None:
+        def check() -> None:
+            self._worker.give_way()
+            if self._worker.stopped or simulated not in list(self._simulated.values()):
+                raise Abandoned
+
+        def simulate() -> None:
+            outcome = simulated.run(row, check)
+            check()
+            with self._worker.lock:
+                simulated.add(row, outcome)
+
+        succeeded = self._attempt(simulate)
+        with self._worker.lock:
+            if not succeeded:
+                simulated.waiting.clear()
+            self._refresh()
+
+    def _stop(self) -> None:
+        """Ends the background work, and its thread. Simulated points that have arrived stay."""
+        self._worker.stop()
+        with self._worker.lock:
+            unfinished = [simulated for simulated in self._simulated.values() if simulated.waiting]
+            for simulated in unfinished:
+                simulated.waiting.clear()
+            if unfinished and self.comm is not None:
+                self._refresh()
+
+    def close(self) -> None:
+        super().close()
+        if hasattr(self, "_worker"):  # a widget is also closed if its making failed
+            self._stop()
+            self._picture = LivePicture()
 
     # Showing
 

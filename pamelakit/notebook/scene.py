@@ -1,182 +1,126 @@
 """What one panel of the explorer shows, worked out from a target and the sliders' values."""
 
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from pamelakit.errors import DeclinedError, PamelaError
-from pamelakit.fitting import observations
+from pamelakit.errors import PamelaError
 from pamelakit.fitting.fit import Fit
 from pamelakit.fitting.observations import Array
 from pamelakit.markup import rounded
+from pamelakit.notebook.abscissa import Abscissa
+from pamelakit.notebook.prediction import Prediction
 from pamelakit.notebook.targets import Target
-from pamelakit.plots.curves import Panel, Spread, spaced
+from pamelakit.plots.curves import Panel, Spread
 
 METRICS = {"time": "time (s)", "speed-up": "speed-up", "efficiency": "efficiency"}
 
-_SIMULATED_POINTS = 7
-_REPLICATIONS = 5
 _VISIBLE = 0.001
-_STEPS_FOR_A_POINT = 400_000
 
 
-def extent(targets: list[Target], x: str) -> tuple[float, float]:
-    """The declared range, or else one that reaches past the runs; always wide enough for the runs."""
-    parameter = next(target.parameters[x] for target in targets if x in target.parameters)
-    known = [value for target in targets for value in target.measured_values(x)]
-    setting = float(parameter.setting or 1)
-    if parameter.low is not None and parameter.high is not None:
-        known += [float(parameter.low), float(parameter.high)]
-    elif known:
-        known.append(4 * max(known) or 1)
-    else:
-        known = [1, max(1024, 16 * setting)] if parameter.count else [setting / 100, setting * 100]
-    return min(known), max(known)
-
-
-@dataclass
 class Scene:
-    """`x` is None for a model with no parameters. `notes` and `problem` are filled in as it is worked out."""
+    """It takes over from an `earlier` scene of the same target whatever the sliders have not changed."""
 
-    target: Target
-    values: Mapping[str, float]
-    x: str | None
-    span: tuple[float, float]
-    notes: list[str] = field(default_factory=list)
-    problem: PamelaError | None = None
+    def __init__(
+        self,
+        target: Target,
+        values: Mapping[str, float],
+        x: str | None,
+        span: tuple[float, float],
+        earlier: "Scene | None" = None,
+    ) -> None:
+        self.target, self.values, self.x = target, values, x
+        kept = earlier if earlier and earlier.abscissa.serves(values, x) else None
+        self.abscissa: Abscissa = kept.abscissa if kept else Abscissa(target, values, x, span)
+        xs, columns = self.abscissa.xs, self.abscissa.columns
+        self._band: tuple[Fit, tuple[Array, Array]] | None = None
+        self._estimate_was_seen: bool = earlier is not None and earlier._estimate() is not None
+        self._remarks: list[str] = []
+        # The sliders' own point is the curve's last, and is not drawn: one more point costs far less than a call.
+        riding = bool(x and x in columns and not self.abscissa.followed and xs[0] <= values[x] <= xs[-1])
+        if kept and kept.has_the_curve_of(values) and not kept.curve.problem:
+            self.curve: Prediction = kept.curve
+            self._band, riding = kept._band, False
+        else:
+            along = {name: np.append(column, values[name]) if riding else column for name, column in columns.items()}
+            self.curve = Prediction(target.model, values, along, len(xs) + riding)
+        self._own, self._own_row = self.curve, len(xs)
+        if x and self.abscissa.followed:
+            self._own_row = int(np.abs(xs - values[x]).argmin())
+        elif not columns:
+            self._own_row = 0
+        elif not riding:
+            self._own = Prediction(target.model, values, {name: np.array([values[name]]) for name in columns}, 1)
+            self._own_row = 0
 
-    def __post_init__(self) -> None:
-        target, x = self.target, self.x
-        whole = x in target.parameters and target.parameters[x].count
-        self._xs = spaced(*self.span, whole) if x else np.ones(1)
-        self._followed: dict[str, Array] = {}
-        self._measured: Spread | None = None
-        if target.runs is None:
-            return
-        runs = target.runs
-        if x and x not in target.columns:
-            self.notes.append(f"The runs have no column {x}, so they are not drawn.")
-            return
-        others = [name for name in target.columns if name != x]
-        following = [name for name in others if runs[name].nunique() > 1 and runs.groupby(x)[name].nunique().max() == 1]
-        fixed = [name for name in others if name not in following]
-        matching = runs[
-            np.all([np.isclose(runs[name], self.values[name], atol=0) for name in fixed] + [runs["time"] >= 0], axis=0)
-        ]
-        if len(matching) < len(runs):
-            measured_at = "; ".join(
-                f"{name} = {', '.join(map(rounded, sorted(set(runs[name])), [6] * 8))}" for name in fixed
-            )
-            self.notes.append(
-                f"{len(matching)} of {len(runs)} runs match the sliders. There are runs at {measured_at}."
-            )
-        if not len(matching):
-            return
-        seen = observations.observe(matching, [x, *following] if x else [])
-        self.notes += seen.notes
-        self._measured = Spread(seen.settings[x] if x else self._xs, seen.time, seen.fastest, seen.slowest)
-        self._xs = np.union1d(self._xs, self._measured.x)
-        if following:
-            self._xs, self._followed = self._measured.x, {name: seen.settings[name] for name in following}
-            self.notes.append(f"{', '.join(following)} changes with {x} in the runs, so the curve follows the runs.")
+    def has_the_curve_of(self, values: Mapping[str, float]) -> bool:
+        return all(value == self.values[name] for name, value in values.items() if name != self.x)
 
-    def _at(self, rows: Any) -> dict[str, Any]:
-        along = {self.x: self._xs} if self.x in self.target.parameters and self.x else {}
-        return {**self.values, **{name: column[rows] for name, column in (along | self._followed).items()}}
+    @property
+    def problem(self) -> PamelaError | None:
+        return self.curve.problem or self._own.problem
 
-    def _predicted(self) -> tuple[Array, Array, Array]:
-        """Bound, path and limit. Where the model is at fault there is a gap, and `problem` says why."""
-        bound, path = np.full((2, len(self._xs)), np.nan)
-        limits = np.full(len(self._xs), "", dtype=object)
-        try:
-            reduction = self.target.model.reduce()
-            bound[:] = reduction.time._or_nan(self._at(slice(None)))
-            if (sound := np.isfinite(bound)).any():
-                path[sound] = reduction.critical_path(**self._at(sound))
-                limits[sound] = reduction.bottleneck(**self._at(sound))
-            if not sound.all():
-                reduction.time(**self._at(~sound))
-        except PamelaError as error:
-            self.problem = error
-        return bound, path, limits
+    @property
+    def notes(self) -> list[str]:
+        """Those of the latest panel."""
+        return [*self.abscissa.notes, *self.curve.notes, *self._remarks]
 
-    def _bracket(self, bound: Array) -> tuple[Array | None, Array | None]:
-        """The estimate and the upper bound, each only if it is anywhere above the lower bound."""
-        curves: list[Array | None] = [None, None]
-        if (sound := np.isfinite(bound)).any():
-            reduction = self.target.model.reduce()
-            for position, formula in enumerate((reduction.estimate, reduction.upper)):
-                curve = np.full(len(bound), np.nan)
-                try:
-                    curve[sound] = formula(**self._at(sound)) if formula else np.nan
-                except PamelaError as error:
-                    self.notes.append(f"The {('estimate', 'upper bound')[position]} is not drawn. {error.message}")
-                curves[position] = curve if (curve > bound * (1 + _VISIBLE)).any() else None
-        return curves[0], curves[1]
+    @property
+    def lacking_estimates(self) -> list[Prediction]:
+        return [part for part in dict.fromkeys((self.curve, self._own)) if part.estimate is None]
 
-    def simulate(self) -> Spread | None:
-        """At a few points, the measured ones among them, for as far along as is quick."""
-        rows = np.searchsorted(self._xs, self._measured.x) if self._measured else np.zeros(1, int)
-        extra = np.linspace(0, len(self._xs) - 1, _SIMULATED_POINTS if len(rows) < 4 else 2)
-        rows = np.union1d(rows[:: 1 + len(rows) // (2 * _SIMULATED_POINTS)], np.rint(extra).astype(int))
-        points = []
-        for row in rows:
-            model = self.target.model.bind(**self._at(row))
-            try:
-                run = model.simulate(replications=_REPLICATIONS, max_steps=_STEPS_FOR_A_POINT)
-                points.append((self._xs[row], run.time, *run.interval))
-                self.notes += [note for note in run.notes if row == rows[0]]
-            except DeclinedError:
-                where = f" from {self.x} = {rounded(self._xs[row], 6)} on" if self.x else ""
-                self.notes.append(f"Not simulated{where}: it would take too long here. Use model.simulate().")
-                break
-            except PamelaError as error:
-                self.problem = self.problem or error
-        return Spread(*np.array(points).T) if points else None
+    def _above_bound(self, curve: Array) -> Array | None:
+        drawn = slice(len(self.abscissa.xs))
+        return curve[drawn] if (curve > self.curve.bound * (1 + _VISIBLE))[drawn].any() else None
+
+    def _estimate(self) -> Array | None:
+        if self.curve.estimate is None:  # no line yet, but it keeps its place in the key
+            return np.full(len(self.abscissa.xs), np.nan) if self._estimate_was_seen else None
+        return self._above_bound(self.curve.estimate)
+
+    def _band_of(self, fit: Fit) -> tuple[Array, Array]:
+        if not self._band or self._band[0] is not fit:
+            point = {**self.values, **self.abscissa.columns}
+            prediction = fit.predict(**{name: value for name, value in point.items() if name not in fit.values})
+            self._band = fit, (prediction["low"].to_numpy(), prediction["high"].to_numpy())
+        return self._band[1]
 
     def panel(self, metric: str, simulated: Spread | None, fit: Fit | None) -> Panel:
-        bound, path, limits = self._predicted()
-        band = None
-        if fit and metric == "time" and np.isfinite(bound).all():
-            prediction = fit.predict(
-                **{name: value for name, value in self._at(slice(None)).items() if name not in fit.values}
-            )
-            band = prediction["low"].to_numpy(), prediction["high"].to_numpy()
-        cursor = self.values.get(self.x or "")
+        xs, curve = self.abscissa.xs, self.curve
+        bound = curve.bound[: len(xs)]
+        self._remarks = []
         panel = Panel(
             self.target.name,
-            self._xs,
+            xs,
             bound,
-            path,
-            list(limits),
-            band,
-            self._measured,
+            curve.path[: len(xs)],
+            list(curve.limits[: len(xs)]),
+            self._band_of(fit) if fit and metric == "time" and np.isfinite(bound).all() else None,
+            self.abscissa.measured,
             simulated,
             self._errors(bound),
-            cursor,
-            *self._bracket(bound),
+            self.values.get(self.x or ""),
+            self._estimate(),
+            self._above_bound(curve.upper),
         )
         return panel if metric == "time" else self._relative(panel, metric)
 
     def _errors(self, bound: Array) -> Array | None:
+        xs, measured = self.abscissa.xs, self.abscissa.measured
         with np.errstate(all="ignore"):
-            return (
-                bound[np.searchsorted(self._xs, self._measured.x)] / self._measured.middle - 1
-                if self._measured
-                else None
-            )
+            return bound[np.searchsorted(xs, measured.x)] / measured.middle - 1 if measured else None
 
     def _relative(self, panel: Panel, metric: str) -> Panel:
         """Each series against its own time at the smallest measured x."""
         candidates = panel.measured.x if panel.measured else panel.x[np.isfinite(panel.bound)]
         start = min(candidates[candidates > 0], default=1)
         if start != 1:
-            self.notes.append(f"The {metric} is relative to {self.x} = {rounded(start, 6)}.")
-        if self._followed:
-            self.notes.append("If the problem grows along the axis, the speed-up shown is the weak-scaling efficiency.")
+            self._remarks.append(f"The {metric} is relative to {self.x} = {rounded(start, 6)}.")
+        if self.abscissa.followed:
+            self._remarks.append(
+                "If the problem grows along the axis, the speed-up shown is the weak-scaling efficiency."
+            )
 
         def scaled(xs: Array, times: Array, own: Array) -> Array:
             with np.errstate(all="ignore"):
@@ -206,17 +150,11 @@ class Scene:
         """The bound at the sliders' own point, or at the nearest run if the curve follows the runs."""
         if self.problem:
             return ""
-        values = self._at(np.abs(self._xs - self.values[self.x]).argmin()) if self.x and self._followed else self.values
-        try:
-            reduction = self.target.model.reduce()
-            time, limit = reduction.time(**values), reduction.bottleneck(**values)
-        except PamelaError as error:
-            self.problem = error
-            return ""
-        where = f"{self.x} = {rounded(values[self.x], 6)}: " if self.x in values and self.x else ""
-        beyond = ""
-        with suppress(PamelaError):  # drawing has said why
-            for words, formula in (("estimate", reduction.estimate), ("at most", reduction.upper)):
-                if formula and (value := rounded(formula(**values))) != rounded(time):
-                    beyond += f", {words} {value} s"
-        return f"{where}T ≥ {rounded(time)} s{beyond}, limit: {limit}"
+        own, row, x = self._own, self._own_row, self.x or ""
+        time = rounded(own.bound[row])
+        where = f"{x} = {rounded(own.at(row)[x], 6)}: " if x in self.values else ""
+        beyond = ", estimate …" * (own.estimate is None and self._estimate() is not None)
+        for words, values in (("estimate", own.estimate), ("at most", own.upper)):
+            if values is not None and np.isfinite(values[row]) and (value := rounded(values[row])) != time:
+                beyond += f", {words} {value} s"
+        return f"{where}T ≥ {time} s{beyond}, limit: {own.limits[row]}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ class Target:
     parameters: dict[str, Parameter]
     runs: pd.DataFrame | None
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return [] if self.runs is None else observations.columns_of(self.runs, self.parameters)
 

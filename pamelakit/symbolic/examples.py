@@ -45,8 +45,20 @@ class Examples:
     def _uniform(self, atom: Atom) -> _Column:
         return np.random.default_rng(abs(atom.rank[2])).random(EXAMPLES)
 
+    def bounds(self, value: Poly, among: int) -> tuple[_Column, _Column]:
+        """Just below and just above its values, at the examples in a bit set."""
+        chosen = np.unpackbits(np.frombuffer(among.to_bytes(EXAMPLES // 8), np.uint8)).astype(bool)
+        with np.errstate(all="ignore"):
+            total, gross = self._sums(value)
+            return (total - 2 * _ROUNDING * gross)[chosen], (total + 2 * _ROUNDING * gross)[chosen]
+
     def _value(self, value: Poly) -> _Column:
         """A sum that is lost in rounding is 0."""
+        total, gross = self._sums(value)
+        return total * (np.abs(total) > _ROUNDING * gross)
+
+    def _sums(self, value: Poly) -> tuple[_Column, _Column]:
+        """Of its terms, and of their sizes."""
         total, gross = np.zeros(EXAMPLES), np.zeros(EXAMPLES)
         for monomial, coefficient in value.terms.items():
             term: _Column = float(coefficient) if -1e300 < coefficient < 1e300 else np.nan
@@ -56,7 +68,7 @@ class Examples:
                 term = term * (self._columns[atom] if power == 1 else self._columns[atom] ** power)
             total += term
             gross += abs(term)
-        return total * (np.abs(total) > _ROUNDING * gross)
+        return total, gross
 
     def _atom(self, atom: Atom) -> _Column:
         if atom.kind == "variable":

@@ -4,6 +4,7 @@ The formula that people see assumes the usual case: counts are whole and at leas
 outside that case gets an analysis of its own, so that it is right too.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -19,13 +20,15 @@ from pamelakit.language.parameters import Parameter, checked_value, missing_valu
 from pamelakit.symbolic.analysis import Analysis
 from pamelakit.symbolic.costs import ESTIMATE, TIME, UPPER
 from pamelakit.symbolic.effects import Check
+from pamelakit.symbolic.points import Array, Points, distinct
 from pamelakit.symbolic.terms import ZERO, Atom, Poly, variable
 from pamelakit.symbolic.upper import UpperBound, has_upper_bound
-from pamelakit.symbolic.vectorised import Array, Evaluator, Points
+from pamelakit.symbolic.vectorised import Evaluator
 
 if TYPE_CHECKING:
     from pamelakit.symbolic.estimation.estimator import Estimator
 
+_POINTS_AT_ONCE = 1 << 15  # so that the arrays of a closed form stay in the processor's cache
 _USUAL, _ZERO, _FRACTIONAL = range(3)
 _Case = tuple[tuple[str, int], ...]  # the parameters that are not as usual
 
@@ -80,8 +83,8 @@ class Reducer:
     def evaluate(self, keys: list[str], given: Mapping[str, Any], blame: bool = False, strict: bool = True) -> Array:
         """A value for each key, in the broadcast shape of `given`. Unless `strict`, a faulty point gives NaN."""
         constants, columns, shape = self._inputs(given)
-        size = int(np.prod(shape))
-        results = np.full((len(keys), size), np.nan)
+        size = math.prod(shape)
+        results = np.empty((len(keys), size))
         for case, rows in self._cases(constants, columns, size):
             analysis = self.analysis(case, blame)
             terms = [self.term(key, case, blame) for key in keys]
@@ -93,38 +96,56 @@ class Reducer:
                 {atom: columns[atom.detail.name][rows] for atom in atoms if atom.detail.name in columns},
                 size if isinstance(rows, slice) else len(rows),
             )
+            closed = all(isinstance(t, Poly) and t.closed for t in (*terms, *(c.violated for c in analysis.checks)))
+            most = _POINTS_AT_ONCE if closed else points.size
+            values = results if isinstance(rows, slice) else np.empty((len(keys), points.size))
+            checker, evaluator = Evaluator(strict=strict), Evaluator(blame, strict)
             with limits.deep_stack():
-                results[:, rows] = self._values(terms, analysis.checks, points, blame, strict)
+                for start in range(0, points.size, most):
+                    some, out = points.stretch(start, most), values[:, start : start + most]
+                    if (faulty := self._faulty(analysis.checks, checker, some, strict)).any():
+                        out[:] = np.nan
+                        if len(sound := np.flatnonzero(~faulty)):
+                            out[:, sound] = self._values(terms, evaluator, some.take(sound), strict)
+                    else:
+                        for row, found in zip(out, self._values(terms, evaluator, some, strict), strict=True):
+                            np.add(found, 0.0, out=row)  # which turns -0.0 into 0
+            if values is not results:
+                results[:, rows] = values
         return results.reshape(len(keys), *shape)
 
     def _values(
-        self, terms: "list[Poly | Estimator]", checks: list[Check], points: Points, blame: bool, strict: bool
-    ) -> Array:
-        values = np.full((len(terms), points.size), np.nan)
-        sound = np.flatnonzero(~self._faulty(checks, Evaluator(strict=strict), points, strict))
-        if len(sound):
-            evaluator, points = Evaluator(blame, strict), points if len(sound) == points.size else points.take(sound)
-            try:
-                values[:, sound] = [evaluator.values(t, points) if isinstance(t, Poly) else t(points) for t in terms]
-            except UndefinedError as error:
-                if strict:
-                    raise error.at(self.program["main"].span) from None
-                for half in np.array_split(np.arange(len(sound)), 2) if len(sound) > 1 else ():
-                    values[:, sound[half]] = self._values(terms, [], points.take(half), blame, strict)
-        return np.where(np.isfinite(values), values, np.nan)
+        self, terms: "list[Poly | Estimator]", evaluator: Evaluator, points: Points, strict: bool
+    ) -> list[Array]:
+        try:
+            values = [evaluator.values(t, points) if isinstance(t, Poly) else t(points) for t in terms]
+        except UndefinedError as error:
+            if strict:
+                raise error.at(self.program["main"].span) from None
+            if points.size == 1:
+                return [np.full(1, np.nan) for _ in terms]
+            half = (points.size + 1) // 2
+            halves = (self._values(terms, evaluator.afresh(), points.stretch(k, half), strict) for k in (0, half))
+            return list(map(np.concatenate, zip(*halves, strict=True)))
+        return [row if (finite := np.isfinite(row)).all() else np.where(finite, row, np.nan) for row in values]
 
     def _faulty(self, checks: list[Check], evaluator: Evaluator, points: Points, strict: bool) -> Array:
         faulty = np.zeros(points.size, bool)
         have = {*points.constants, *points.columns}
+        rows: Any = slice(None)
+        sound = points.stretch(0, points.size)  # a copy, as evaluators of different kinds must not share results
         for check in checks:
-            if not check.violated.free <= have or not len(rows := np.flatnonzero(~faulty)):
+            if not check.violated.free <= have or not sound.size:
                 continue
             try:
-                faulty[rows] = evaluator.values(check.violated, points.take(rows)) > 0
+                violated = evaluator.values(check.violated, sound) > 0
             except UndefinedError as error:
                 raise error.at(check.span) from None
-            if strict and faulty.any():
-                raise _explained(check, evaluator, points.take(np.flatnonzero(faulty)[:1]))
+            if violated.any():
+                faulty[rows] = violated
+                if strict:
+                    raise _explained(check, evaluator, points.take(np.flatnonzero(faulty)[:1]))
+                sound = points.take(rows := np.flatnonzero(~faulty))
         return faulty
 
     def _require_values(self, needed: frozenset[Atom], have: set[str]) -> None:
@@ -157,27 +178,24 @@ class Reducer:
             raise PamelaError(
                 f"The arrays' shapes do not match: {shapes}.", "For every combination, use model.sweep."
             ) from None
-        return constants, {name: np.broadcast_to(array, shape).ravel() for name, array in arrays.items()}, shape
+        return constants, {name: np.broadcast_to(array, shape).reshape(-1) for name, array in arrays.items()}, shape
 
     def _cases(self, constants: dict[str, Exact], columns: dict[str, Array], size: int) -> Iterator[tuple[_Case, Any]]:
         unusual = {}
         for name, value in (constants | columns).items():
             parameter, values = self.parameters[name], np.asarray(value)
             if parameter.value is None and (parameter.count or parameter.divisor):
-                state = _ZERO * (values == 0) * _assumed_positive(parameter)
-                if parameter.count and values.dtype.kind not in "iu":
-                    state = state + _FRACTIONAL * (values % 1 != 0)
-                if np.any(state):
-                    unusual[name] = np.broadcast_to(state, size)
+                zero = _assumed_positive(parameter) and values == 0
+                fractional = parameter.count and values.dtype.kind not in "iu" and values != _floor(values)
+                if np.count_nonzero(zero) or np.count_nonzero(fractional):
+                    unusual[name] = np.broadcast_to(_ZERO * zero + _FRACTIONAL * fractional, size)
         if size and not unusual:
             yield (), slice(None)
         elif size:
-            states, groups = np.unique(list(unusual.values()), axis=1, return_inverse=True)
-            for group, column in enumerate(states.T.tolist()):
-                yield (
-                    tuple(item for item in zip(unusual, column, strict=True) if item[1]),
-                    np.flatnonzero(groups == group),
-                )
+            firsts, groups = distinct(list(unusual.values()), size)
+            for group, first in enumerate(firsts):
+                case = tuple((name, int(states[first])) for name, states in unusual.items() if states[first])
+                yield case, np.flatnonzero(groups == group)
 
     def assumptions(self) -> str:
         """The usual case, in words."""
@@ -196,6 +214,10 @@ def _assumed_positive(parameter: Parameter) -> bool:
     return parameter.default != 0 and (parameter.divisor or (parameter.count and parameter.low != 0))
 
 
+def _floor(values: Array) -> Any:
+    return np.floor(values) if values.dtype.kind == "f" else values // 1
+
+
 def _term(parameter: Parameter, state: int) -> Poly:
     if parameter.value is not None or state == _ZERO:
         return Poly.of(parameter.value or 0)
@@ -204,7 +226,12 @@ def _term(parameter: Parameter, state: int) -> Poly:
 
 
 def _checked_array(parameter: Parameter, values: Any) -> Array:
-    array = np.asarray(values if hasattr(values, "dtype") else np.array(list(values), dtype=object))
+    if not hasattr(values, "dtype"):
+        values = list(values)
+        kinds = set(map(type, values))
+        plain = kinds == {float} or (kinds == {int} and min(values) > -(2**63) and max(values) < 2**63)
+        values = np.array(values, dtype=None if plain else object)
+    array = np.asarray(values)
     if array.dtype.kind in "iu" or array.dtype == np.float64:
         for extreme in (array.min(), array.max()) if array.size else ():
             checked_value(parameter, extreme)

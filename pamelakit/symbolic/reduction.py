@@ -104,10 +104,19 @@ class Reduction:
 
     def bottleneck(self, /, **values: Any) -> Any:
         """The resource that sets the largest part of the bound, or "critical path"; for arrays, an array of these."""
-        resources = [name for name, part in self._reducer.program.items() if isinstance(part, ast.Resource)]
-        shares = self._reducer.evaluate([UNCONTENDED, *resources], values, blame=True)
-        names = np.array([UNCONTENDED, *resources], dtype=object)
-        return names[np.argmax(shares >= shares.max(axis=0) * (1 - 1e-9), axis=0)]
+        return self._blamed(self._reducer.evaluate(self._limits, values, blame=True))
+
+    @cached_property
+    def _limits(self) -> list[str]:
+        return [UNCONTENDED, *(name for name, part in self._reducer.program.items() if isinstance(part, ast.Resource))]
+
+    def _blamed(self, shares: Any) -> Any:
+        return np.array(self._limits, dtype=object)[np.argmax(shares >= shares.max(axis=0) * (1 - 1e-9), axis=0)]
+
+    def _all_at(self, values: dict[str, Any]) -> tuple[Any, Any, Any, Any]:
+        """Time, critical path, upper bound or NaN, and bottleneck. The first three share most of their work."""
+        time, path, *upper = self._reducer.evaluate([TIME, PATH, *[UPPER] * bool(self.upper)], values)
+        return time, path, upper[0] if upper else np.nan, self.bottleneck(**values)
 
     def __repr__(self) -> str:
         lines = [f"time           {self.time}", f"critical path  {self.critical_path}"]

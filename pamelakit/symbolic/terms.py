@@ -89,6 +89,7 @@ class Poly:
     def __init__(self, terms: dict[Monomial, Exact]) -> None:
         self.terms = terms
         self._powers: dict[Atom, dict[int, Poly]] = {}
+        self.folds: dict[Any, Any] = {}  # what evaluation keeps from one call to the next
 
     @staticmethod
     def of(value: "Poly | Exact") -> "Poly":
@@ -169,7 +170,7 @@ class Poly:
     def size(self) -> int:
         return sum(1 + sum(atom.size for atom, _ in monomial) for monomial in self.terms)
 
-    @property
+    @cached_property
     def closed(self) -> bool:
         return all(atom.closed for atom in self.atoms)
 
@@ -177,7 +178,7 @@ class Poly:
     def constant(self) -> Exact | None:
         return self.terms.get((), 0) if len(self.terms) == (() in self.terms) else None
 
-    @property
+    @cached_property
     def atom(self) -> Atom | None:
         """The atom that this is, if it is no more than that."""
         return self.atoms[0] if len(self.atoms) == 1 and self.terms == {((self.atoms[0], 1),): 1} else None

@@ -5,71 +5,35 @@ grown through cancellation or overflow, those few points are done again exactly.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pamelakit.language import arithmetic
 from pamelakit.language.arithmetic import Exact, Value
 from pamelakit.symbolic.effects import Definition, Frame
-from pamelakit.symbolic.exact import ExactEvaluator, Point, too_much_work
+from pamelakit.symbolic.exact import ExactEvaluator, too_much_work
+from pamelakit.symbolic.folding import folded, is_steady
+from pamelakit.symbolic.interruption import checkpoint
+from pamelakit.symbolic.points import EXACT_BELOW, ROUNDING, Array, Floats, Points, distinct
 from pamelakit.symbolic.ranges import Range
-from pamelakit.symbolic.terms import ONE, Atom, Monomial, Poly
-
-Array = NDArray[Any]
+from pamelakit.symbolic.terms import Atom, Poly
 
 STEPS = 500_000_000
 _MEMBERS = 20_000_000
 _TALLIES_KEPT = 20_000
 _CHUNK = 1 << 16
 _TALLIES_AT_ONCE = 64
-_ROUNDING = 2.0**-52
-_SUMMING = 64 * _ROUNDING
+_SUMMING = 64 * ROUNDING
 _TOLERANCE = 1e-11
-_EXACT_BELOW = 2.0**52
+_HALF = Poly.of(Fraction(1, 2))
 _FUNCTIONS: dict[str, Callable[[Array], Array]] = {"log": np.log, "log2": np.log2, "exp": np.exp}
-
-
-class _Floats(NamedTuple):
-    values: Array
-    error: float  # relative; 0 promises whole numbers, held exactly
-
-
-def _as_floats(values: Array) -> _Floats:
-    floats = values.astype(float, copy=False)
-    whole = values.dtype.kind in "iu" or (values.dtype.kind == "f" and np.array_equal(floats, np.floor(floats)))
-    return _Floats(floats, 0 if whole and _magnitude(floats) < _EXACT_BELOW else _ROUNDING)
 
 
 def _magnitude(values: Array) -> float:
     return float(max(values.max(initial=0), -values.min(initial=0)))
-
-
-def _common_unit(coefficients: Iterable[Value]) -> Fraction:
-    """The largest number of which all are whole multiples, or 1 if those are too large to hold exactly."""
-    parts = [Fraction(coefficient) for coefficient in coefficients]
-    unit = Fraction(math.gcd(*(p.numerator for p in parts)), math.lcm(*(p.denominator for p in parts)))
-    return unit if 1e-100 < unit < 1e100 and max(map(abs, parts)) < unit * 2**32 else Fraction(1)
-
-
-class Points:
-    """`size` points. A variable has one exact value for all of them, or a column with a value for each."""
-
-    def __init__(self, constants: Point, columns: dict[Atom, Array], size: int) -> None:
-        self.constants = constants
-        self.columns = columns
-        self.size = size
-        self.known: dict[Atom, _Floats] = {}
-
-    def take(self, rows: Array) -> "Points":
-        return Points(self.constants, {atom: column[rows] for atom, column in self.columns.items()}, len(rows))
-
-    def point(self, row: int) -> Point:
-        return self.constants | {atom: arithmetic.exact(column.item(row)) for atom, column in self.columns.items()}
 
 
 class Evaluator:
@@ -82,158 +46,213 @@ class Evaluator:
         self._strict = strict
         self._steps = 0
 
+    def afresh(self) -> "Evaluator":
+        """One of the same kind, with no steps spent."""
+        return Evaluator(self._near_is_equal, self._strict)
+
     def values(self, term: Poly, points: Points) -> Array:
+        checkpoint()
         with np.errstate(all="ignore"):
             return self._poly(term, points).values
 
-    def _redone(self, result: _Floats, doubtful: Array, term: Poly, points: Points) -> _Floats:
+    def _redone(self, result: Floats, doubtful: Array, term: Poly, points: Points) -> Floats:
         if not self._strict:
             doubtful = doubtful & np.isfinite(result.values)
         if not doubtful.any():
             return result
+        rows = np.flatnonzero(doubtful)
+        columns = [column[rows] for atom, column in points.columns.items() if atom in term.free]
+        firsts, groups = distinct(columns, len(rows))
+        exact = np.empty(len(firsts))
+        for group in np.argsort(firsts).tolist():  # in the caller's order, so that the first fault is the one reported
+            exact[group] = float(self.exact.value(term, points.point(rows[firsts[group]])))
         values = result.values.copy()
-        variables = [atom for atom in points.columns if atom in term.free]
-        done: dict[tuple[Any, ...], float] = {}
-        for row in np.flatnonzero(doubtful).tolist():
-            key = tuple(points.columns[atom].item(row) for atom in variables)
-            if key not in done:
-                done[key] = float(self.exact.value(term, points.point(row)))
-            values[row] = done[key]
-        return _Floats(values, result.error)
+        values[rows] = exact[groups]
+        return Floats(values, result.error)
 
-    def _steady(self, atom: Atom, points: Points) -> bool:
-        return atom.closed and atom.free.isdisjoint(points.columns)
-
-    def _folded(self, term: Poly, points: Points) -> dict[Monomial, Value]:
-        """Each product of varying atoms, with its exact coefficient."""
-        groups = term.grouped(lambda atom: not self._steady(atom, points))
-        return {monomial: self.exact.value(factor, points.constants) for monomial, factor in groups.items()}
-
-    def _poly(self, term: Poly, points: Points, scale: Exact = 1) -> _Floats:
+    def _poly(self, term: Poly, points: Points, scale: Exact = 1) -> Floats:
         """The term times `scale`."""
         if (atom := term.atom) and scale == 1:
             return self._atom(atom, points)
+        key = term, scale
+        if (result := points.known.get(key)) is None:
+            result = points.known[key] = self._sum(term, points, scale)
+        return result
+
+    def _sum(self, term: Poly, points: Points, scale: Exact) -> Floats:
+        form = folded(term, points, self.exact)
         products, errors = [], []
-        folded = self._folded(term, points)
-        for monomial, coefficient in folded.items():
-            coefficient = arithmetic.settle(coefficient * scale)
-            product: Any = float(coefficient)
-            own = 0.0 if isinstance(coefficient, int) else _ROUNDING
+        rising = falling = True  # whether no product is negative, and whether none is positive
+        most = 0.0  # a bound on the sum of the products' sizes, if all are whole
+        for monomial, coefficient, own in form.times(scale):
+            product: Any = coefficient
+            size = abs(coefficient)
+            rising, falling = rising and coefficient >= 0, falling and coefficient <= 0
             for atom, power in monomial:
                 factor = self._atom(atom, points)
-                product = product * factor.values**power if power > 0 else product / factor.values**-power
-                own += abs(power) * factor.error + (power < 0) * _ROUNDING
+                raised = factor.values if abs(power) == 1 else factor.values ** abs(power)
+                if power < 0:
+                    product = product / raised
+                else:
+                    product = raised if product is coefficient == 1 else product * raised
+                own += abs(power) * factor.error + (power < 0) * ROUNDING
+                if not own:
+                    size = math.prod([factor.magnitude] * power, start=size)
+                if (rising or falling) and power % 2 and not factor.low >= 0:
+                    rising = falling = False
             products.append(product)
             errors.append(own)
+            most += size
         error = max(errors, default=0.0)
-        total = np.broadcast_to(reduce(np.add, products, 0.0), points.size)
-        gross = np.broadcast_to(reduce(np.add, map(np.abs, products), 0.0), points.size)
-        if error == 0 and gross.max(initial=0) < _EXACT_BELOW:
-            return _Floats(total, 0)
-        adding = _ROUNDING * max(map(len, term.terms), default=0) + _ROUNDING * len(products)
-        error += adding
+        total = reduce(np.add, products) if products else 0.0
+        exact = error == 0 and most < EXACT_BELOW
+        if not isinstance(total, np.ndarray):
+            return Floats.repeated(total, 0 if exact else error + form.adding, points.size)
+        if exact:
+            return Floats(total, 0)
+        if error and (rising or falling):  # then nothing cancels
+            result = Floats(total, error + form.adding)
+            if math.isfinite(result.high if rising else result.low):
+                return result
+        gross = reduce(np.add, map(np.abs, products))
+        if error == 0 and gross.max(initial=0) < EXACT_BELOW:
+            return Floats(total, 0)
+        error += form.adding
         if self._near_is_equal:
-            return _Floats(np.where(np.abs(total) <= 100 * _TOLERANCE * gross, 0, total), error)
-        lost = reduce(np.add, (np.abs(part) * own for part, own in zip(products, errors, strict=True)), adding * gross)
-        relative = np.nan_to_num(lost / np.abs(total), nan=error, posinf=np.inf)
-        doubtful = (relative > max(_TOLERANCE, 4 * error)) | ~np.isfinite(total)
-        if scale == 1 and doubtful.any() and (unit := _common_unit(folded.values())) != 1:
+            return Floats(np.where(np.abs(total) <= 100 * _TOLERANCE * gross, 0, total), error)
+        parts = (np.abs(part) * own for part, own in zip(products, errors, strict=True) if own)
+        relative = reduce(np.add, parts, form.adding * gross) / np.abs(total)
+        allowed = max(_TOLERANCE, 4 * error)
+        if (worst := float(relative.max(initial=form.adding))) <= allowed:
+            return Floats(total, worst)
+        relative[np.isnan(relative)] = error
+        doubtful = (relative > allowed) | ~np.isfinite(total)
+        if scale == 1 and doubtful.any() and (unit := form.unit) != 1:
             whole = self._poly(term, points, 1 / unit)  # whole numbers cancel without loss
-            return _Floats(whole.values * float(unit), whole.error + 2 * _ROUNDING)
-        result = _Floats(total, float(relative.max(initial=adding or _ROUNDING, where=~doubtful)))
+            return Floats(whole.values * float(unit), whole.error + 2 * ROUNDING)
+        result = Floats(total, float(relative.max(initial=form.adding, where=~doubtful)))
         return self._redone(result, doubtful, term * scale, points)
 
-    def _ratio(self, above: Poly, below: Poly, points: Points) -> tuple[_Floats, _Floats, int]:
+    def _ratio(self, above: Poly, below: Poly, points: Points) -> tuple[Floats, Floats, int]:
         """Both times one scale, chosen to make them whole if it can."""
-        coefficients = [*self._folded(above, points).values(), *self._folded(below, points).values()]
-        scale = math.lcm(*(Fraction(coefficient).denominator for coefficient in coefficients))
-        scale = scale if scale < _EXACT_BELOW else 1
+        scale = self._scale(points, above, below)
         return self._poly(above, points, scale), self._poly(below, points, scale), scale
 
-    def _atom(self, atom: Atom, points: Points) -> _Floats:
-        if atom not in points.known:
+    def _scale(self, points: Points, *terms: Poly) -> int:
+        scale = math.lcm(*(folded(term, points, self.exact).denominator for term in terms))
+        return scale if scale < EXACT_BELOW else 1
+
+    def _atom(self, atom: Atom, points: Points) -> Floats:
+        if (result := points.known.get(atom)) is None:
             if atom in points.columns:
-                result = _as_floats(points.columns[atom])
-            elif self._steady(atom, points):
-                value = self.exact.atom(atom, points.constants)
-                exact = isinstance(value, int) and abs(value) < _EXACT_BELOW
-                result = _Floats(np.full(points.size, float(value)), 0 if exact else _ROUNDING)
+                result = Floats.of_column(points.columns[atom])
+            elif is_steady(atom, points):
+                [(_, value, error)] = folded(atom.poly, points, self.exact).times(1)
+                result = Floats.repeated(value, error if abs(value) < EXACT_BELOW else ROUNDING, points.size)
             elif atom.kind in ("sum_over", "max_over", "call"):
                 result = self._once_for_each_distinct_point(atom, points)
             else:
                 result = self._function(atom, points)
             points.known[atom] = result
-        return points.known[atom]
+        return result
 
-    def _function(self, atom: Atom, points: Points) -> _Floats:
+    def _function(self, atom: Atom, points: Points) -> Floats:
         if atom.kind == "if":
             return self._choice(atom, points)
         if atom.kind in ("floor", "mod"):
-            return self._division(atom, points)
+            return self._rounded_root_or_logarithm(atom, points) or self._division(atom, points)
         parts = [self._poly(part, points) for part in atom.arguments]
         first, last, error = parts[0].values, parts[-1].values, max(part.error for part in parts)
         match atom.kind:
             case "max" | "min" | "group":
-                return _Floats(
+                return Floats(
                     reduce(np.minimum if atom.kind == "min" else np.maximum, (p.values for p in parts)), error
                 )
             case "gcd" if error == 0:
-                return _Floats(np.gcd(first.astype(np.int64), last.astype(np.int64)).astype(float), 0)
+                return Floats(np.gcd(first.astype(np.int64), last.astype(np.int64)).astype(float), 0)
             case "gcd":
-                return self._redone(_Floats(first, _ROUNDING), np.ones(points.size, bool), atom.poly, points)
+                return self._redone(Floats(first, ROUNDING), np.ones(points.size, bool), atom.poly, points)
+            case "^" if atom.arguments[1] == _HALF and parts[0].low >= 0 and parts[0].high < math.inf:
+                return Floats(np.sqrt(first), parts[0].error + ROUNDING)
             case "^":
                 values = first**last
-                if error == 0 and last.min(initial=0) >= 0 and _magnitude(values) < _EXACT_BELOW:
-                    return _Floats((first.astype(np.int64) ** last.astype(np.int64)).astype(float), 0)
+                if error == 0 and last.min(initial=0) >= 0 and _magnitude(values) < EXACT_BELOW:
+                    return Floats((first.astype(np.int64) ** last.astype(np.int64)).astype(float), 0)
                 growth = np.abs(last) * (1 + np.abs(np.log(np.abs(first) + (first == 0))))
             case _:
                 values = _FUNCTIONS[atom.kind](first)
+                if error == 0 and atom.kind != "exp" and parts[0].low > 0:
+                    return Floats(values, 4 * ROUNDING)
                 growth = np.abs(first) if atom.kind == "exp" else 2 / np.abs(values)
-        errors = 4 * _ROUNDING + (error * growth if error else np.zeros(points.size))
+        errors = 4 * ROUNDING + (error * growth if error else np.zeros(points.size))
         doubtful = ~(np.isfinite(values) & (errors <= max(_TOLERANCE, 100 * error)))
-        return self._redone(
-            _Floats(values, errors.max(initial=_ROUNDING, where=~doubtful)), doubtful, atom.poly, points
-        )
+        return self._redone(Floats(values, errors.max(initial=ROUNDING, where=~doubtful)), doubtful, atom.poly, points)
 
-    def _division(self, atom: Atom, points: Points) -> _Floats:
+    def _rounded_root_or_logarithm(self, atom: Atom, points: Points) -> Floats | None:
+        """The floor or ceiling of sqrt(n) or log2(n), which floats give exactly for a whole n."""
+        if atom.kind != "floor" or len(terms := atom.arguments[0].terms) != 1:
+            return None
+        [(monomial, sign)] = terms.items()
+        if len(monomial) != 1 or monomial[0][1] != 1 or abs(sign) != 1:
+            return None
+        inner = monomial[0][0]
+        if inner.kind != "log2" and not (inner.kind == "^" and inner.arguments[1] == _HALF):
+            return None
+        whole = self._poly(inner.arguments[0], points)
+        if whole.error or not (whole.low >= 1 and whole.high < EXACT_BELOW / 4):
+            return None
+        if inner.kind == "^":
+            return Floats(np.floor(self._atom(inner, points).values * sign), 0)
+        return Floats(np.frexp(whole.values)[1] - 1.0 if sign == 1 else 0.0 - np.frexp(whole.values - 1)[1], 0)
+
+    def _division(self, atom: Atom, points: Points) -> Floats:
         top, bottom = atom.arguments[0].fraction if atom.kind == "floor" else atom.arguments
         above, below, scale = self._ratio(top, bottom, points)
         ratio = above.values / below.values
         quotient = np.floor(ratio)
         values = quotient if atom.kind == "floor" else (above.values - quotient * below.values) / scale
+        error = 0.0 if atom.kind == "floor" or scale == 1 else ROUNDING
+        if not above.error and not below.error and below.low > 0:
+            return Floats(values, error)
         doubtful = ~np.isfinite(ratio)
-        error = 0.0 if atom.kind == "floor" or scale == 1 else _ROUNDING
         if slack := above.error + below.error:
-            slack = 4 * (slack + _ROUNDING)
+            slack = 4 * (slack + ROUNDING)
             doubtful |= (np.abs(ratio - np.rint(ratio)) <= slack * np.abs(ratio)) & (ratio != 0)
             if atom.kind == "mod":
                 doubtful |= slack * np.abs(ratio) > _TOLERANCE * (ratio - quotient)
-            error = _TOLERANCE if atom.kind == "mod" else _ROUNDING * (_magnitude(ratio) >= _EXACT_BELOW)
-        return self._redone(_Floats(values, error), doubtful, atom.poly, points)
+            error = _TOLERANCE if atom.kind == "mod" else ROUNDING * (_magnitude(ratio) >= EXACT_BELOW)
+        return self._redone(Floats(values, error), doubtful, atom.poly, points)
 
     def _signs(self, test: Poly, points: Points) -> Array:
         """Its sign is right, because a value that is in doubt was done again exactly."""
-        return self._ratio(test, ONE, points)[0].values
+        return self._poly(test, points, self._scale(points, test)).values
 
-    def _choice(self, atom: Atom, points: Points) -> _Floats:
+    def _choice(self, atom: Atom, points: Points) -> Floats:
         test, *outcomes = atom.arguments
-        signs = self._signs(test, points)
-        holds = signs >= 0 if atom.detail == ">=" else signs == 0
+        if (key := (test, atom.detail)) not in points.branches:
+            signs = self._signs(test, points)
+            holds = signs >= 0 if atom.detail == ">=" else signs == 0
+            if 0 < (count := np.count_nonzero(holds)) < points.size:
+                sides = holds.nonzero()[0], (~holds).nonzero()[0]
+                points.branches[key] = [(rows, points.take(rows)) for rows in sides]
+            else:
+                points.branches[key] = 0 if count else 1
+        if isinstance(branches := points.branches[key], int):
+            return self._poly(outcomes[branches], points) if points.size else Floats(np.empty(0), 0)
         values, error = np.empty(points.size), 0.0
-        for outcome, rows in zip(outcomes, map(np.flatnonzero, (holds, ~holds)), strict=True):
-            if len(rows):
-                part = self._poly(outcome, points if len(rows) == points.size else points.take(rows))
-                values[rows], error = part.values, max(error, part.error)
-        return _Floats(values, error)
+        for outcome, (rows, inner) in zip(outcomes, branches, strict=True):
+            part = self._poly(outcome, inner)
+            values[rows], error = part.values, max(error, part.error)
+        return Floats(values, error)
 
     # Loops
 
-    def _once_for_each_distinct_point(self, atom: Atom, points: Points) -> _Floats:
+    def _once_for_each_distinct_point(self, atom: Atom, points: Points) -> Floats:
         columns = {variable: column for variable, column in points.columns.items() if variable in atom.free}
         firsts, groups = distinct(list(columns.values()), points.size)
-        few = Points(points.constants, columns, points.size).take(firsts)
+        few = Points(points.constants, columns, points.size, points.spellings).take(firsts)
         result = self._calls(atom, few) if atom.kind == "call" else self._fold(atom, few)
-        return _Floats(result.values[groups], result.error)
+        return Floats(result.values[groups], result.error)
 
     def _rounds(self, frames: tuple[Frame, ...], points: Points) -> Iterator[tuple[Array, Points]]:
         """Every round of the frames at every point, in chunks, each with the rows of the points that it is for."""
@@ -252,12 +271,13 @@ class Evaluator:
         first, last = (self._poly(end, points) for end in (frame.first, frame.last))
         counts = np.maximum(0, self._poly(frame.count, points).values)
         self._require(counts.sum())
-        if max(_magnitude(first.values), _magnitude(last.values)) >= _EXACT_BELOW:
+        if max(_magnitude(first.values), _magnitude(last.values)) >= EXACT_BELOW:
             raise too_much_work(STEPS)
         ends = np.cumsum(np.rint(counts).astype(np.int64))
         offsets = np.rint(last.values).astype(np.int64) + 1 - ends
         rounds, before = int(ends[-1]), self._steps
         for start in range(0, rounds, _CHUNK):
+            checkpoint()
             positions = np.arange(start, min(rounds, start + _CHUNK))
             rows = np.searchsorted(ends, positions, side="right")
             inner = points.take(rows)
@@ -271,7 +291,7 @@ class Evaluator:
         if self._steps + steps > STEPS:
             raise too_much_work(STEPS)
 
-    def _fold(self, atom: Atom, points: Points) -> _Floats:
+    def _fold(self, atom: Atom, points: Points) -> Floats:
         adding = atom.kind == "sum_over"
         combine = np.add if adding else np.maximum
         values, gross, error = np.full(points.size, 0 if adding else -np.inf, float), np.zeros(points.size), 0.0
@@ -282,16 +302,16 @@ class Evaluator:
             gross[rows[starts]] += np.add.reduceat(np.abs(body.values), starts)
             error = max(error, body.error)
         if not adding:
-            return _Floats(np.where(values == -np.inf, 0, values), error)
-        if error == 0 and gross.max() < _EXACT_BELOW:
-            return _Floats(values, 0)
+            return Floats(np.where(values == -np.inf, 0, values), error)
+        if error == 0 and gross.max() < EXACT_BELOW:
+            return Floats(values, 0)
         growth = np.nan_to_num(gross / np.abs(values), nan=1, posinf=np.inf)
         doubtful = (growth > 1000) | ~np.isfinite(values)
         return self._redone(
-            _Floats(values, (error + _SUMMING) * growth.max(initial=1, where=~doubtful)), doubtful, atom.poly, points
+            Floats(values, (error + _SUMMING) * growth.max(initial=1, where=~doubtful)), doubtful, atom.poly, points
         )
 
-    def _calls(self, atom: Atom, points: Points) -> _Floats:
+    def _calls(self, atom: Atom, points: Points) -> Floats:
         definition, wanted = atom.detail
         each = list(map(points.point, range(points.size)))
         results: list[Value | None] = [None] * points.size
@@ -299,8 +319,8 @@ class Evaluator:
             calls = [tuple(self.exact.value(part, point) for part in atom.arguments) for point in each]
             results = self._tallies(definition, calls)
         known = [self.exact.atom(atom, at) if value is None else value for at, value in zip(each, results, strict=True)]
-        whole = all(isinstance(result, int) and abs(result) < _EXACT_BELOW for result in known)
-        return _Floats(np.array(known, float), 0 if whole else _TOLERANCE)
+        whole = all(isinstance(result, int) and abs(result) < EXACT_BELOW for result in known)
+        return Floats(np.array(known, float), 0 if whole else _TOLERANCE)
 
     def _tallies(self, definition: Definition, calls: list[tuple[Value, ...]]) -> list[Value | None]:
         """Several at a time, since setting one up costs as much as thousands of rounds."""
@@ -341,15 +361,6 @@ class Evaluator:
             table = _summed_by_index(np.hstack(tables))
             np.maximum.at(peaks, table[0].astype(np.int64), table[-1])
         return peaks
-
-
-def distinct(columns: list[Array], size: int) -> tuple[Array, Array]:
-    """The first row of each distinct combination, and each row's combination."""
-    firsts, groups = np.zeros(1, np.int64), np.zeros(size, np.int64)
-    for position, column in enumerate(columns):
-        keys = groups * size + np.unique(column, return_inverse=True)[1] if position else column
-        _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
-    return firsts, groups
 
 
 def _summed_by_index(table: Array) -> Array:

@@ -12,9 +12,10 @@ from pamelakit.symbolic.estimation import stages as st
 from pamelakit.symbolic.estimation.plan import BRANCHES, NODES, Plan, is_sampled
 from pamelakit.symbolic.estimation.stages import by_family, ratio
 from pamelakit.symbolic.outline import Chance, Choice, Fork, Hold, Part, Recursion, Series, Step
+from pamelakit.symbolic.points import Array, Points, distinct
 from pamelakit.symbolic.ranges import Range
 from pamelakit.symbolic.terms import ZERO, Atom, Poly
-from pamelakit.symbolic.vectorised import Array, Evaluator, Points, distinct
+from pamelakit.symbolic.vectorised import Evaluator
 
 _NUMBERS_AT_ONCE = 2**21
 _MOST_SAMPLES = 4_000_000
@@ -65,7 +66,7 @@ class _Walk:
         """Points that differ only in what this part ignores are worked out once."""
         columns = {atom: column for atom, column in points.columns.items() if atom in part.free}
         firsts, groups = distinct(list(columns.values()), points.size)
-        few = Points(points.constants, columns, points.size).take(firsts[: points.size])
+        few = Points(points.constants, columns, points.size, points.spellings).take(firsts[: points.size])
         key = part, self._depth, few.size, *((atom, *column.tolist()) for atom, column in few.columns.items())
         if key not in self._known:
             self._known[key] = self._of_form(part, few)

@@ -11,7 +11,7 @@ from pamelakit.symbolic.estimation import stages as st
 from pamelakit.symbolic.estimation.luck import last_to_end
 from pamelakit.symbolic.estimation.queues import Crowd, stage_ends
 from pamelakit.symbolic.estimation.stages import by_family, ratio
-from pamelakit.symbolic.vectorised import Array
+from pamelakit.symbolic.points import Array
 
 
 class Demands(NamedTuple):

@@ -7,7 +7,7 @@ from pamelakit.symbolic.estimation import stages as st
 from pamelakit.symbolic.estimation.queues import Crowd, stage_ends
 from pamelakit.symbolic.estimation.slowest import Times, slowest
 from pamelakit.symbolic.estimation.stages import by_family, ratio
-from pamelakit.symbolic.vectorised import Array
+from pamelakit.symbolic.points import Array
 
 # Contention evens progress out: the branches that lag run faster once the others have gone. A stage that is slowed
 # s times keeps its variance over s to this power, which is close to a fluid model of one saturated server.

@@ -11,9 +11,9 @@ from pamelakit.symbolic.effects import Definition, Load
 from pamelakit.symbolic.estimation.samples import SCATTERED
 from pamelakit.symbolic.outline import Chance, Choice, Fork, Part, Recursion, Series, Step, every_part, may_share
 from pamelakit.symbolic.peaks import peak
+from pamelakit.symbolic.points import Array
 from pamelakit.symbolic.ranges import Range
 from pamelakit.symbolic.terms import ONE, ZERO, Atom, Poly
-from pamelakit.symbolic.vectorised import Array
 
 BRANCHES = 12
 NODES = {0: 1, 1: 53, 2: 18}  # for each of so many draws in one step; more draws are scattered together

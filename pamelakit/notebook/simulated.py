@@ -1,0 +1,58 @@
+"""A panel's simulated points, which are worked out one at a time."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pamelakit.errors import DeclinedError, PamelaError
+from pamelakit.markup import rounded
+from pamelakit.notebook.scene import Scene
+from pamelakit.plots.curves import Spread
+from pamelakit.simulation.simulation import Simulation
+
+_POINTS = 7
+_REPLICATIONS = 5
+_STEPS_FOR_A_POINT = 400_000
+
+
+class Simulated:
+    """At a few points, the measured ones among them, for as far along as is quick."""
+
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+        xs, measured = scene.abscissa.xs, scene.abscissa.measured
+        rows = np.searchsorted(xs, measured.x) if measured else np.zeros(1, int)
+        extra = np.linspace(0, len(xs) - 1, _POINTS if len(rows) < 4 else 2)
+        self.waiting: list[int] = np.union1d(
+            rows[:: 1 + len(rows) // (2 * _POINTS)], np.rint(extra).astype(int)
+        ).tolist()
+        self._points: list[tuple[float, ...]] = []
+        self.notes: list[str] = []
+        self.problem: PamelaError | None = None
+
+    @property
+    def spread(self) -> Spread | None:
+        return Spread(*np.array(self._points).reshape(-1, 4).T) if self._points or self.waiting else None
+
+    def run(self, row: int, check: Callable[[], None]) -> Simulation | PamelaError:
+        """Changes nothing, so that it needs no lock. `check` raises if the point is no longer wanted."""
+        try:
+            model = self.scene.target.model.bind(**self.scene.curve.at(row))
+            check()
+            run = model.simulate(replications=_REPLICATIONS, max_steps=_STEPS_FOR_A_POINT)
+        except PamelaError as error:
+            return error
+        return run
+
+    def add(self, row: int, outcome: Simulation | PamelaError) -> None:
+        x, name = self.scene.abscissa.xs[row], self.scene.abscissa.x
+        self.waiting.remove(row)
+        if isinstance(outcome, Simulation):
+            self.notes += [] if self._points else outcome.notes
+            self._points.append((x, outcome.time, *outcome.interval))
+        elif isinstance(outcome, DeclinedError):
+            where = f" from {name} = {rounded(x, 6)} on" if name else ""
+            self.notes.append(f"Not simulated{where}: it would take too long here. Use model.simulate().")
+            self.waiting.clear()
+        else:
+            self.problem = self.problem or outcome

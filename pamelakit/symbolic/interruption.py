@@ -1,0 +1,21 @@
+"""Lets a thread abandon a long evaluation, which would otherwise make every other thread's evaluations wait."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_check: ContextVar[Callable[[], None]] = ContextVar("check", default=lambda: None)
+
+
+def checkpoint() -> None:
+    _check.get()()
+
+
+@contextmanager
+def checking(check: Callable[[], None]) -> Iterator[None]:
+    """This thread's evaluations call `check` often, and it may raise."""
+    token = _check.set(check)
+    try:
+        yield
+    finally:
+        _check.reset(token)

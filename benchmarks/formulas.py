@@ -57,7 +57,12 @@ def million_points() -> Iterator[bool]:
         ("repair", repair, POINTS, lambda P: np.maximum(2020, 20.0 * P)),
         ("repair, P as floats", repair, POINTS.astype(float), lambda P: np.maximum(2020, 20.0 * P)),
         ("Amdahl", pk.parse(AMDAHL), POINTS, lambda P: 0.3 + 64 / P),
-        ("blocks and a tree", pk.parse(BLOCKS), POINTS, lambda P: 0.002 * np.ceil(1e7 / P) + 5e-6 * np.ceil(np.log2(P))),
+        (
+            "blocks and a tree",
+            pk.parse(BLOCKS),
+            POINTS,
+            lambda P: 0.002 * np.ceil(1e7 / P) + 5e-6 * np.ceil(np.log2(P)),
+        ),
         ("stencil on archer2", stencil, POINTS, partial(stencil_on_archer2, defaults)),
         (
             "the same, P shuffled up to 1024",
@@ -113,7 +118,9 @@ def two_hundred_resources() -> Iterator[bool]:
             reducing, reduction = timed(model.reduce), model.reduce()
             trials.append((reducing, timed(reduction.__repr__), timed(partial(reduction.bottleneck, P=64, N=1000))))
         reducing, printing, naming = map(min, zip(*trials, strict=True))
-        print(f"  {name}: reduced in {reducing:.2f} s, printed in {printing:.2f}, bottleneck in {naming:.2f}", flush=True)
+        print(
+            f"  {name}: reduced in {reducing:.2f} s, printed in {printing:.2f}, bottleneck in {naming:.2f}", flush=True
+        )
         yield reducing < SECONDS_TO_REDUCE
 
 

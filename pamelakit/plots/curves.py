@@ -55,10 +55,10 @@ class Sheet:
         rows = math.ceil(len(panels) / _COLUMNS)
         columns = math.ceil(len(panels) / rows)
         width, height = min(10.0, 3.4 + 3.2 * columns), 0.5 + 3.2 * rows
-        names = list(dict.fromkeys(name for panel in panels for name in key_of(panel)))
+        names = key_of(panels)
         across = len(names) if sum(len(name) + 8 for name in names) < 15.5 * width else math.ceil(len(names) / 2)
         below = 0.95 if across < len(names) else 0.78  # room for a second row of the key
-        margins = {"left": 0.7 / width, "right": 1 - 0.15 / width, "top": 1 - 0.5 / height, "bottom": below / height}
+        margins = {"left": 0.8 / width, "right": 1 - 0.15 / width, "top": 1 - 0.5 / height, "bottom": below / height}
         self.figure = Picture(figsize=(width, height))
         grid = self.figure.add_gridspec(rows, columns, wspace=0.07, hspace=0.5, **margins)
         self.marks: list[Marks] = []
@@ -69,15 +69,17 @@ class Sheet:
             axes.text(0, 1.095, title, transform=axes.transAxes, fontsize=10.5, fontweight="bold", parse_math=False)
             if position % columns:
                 axes.tick_params(labelleft=False)
+                axes.yaxis.set_label_coords(0, 0.5)  # or each drawing would look for a place for the empty label
             else:
                 axes.set_ylabel(y_label, parse_math=False)
+                axes.yaxis.set_label_coords(-0.6 / (axes.get_position().width * width), 0.5)
             self.marks.append(Marks(axes, _COLOURS[position % len(_COLOURS)]))
         self._y_scale: Scale | None = None
         self.show(panels, y_scale)
         self._add_key(names, across)
 
     def show(self, panels: Sequence[Panel], y_scale: Scale) -> None:
-        """New data, for panels with the same titles, the same kinds of series and the same x axis."""
+        """New data, for panels with the same titles, the same key and the same x axis."""
         shades: dict[str, str] = {}
         rescaled, self._y_scale = y_scale != self._y_scale, None  # unknown, should this fail half way
         for marks, panel in zip(self.marks, panels, strict=True):
@@ -87,12 +89,14 @@ class Sheet:
             marks.annotate(panel, shades)
         self._y_scale = y_scale
 
-    def _add_key(self, names: list[str], across: int) -> None:
+    def _add_key(self, names: Sequence[str], across: int) -> None:
         artists = {name: artist for marks in self.marks for name, artist in marks.shown.items()}
         style: dict[str, Any] = {"loc": "lower center", "frameon": False, "fontsize": 8.5, "columnspacing": 1.2}
         legend = self.figure.legend([artists[name] for name in names], names, ncols=across, **style)
         for line in legend.get_lines():  # colour stands for the machine, so the key has none
             line.set_color("0.3")
+            if line.get_linestyle() != "None":
+                line.set_marker("")  # the dash that stands for a curve of one point
         for patch in legend.get_patches():
             patch.set_color("0.85")
 

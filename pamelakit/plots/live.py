@@ -24,7 +24,7 @@ class LivePicture:
     def draw(self, panels: Sequence[Panel], x_label: str, y_label: str, from_zero: bool = False) -> tuple[bytes, int]:
         """A PNG, and its width on a screen."""
         x_scale, y_scale = scales_of(panels, from_zero, steady=True)
-        key = tuple((panel.title, len(panel.x) == 1, *key_of(panel)) for panel in panels), x_label, y_label, x_scale
+        key = tuple(panel.title for panel in panels), key_of(panels), x_label, y_label, x_scale
         with missing_glyphs_allowed():
             painter = _recalled(
                 self._painters, key, lambda: _Painter(Sheet(panels, x_label, y_label, x_scale, y_scale)), _SHEETS_KEPT

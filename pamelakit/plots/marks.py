@@ -1,6 +1,6 @@
 """The lines, points and shading of one panel, as artists that can be given new data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -12,6 +12,7 @@ from matplotlib.path import Path
 
 from pamelakit.markup import rounded
 from pamelakit.plots.series import Array, Panel, Spread
+from pamelakit.plots.stamps import Stamp
 
 _STRIP_SHADES = ("#ffd9a0", "#cfe3f5", "#e6d0ee", "#cdebd9")
 _STRIP_HEIGHT = 0.075
@@ -27,8 +28,8 @@ _KEY = {
 }
 
 
-def key_of(panel: Panel) -> list[str]:
-    return [name for name, part in _KEY.items() if getattr(panel, part) is not None]
+def key_of(panels: Sequence[Panel]) -> tuple[str, ...]:
+    return tuple(name for name, part in _KEY.items() if any(getattr(panel, part) is not None for panel in panels))
 
 
 class Marks:
@@ -65,10 +66,8 @@ class Marks:
 
     def _text(self, name: Any, words: str, position: tuple[float, float], **style: Any) -> None:
         if words:
-            axes = self.axes
-            text = self._artist(
-                name, lambda: axes.text(0, 0, "", transform=axes.transAxes, parse_math=False, zorder=3.5, **style)
-            )
+            style |= {"transform": self.axes.transAxes, "parse_math": False, "zorder": 3.5, "clip_on": False}
+            text = self._artist(name, lambda: self.axes.add_artist(Stamp(**style)))
             text.set_text(words)
             text.set_position(position)
 

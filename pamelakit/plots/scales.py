@@ -11,7 +11,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 from pamelakit.markup import rounded
 from pamelakit.plots.series import Array, Panel
 
-_LOGARITHMIC_RUNGS = (0.5, 1, 2, 5, 10, 20)
+_LOGARITHMIC_RUNGS = (0.3, 1, 3, 10, 30)
 _LINEAR_RUNGS = (0.8, 1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 12)
 
 

@@ -125,7 +125,10 @@ def minimum(values: Iterable[Poly], facts: Facts) -> Poly:
 
 def _extreme(kind: str, values: Iterable[Poly], facts: Facts) -> Poly:
     def beats(winner: Poly, loser: Poly) -> bool:
-        return facts.nonnegative(_irrationals_folded(winner - loser if kind == "max" else loser - winner))
+        larger, smaller = (winner, loser) if kind == "max" else (loser, winner)
+        if len(kept) > _MOST_RIVALS and facts.refutes_order(larger, smaller):
+            return False
+        return facts.nonnegative(_irrationals_folded(larger - smaller))
 
     flat = (part for v in values for part in (v.atom.arguments if v.atom and v.atom.kind == kind else [v]))
     kept: list[Poly] = []

@@ -7,7 +7,7 @@ from pamelakit.symbolic import algebra
 from pamelakit.symbolic.facts import Facts
 from pamelakit.symbolic.maxima import largest, never_falls
 from pamelakit.symbolic.ranges import Range
-from pamelakit.symbolic.terms import ZERO, Poly
+from pamelakit.symbolic.terms import ZERO, Atom, Poly
 
 # A cost holds TIME and PATH. To find the bottleneck it also splits the time by what sets it: a resource's name, or
 # UNCONTENDED. A missing key means 0. No name in a model can equal one of these.
@@ -15,6 +15,7 @@ Cost = dict[str, Poly]
 TIME, PATH, UNCONTENDED = "(time)", "(path)", "critical path"
 # Worked out later, and only on request. WORK goes in front of a resource's name.
 UPPER, ESTIMATE, WORK = "(upper)", "(estimate)", "(work)"
+_MOST_BRANCHES_TO_STUDY = 12
 
 
 def combined(costs: list[Cost], combine: Callable[[tuple[Poly, ...]], Poly]) -> Cost:
@@ -31,10 +32,18 @@ def _if_longest(cost: Cost, time: Poly, facts: Facts) -> Cost:
     }
 
 
+def _any_largest(values: tuple[Poly, ...]) -> Poly:
+    rivals = list(dict.fromkeys(filter(None, values))) or [ZERO]
+    return Atom("max", *rivals).poly if rivals[1:] else rivals[0]
+
+
 def longest(branches: list[Cost], facts: Facts) -> Cost:
     if any(UNCONTENDED in cost for cost in branches):
         time = algebra.maximum((cost.get(TIME, ZERO) for cost in branches), facts)
         branches = [_if_longest(cost, time, facts) for cost in branches]
+        if len(branches) > _MOST_BRANCHES_TO_STUDY:  # nobody reads the blame, so it need not be simplified
+            blame = combined(branches, _any_largest)
+            return blame | longest([{k: cost.get(k, ZERO) for k in (TIME, PATH)} for cost in branches], facts)
     return combined(branches, lambda values: algebra.maximum([value for value in values if value] or [ZERO], facts))
 
 

@@ -1,6 +1,7 @@
 """Evaluates a term at one point, in exact arithmetic."""
 
 from collections.abc import Iterator, Mapping
+from fractions import Fraction
 from typing import Any
 
 from pamelakit.errors import DeclinedError, PamelaError
@@ -18,6 +19,7 @@ _Call = tuple[Definition, str, tuple[Value, ...]]
 STEPS = 2_000_000
 _RESULTS_KEPT = 300_000
 _CALLS_ON_PYTHONS_STACK = 8
+_PLAIN_POWER, _PLAIN_SIZE, _PLAIN_DENOMINATOR = 4, 10**45, 10**25
 
 
 def too_much_work(limit: int) -> DeclinedError:
@@ -41,6 +43,8 @@ class ExactEvaluator:
 
     def value(self, term: Poly, point: Point) -> Value:
         self._spend(1)
+        if (plain := self._plain_value(term, point)) is not None:
+            return plain
         products = []
         for monomial, coefficient in term.terms.items():
             product: Value = coefficient
@@ -49,6 +53,27 @@ class ExactEvaluator:
                 product *= factor if power == 1 else arithmetic.power(factor, power)
             products.append(product)
         return arithmetic.add(*products)
+
+    def _plain_value(self, term: Poly, point: Point) -> Value | None:
+        """In integers, which are far quicker than fractions. None if the arithmetic's rules on size may apply."""
+        top, bottom = 0, 1
+        for monomial, coefficient in term.terms.items():
+            above, below = coefficient.as_integer_ratio()
+            for atom, power in monomial:
+                factor = self.atom(atom, point)
+                if isinstance(factor, float) or not above or abs(power) > _PLAIN_POWER:
+                    return None
+                up, down = factor.as_integer_ratio()[:: 1 if power > 0 else -1]
+                above, below = above * up ** abs(power), below * down ** abs(power)
+                if not (abs(above) < _PLAIN_SIZE and 0 < abs(below) < _PLAIN_SIZE):
+                    return None
+            top, bottom = (top + above, bottom) if below == bottom else (top * below + above * bottom, bottom * below)
+            if abs(top) + abs(bottom) > _PLAIN_SIZE**2:
+                return None
+        if not top % bottom:
+            return top // bottom
+        result = Fraction(top, bottom)
+        return result if result.denominator < _PLAIN_DENOMINATOR else None
 
     def atom(self, atom: Atom, point: Point) -> Value:
         if atom not in point:

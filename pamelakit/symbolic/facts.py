@@ -9,6 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from itertools import product
+from typing import Any
+
+import numpy as np
 
 from pamelakit.errors import DeclinedError
 from pamelakit.language.arithmetic import Exact
@@ -80,6 +83,7 @@ class Facts:
         self._extensions: dict[tuple[str, Poly], Facts] = {}
         self._bounds_of: dict[Atom, list[Claim]] = {}
         self._defined: dict[Atom, bool] = {}
+        self._at_examples: dict[Poly, tuple[Any, Any]] = {}
         self._fitting = 2**EXAMPLES - 1  # the examples of which these facts are true
         self._wider: Facts | None = None  # these facts less the latest
         self._unlearnt: tuple[Poly, str] | None = None
@@ -168,6 +172,13 @@ class Facts:
     def refutes(self, value: Poly, relation: str) -> bool:
         """Whether an example shows that `value` need not be ">=", ">", "==" or "!=" 0."""
         return bool(self._fitting & self.effort.examples.holds(value, relation)[1])
+
+    def refutes_order(self, larger: Poly, smaller: Poly) -> bool:
+        """Whether an example has them the other way round. For many pairs, this is quicker than their differences."""
+        for value in (larger, smaller):
+            if value not in self._at_examples:
+                self._at_examples[value] = self.effort.examples.bounds(value, self._fitting)
+        return bool(np.count_nonzero(self._at_examples[larger][1] < self._at_examples[smaller][0]))
 
     def nonzero(self, value: Poly) -> bool:
         if value.constant is None and self.refutes(value, "!="):

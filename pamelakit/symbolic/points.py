@@ -16,7 +16,8 @@ EXACT_BELOW = 2.0**52
 
 
 class Floats:
-    """`error` is relative; 0 promises whole numbers, held exactly. `low` and `high` are NaN if any value is."""
+    """`error` is relative; 0 promises whole numbers, held exactly. `low` and `high` bound the values, or are
+    NaN if any of them is."""
 
     __slots__ = ("_high", "_low", "error", "values")
 
@@ -32,9 +33,7 @@ class Floats:
 
     @staticmethod
     def repeated(value: float, error: float, size: int) -> "Floats":
-        values = np.empty(size)
-        values.fill(value)
-        return Floats(values, error, value, value)
+        return Floats(np.ndarray(size, float, np.float64(value), strides=(0,)), error, value, value)
 
     @property
     def low(self) -> float:
@@ -65,8 +64,7 @@ class Points:
         # The constants as keys of a cache: quicker to hash than fractions, and 1.0 is not taken for an exact 1.
         self.spellings = spellings or {a: repr(value) for a, value in constants.items() if a.kind == "variable"}
         self.known: dict[Any, Floats] = {}
-        # For each test, the one branch that all points take, or each branch's rows and points.
-        self.branches: dict[Any, int | list[tuple[Array, Points]]] = {}
+        self.branches: dict[Any, list[tuple[Array, Points]]] = {}  # for a test, each outcome's rows and points
 
     def take(self, rows: Array) -> "Points":
         columns = {atom: column[rows] for atom, column in self.columns.items()}

@@ -16,11 +16,12 @@ from pamelakit.language import limits
 from pamelakit.language import syntax as ast
 from pamelakit.language.arithmetic import Exact
 from pamelakit.language.faults import UndefinedError
-from pamelakit.language.parameters import Parameter, checked_value, missing_value, require_known
+from pamelakit.language.parameters import Parameter, missing_value
 from pamelakit.symbolic.analysis import Analysis
 from pamelakit.symbolic.costs import ESTIMATE, TIME, UPPER
 from pamelakit.symbolic.effects import Check
-from pamelakit.symbolic.points import Array, Points, distinct
+from pamelakit.symbolic.inputs import Column, checked_inputs
+from pamelakit.symbolic.points import EXACT_BELOW, Array, Floats, Points, distinct
 from pamelakit.symbolic.terms import ZERO, Atom, Poly, variable
 from pamelakit.symbolic.upper import UpperBound, has_upper_bound
 from pamelakit.symbolic.vectorised import Evaluator
@@ -28,7 +29,7 @@ from pamelakit.symbolic.vectorised import Evaluator
 if TYPE_CHECKING:
     from pamelakit.symbolic.estimation.estimator import Estimator
 
-_POINTS_AT_ONCE = 1 << 15  # so that the arrays of a closed form stay in the processor's cache
+_POINTS_AT_ONCE = 1 << 16  # so that the arrays of a closed form stay in the processor's cache
 _USUAL, _ZERO, _FRACTIONAL = range(3)
 _Case = tuple[tuple[str, int], ...]  # the parameters that are not as usual
 
@@ -82,7 +83,7 @@ class Reducer:
 
     def evaluate(self, keys: list[str], given: Mapping[str, Any], blame: bool = False, strict: bool = True) -> Array:
         """A value for each key, in the broadcast shape of `given`. Unless `strict`, a faulty point gives NaN."""
-        constants, columns, shape = self._inputs(given)
+        constants, columns, shape = checked_inputs(self.parameters, given)
         size = math.prod(shape)
         results = np.empty((len(keys), size))
         for case, rows in self._cases(constants, columns, size):
@@ -93,7 +94,7 @@ class Reducer:
             atoms = needed.union(*(check.violated.free | (check.culprit or ZERO).free for check in analysis.checks))
             points = Points(
                 {atom: constants[atom.detail.name] for atom in atoms if atom.detail.name in constants},
-                {atom: columns[atom.detail.name][rows] for atom in atoms if atom.detail.name in columns},
+                {atom: columns[atom.detail.name].values[rows] for atom in atoms if atom.detail.name in columns},
                 size if isinstance(rows, slice) else len(rows),
             )
             closed = all(isinstance(t, Poly) and t.closed for t in (*terms, *(c.violated for c in analysis.checks)))
@@ -103,6 +104,7 @@ class Reducer:
             with limits.deep_stack():
                 for start in range(0, points.size, most):
                     some, out = points.stretch(start, most), values[:, start : start + most]
+                    _tell_extremes(some, columns)
                     if (faulty := self._faulty(analysis.checks, checker, some, strict)).any():
                         out[:] = np.nan
                         if len(sound := np.flatnonzero(~faulty)):
@@ -153,42 +155,16 @@ class Reducer:
         if names:
             raise missing_value([parameter for name, parameter in self.parameters.items() if name in names])
 
-    def _inputs(self, given: Mapping[str, Any]) -> tuple[dict[str, Exact], dict[str, Array], tuple[int, ...]]:
-        require_known(given, self.parameters)
-        constants = {
-            name: p.default for name, p in self.parameters.items() if p.default is not None and name not in given
-        }
-        arrays = {}
-        for name, value in given.items():
-            parameter = self.parameters[name]
-            if isinstance(value, np.ndarray) or (np.iterable(value) and not isinstance(value, str)):
-                arrays[name] = _checked_array(parameter, value)
-            else:
-                constants[name] = checked_value(parameter, value)
-            offered = arrays.get(name, constants.get(name))
-            if parameter.value is not None and np.any(np.asarray(offered, float) != float(parameter.value)):
-                message = f"'{name}' was bound to {float(parameter.value):.10g} before the model was reduced."
-                raise PamelaError(
-                    message, f"Reduce the model without binding it, or bind it anew: model.bind({name}=…)."
-                )
-        try:
-            shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
-        except ValueError:
-            shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
-            raise PamelaError(
-                f"The arrays' shapes do not match: {shapes}.", "For every combination, use model.sweep."
-            ) from None
-        return constants, {name: np.broadcast_to(array, shape).reshape(-1) for name, array in arrays.items()}, shape
-
-    def _cases(self, constants: dict[str, Exact], columns: dict[str, Array], size: int) -> Iterator[tuple[_Case, Any]]:
+    def _cases(self, constants: dict[str, Exact], columns: dict[str, Column], size: int) -> Iterator[tuple[_Case, Any]]:
         unusual = {}
-        for name, value in (constants | columns).items():
-            parameter, values = self.parameters[name], np.asarray(value)
+        for name, given in (constants | columns).items():
+            parameter = self.parameters[name]
             if parameter.value is None and (parameter.count or parameter.divisor):
-                zero = _assumed_positive(parameter) and values == 0
-                fractional = parameter.count and values.dtype.kind not in "iu" and values != _floor(values)
-                if np.count_nonzero(zero) or np.count_nonzero(fractional):
-                    unusual[name] = np.broadcast_to(_ZERO * zero + _FRACTIONAL * fractional, size)
+                positive = _assumed_positive(parameter)
+                if not _is_usual(given, positive, parameter.count):
+                    value = given.values if isinstance(given, Column) else given
+                    states = _ZERO * (value == 0) * positive + _FRACTIONAL * (value % 1 != 0) * parameter.count
+                    unusual[name] = np.broadcast_to(states, size)
         if size and not unusual:
             yield (), slice(None)
         elif size:
@@ -214,8 +190,18 @@ def _assumed_positive(parameter: Parameter) -> bool:
     return parameter.default != 0 and (parameter.divisor or (parameter.count and parameter.low != 0))
 
 
-def _floor(values: Array) -> Any:
-    return np.floor(values) if values.dtype.kind == "f" else values // 1
+def _is_usual(given: Exact | Column, positive: bool, whole: bool) -> bool:
+    if isinstance(given, Column):
+        return not (positive and given.low == 0) and (not whole or given.is_whole())
+    return not (positive and given == 0) and (not whole or given.denominator == 1)
+
+
+def _tell_extremes(points: Points, columns: Mapping[str, Column]) -> None:
+    """What checking the counts has found out need not be found out again."""
+    for atom, values in points.columns.items():
+        column = columns[atom.detail.name]
+        if atom.detail.whole and column.high < EXACT_BELOW:
+            points.known[atom] = Floats(values.astype(float, copy=False), 0, column.low, column.high)
 
 
 def _term(parameter: Parameter, state: int) -> Poly:
@@ -223,23 +209,6 @@ def _term(parameter: Parameter, state: int) -> Poly:
         return Poly.of(parameter.value or 0)
     positive = state == _FRACTIONAL or _assumed_positive(parameter)
     return variable(parameter.name, whole=parameter.count and state == _USUAL, sign=">" if positive else ">=").poly
-
-
-def _checked_array(parameter: Parameter, values: Any) -> Array:
-    if not hasattr(values, "dtype"):
-        values = list(values)
-        kinds = set(map(type, values))
-        plain = kinds == {float} or (kinds == {int} and min(values) > -(2**63) and max(values) < 2**63)
-        values = np.array(values, dtype=None if plain else object)
-    array = np.asarray(values)
-    if array.dtype.kind in "iu" or array.dtype == np.float64:
-        for extreme in (array.min(), array.max()) if array.size else ():
-            checked_value(parameter, extreme)
-        return array
-    exact = [checked_value(parameter, value) for value in array.flat]
-    if all(isinstance(value, int) and value < 2**63 for value in exact):
-        return np.array(exact, np.int64).reshape(array.shape)
-    return np.array(exact, dtype=object).reshape(array.shape)
 
 
 def _explained(check: Check, evaluator: Evaluator, point: Points) -> PamelaError:

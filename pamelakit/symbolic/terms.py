@@ -227,7 +227,11 @@ class Poly:
 
     def common_factor(self) -> "Poly":
         """The content, times each atom's lowest power."""
-        lowest = ((atom, min(dict(monomial).get(atom, 0) for monomial in self.terms)) for atom in self.atoms[::-1])
+        powers: dict[Atom, list[int]] = {atom: [] for atom in self.atoms[::-1]}
+        for monomial in self.terms:
+            for atom, power in monomial:
+                powers[atom].append(power)
+        lowest = ((atom, min(seen + [0] * (len(seen) < len(self.terms)))) for atom, seen in powers.items())
         return Poly({tuple(factor for factor in lowest if factor[1]): exact(self.content())})
 
     def without(self, factor: "Poly") -> "Poly":

@@ -6,6 +6,7 @@ grown through cancellation or overflow, those few points are done again exactly.
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from fractions import Fraction
 from functools import reduce
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from pamelakit.language.arithmetic import Exact, Value
+from pamelakit.language.faults import UndefinedError
 from pamelakit.symbolic.effects import Definition, Frame
 from pamelakit.symbolic.exact import ExactEvaluator, too_much_work
 from pamelakit.symbolic.folding import folded, is_steady
@@ -25,6 +27,7 @@ STEPS = 500_000_000
 _MEMBERS = 20_000_000
 _TALLIES_KEPT = 20_000
 _CHUNK = 1 << 16
+_FEW_POINTS = 256
 _TALLIES_AT_ONCE = 64
 _SUMMING = 64 * ROUNDING
 _TOLERANCE = 1e-11
@@ -91,10 +94,10 @@ class Evaluator:
             for atom, power in monomial:
                 factor = self._atom(atom, points)
                 raised = factor.values if abs(power) == 1 else factor.values ** abs(power)
-                if power < 0:
-                    product = product / raised
+                if power > 0 and product is coefficient == 1:
+                    product = raised
                 else:
-                    product = raised if product is coefficient == 1 else product * raised
+                    product = product * raised if power > 0 else product / raised
                 own += abs(power) * factor.error + (power < 0) * ROUNDING
                 if not own:
                     size = math.prod([factor.magnitude] * power, start=size)
@@ -225,22 +228,25 @@ class Evaluator:
 
     def _signs(self, test: Poly, points: Points) -> Array:
         """Its sign is right, because a value that is in doubt was done again exactly."""
-        return self._poly(test, points, self._scale(points, test)).values
+        if (signs := points.known.get(key := (test, "signs"))) is None:
+            signs = points.known[key] = self._poly(test, points, self._scale(points, test))
+        return signs.values
 
     def _choice(self, atom: Atom, points: Points) -> Floats:
         test, *outcomes = atom.arguments
+        signs = self._signs(test, points)
+        holds = signs >= 0 if atom.detail == ">=" else signs == 0
+        if (count := np.count_nonzero(holds)) in (0, points.size):
+            return self._poly(outcomes[not count], points) if points.size else Floats(signs, 0)
+        if atom.closed and points.size <= _FEW_POINTS:
+            # Both branches at every point share their parts with the rest of the term. But one may have no value there.
+            with suppress(UndefinedError):
+                then, otherwise = (self._poly(outcome, points) for outcome in outcomes)
+                return Floats(np.where(holds, then.values, otherwise.values), max(then.error, otherwise.error))
         if (key := (test, atom.detail)) not in points.branches:
-            signs = self._signs(test, points)
-            holds = signs >= 0 if atom.detail == ">=" else signs == 0
-            if 0 < (count := np.count_nonzero(holds)) < points.size:
-                sides = holds.nonzero()[0], (~holds).nonzero()[0]
-                points.branches[key] = [(rows, points.take(rows)) for rows in sides]
-            else:
-                points.branches[key] = 0 if count else 1
-        if isinstance(branches := points.branches[key], int):
-            return self._poly(outcomes[branches], points) if points.size else Floats(np.empty(0), 0)
+            points.branches[key] = [(rows, points.take(rows)) for rows in map(np.flatnonzero, (holds, ~holds))]
         values, error = np.empty(points.size), 0.0
-        for outcome, (rows, inner) in zip(outcomes, branches, strict=True):
+        for outcome, (rows, inner) in zip(outcomes, points.branches[key], strict=True):
             part = self._poly(outcome, inner)
             values[rows], error = part.values, max(error, part.error)
         return Floats(values, error)

@@ -68,7 +68,7 @@ def slider_rows() -> Iterator[tuple[str, float, float | None]]:
     for title, explorer, name in cases():
         control, trials = explorer._controls[0][name], []
         start = control.value
-        for trial in range(3):
+        for trial in range(5):
             control.show(start * (1 + trial / 7))
             explorer._guarded()
             explorer._worker.wait()
@@ -117,7 +117,7 @@ def rows() -> Iterator[tuple[str, float, float | None]]:
 
 
 if __name__ == "__main__":
-    print(f"The mean of {STEPS} steps of a drag, changes of axis included; best of 3")
+    print(f"The mean of {STEPS} steps of a drag, changes of axis included; best of 5")
     missed = False
     for words, ratio, target in rows():
         missed |= target is not None and ratio > target

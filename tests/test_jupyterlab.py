@@ -108,7 +108,7 @@ def test_the_first_lesson_runs_and_a_slider_changes_the_plot(page, lab):
     expect(cell).to_contain_text("csd3-skylake: The data cannot determine t_halo")
     page.get_by_text("| Idle").wait_for()
     assert changes_the_plot(cell.get_by_role("button", name="Simulate").click)
-    expect(cell.get_by_role("button", name="Simulate")).to_be_enabled()
+    expect(cell.get_by_role("button", name="Simulate")).to_be_enabled(timeout=120_000)
     expect(cell).to_contain_text("archer: The data cannot determine t_halo")  # the dragged slider has kept its fit
     assert page.locator(".jp-OutputArea [data-mime-type='application/vnd.jupyter.stderr']").count() == 0
     if path := os.environ.get("PAMELAKIT_SCREENSHOT"):

@@ -3,6 +3,7 @@
 import base64
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -35,8 +36,17 @@ def _row(parts: list[Any]) -> widgets.Widget:
 class Explorer(widgets.VBox):  # type: ignore[misc]
     """The formula, the sliders, and a panel for each machine."""
 
-    def __init__(self, model: Model, measured: Any = None, machines: Any = None, x: str | None = None) -> None:
-        self._targets, self._standing_notes = targets_of(model, measured, machines)
+    def __init__(
+        self,
+        model: Model,
+        measured: Any = None,
+        machines: Any = None,
+        x: str | None = None,
+        reduced: Model | None = None,
+    ) -> None:
+        """`reduced` has its formulas already, and stands in for any panel's model that equals it."""
+        targets, self._standing_notes = targets_of(model, measured, machines)
+        self._targets = [replace(t, model=reduced) if reduced and t.model == reduced else t for t in targets]
         parameters = {name: p for target in reversed(self._targets) for name, p in target.parameters.items()}
         require_known([] if x is None else [x], parameters)
         self._shared = share_unknowns(self._targets)

@@ -62,7 +62,11 @@ class PamelaMagics(Magics):
         if "main" not in model._declarations:
             return None if options.quiet else stored
         _raise_certain_faults(stored)
-        return None if options.quiet else model.explore(_measured(options.measured, variables), machines, options.x)
+        if options.quiet:
+            return None
+        from pamelakit.notebook.explorer import Explorer  # pandas and matplotlib are slow to import
+
+        return Explorer(model, _measured(options.measured, variables), machines, options.x, reduced=stored)
 
 
 def _measured(word: str | None, variables: dict[str, Any]) -> Any:

@@ -1,15 +1,13 @@
 """Redraws panels side by side, painting again only what has changed. The pixels are those of a full drawing."""
 
-import struct
-import zlib
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from PIL import Image
 
 from pamelakit.plots.curves import DOTS_PER_INCH, Sheet, missing_glyphs_allowed
 from pamelakit.plots.marks import key_of
+from pamelakit.plots.png import Encoder
 from pamelakit.plots.scales import Scale, scales_of
 from pamelakit.plots.series import Panel
 
@@ -38,12 +36,13 @@ class _Painter:
     def __init__(self, sheet: Sheet) -> None:
         self.sheet = sheet
         sheet.figure.set_dpi(DOTS_PER_INCH)
-        self._canvas: Any = FigureCanvasAgg(sheet.figure)
+        self._canvas = cast(Any, FigureCanvasAgg(sheet.figure))
         for marks in sheet.marks:
             for artist in (marks.axes.yaxis, *marks.axes.spines.values(), *marks.shown.values()):
                 artist.set_animated(True)  # which leaves it out of the drawing below
         self._canvas.draw()
         self._blank = self._canvas.copy_from_bbox(sheet.figure.bbox)
+        self._encoder = Encoder()
         self._ruled: dict[Scale, Any] = {}
 
     def _with_y_axes(self) -> Any:
@@ -59,7 +58,7 @@ class _Painter:
         for marks in self.sheet.marks:
             for artist in sorted([*marks.axes.spines.values(), *marks.shown.values()], key=lambda a: a.zorder):
                 artist.draw(renderer)
-        return _png(self._canvas.buffer_rgba())
+        return self._encoder.png(self._canvas.buffer_rgba())
 
 
 def _recalled(kept: dict[Any, Any], key: Any, make: Callable[[], Any], most: int) -> Any:
@@ -68,17 +67,3 @@ def _recalled(kept: dict[Any, Any], key: Any, make: Callable[[], Any], most: int
     if len(kept) > most:
         del kept[next(iter(kept))]
     return kept[key]
-
-
-def _png(pixels: Any) -> bytes:
-    """With no filters. Pillow's encoder tries several on each row, which takes four times as long for no gain."""
-
-    def chunk(kind: bytes, data: bytes) -> bytes:
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-
-    height, width, _ = pixels.shape
-    # Each row must start with a 0, for "no filter"; the padding at the end of the row before serves as that.
-    rows = Image.frombuffer("RGBA", (width, height), pixels, "raw", "RGBA", 0, 1).tobytes("raw", "RGB", 3 * width + 1)
-    header = struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)
-    data = zlib.compress(b"\0" + memoryview(rows)[:-1], 1)
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", data) + chunk(b"IEND", b"")

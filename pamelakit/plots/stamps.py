@@ -37,13 +37,17 @@ class Stamp(Text):
         context.restore()
 
 
+def _paper(width: int, height: int, dpi: float) -> Any:
+    return RendererAgg(width, height, dpi)  # type: ignore[no-untyped-call]
+
+
 @lru_cache(maxsize=256)
 def _typeset(words: str, font: FontProperties, colour: tuple[float, ...], dpi: float) -> tuple[Array, float, int]:
     """Its pixels from the bottom up, its width, and the margin to the left of its start and below its baseline."""
-    ruler: Any = RendererAgg(1, 1, dpi)
+    ruler = _paper(1, 1, dpi)
     between, bars = (ruler.get_text_width_height_descent(text, font, False)[0] for text in (f"|{words}|", "||"))
     margin = int(font.get_size_in_points() * dpi / 72 / 2) + 1
-    paper: Any = RendererAgg(int(between) + 2 * margin, 4 * margin, dpi)
+    paper = _paper(int(between) + 2 * margin, 4 * margin, dpi)
     paper.draw_text(paper.new_gc(), margin, 3 * margin, words, font, 0)
     pixels = np.asarray(paper.buffer_rgba())[::-1].copy()
     pixels[..., :3] = np.rint(np.multiply(colour, 255))

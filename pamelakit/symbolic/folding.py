@@ -2,7 +2,6 @@
 
 import math
 from fractions import Fraction
-from functools import cached_property
 from typing import Any
 
 from pamelakit.language import arithmetic
@@ -15,30 +14,39 @@ _FOLDS_KEPT = 48  # for each term
 
 
 class Folded:
-    """Each product of varying atoms, with its exact coefficient. `adding` is the relative error of adding them up."""
+    """Each product of varying atoms, with its exact coefficient. `adding` is the relative error of adding them up.
 
-    def __init__(self, term: Poly, coefficients: dict[Monomial, Value]) -> None:
-        self._coefficients = coefficients
-        self._scaled: dict[Exact, list[tuple[Monomial, float, float]]] = {}
-        self.adding = ROUNDING * (max(map(len, term.terms), default=0) + len(coefficients))
+    A drag makes thousands of these, so they hold only tuples of numbers, which the garbage collector ignores.
+    """
 
-    def times(self, scale: Exact) -> list[tuple[Monomial, float, float]]:
-        """Each product, its coefficient times `scale`, and that float's relative error."""
-        if scale not in self._scaled:
-            exact = ((m, c if scale == 1 else arithmetic.settle(c * scale)) for m, c in self._coefficients.items())
-            self._scaled[scale] = [(m, float(c), 0.0 if isinstance(c, int) else ROUNDING) for m, c in exact]
-        return self._scaled[scale]
+    __slots__ = ("_floats", "_ratios", "_scale", "adding", "denominator", "monomials")
 
-    @cached_property
-    def denominator(self) -> int:
-        return math.lcm(*(value.as_integer_ratio()[1] for value in self._coefficients.values()))
+    def __init__(self, monomials: tuple[Monomial, ...], coefficients: list[Value], adding: float) -> None:
+        self.monomials, self.adding = monomials, adding
+        self._ratios = tuple([(*value.as_integer_ratio(), isinstance(value, float)) for value in coefficients])
+        self.denominator = math.lcm(*[below for _, below, _ in self._ratios])
+        self._scale: Exact = 0
+        self._floats: tuple[tuple[float, float], ...] = ()
+
+    def times(self, scale: Exact) -> tuple[tuple[float, float], ...]:
+        """Each coefficient times `scale`, with that float's relative error."""
+        if scale != self._scale:
+            self._floats = tuple([_scaled(*ratio, scale) for ratio in self._ratios])
+            self._scale = scale
+        return self._floats
 
     @property
     def unit(self) -> Fraction:
         """The largest number of which all are whole multiples, or 1 if those are too large to hold exactly."""
-        parts = [Fraction(coefficient) for coefficient in self._coefficients.values()]
+        parts = [Fraction(above, below) for above, below, _ in self._ratios]
         unit = Fraction(math.gcd(*(part.numerator for part in parts)), self.denominator)
         return unit if 1e-100 < unit < 1e100 and max(map(abs, parts)) < unit * 2**32 else Fraction(1)
+
+
+def _scaled(above: int, below: int, rounded: bool, scale: Exact) -> tuple[float, float]:
+    if scale != 1:
+        above, below = arithmetic.settle(Fraction(above, below) * scale).as_integer_ratio()
+    return above / below, ROUNDING if rounded or below != 1 else 0.0
 
 
 def is_steady(atom: Atom, points: Points) -> bool:
@@ -55,7 +63,9 @@ def folded(term: Poly, points: Points, exact: ExactEvaluator) -> Folded:
             kept.clear()
         varying: Any = term.free.intersection(columns)
         if varying not in kept:
-            kept[varying] = term.grouped(lambda atom: not is_steady(atom, points))
-        coefficients = {monomial: exact.value(factor, points.constants) for monomial, factor in kept[varying].items()}
-        found = kept[key] = Folded(term, coefficients)
+            groups = term.grouped(lambda atom: not is_steady(atom, points))
+            adding = ROUNDING * (max(map(len, term.terms), default=0) + len(groups))
+            kept[varying] = tuple(groups), tuple(groups.values()), adding
+        monomials, factors, adding = kept[varying]
+        found = kept[key] = Folded(monomials, [exact.value(factor, points.constants) for factor in factors], adding)
     return found

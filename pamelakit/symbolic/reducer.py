@@ -5,7 +5,7 @@ outside that case gets an analysis of its own, so that it is right too.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -81,14 +81,18 @@ class Reducer:
         with suppress(DeclinedError), limits.deep_stack():
             self._faulty(checks, Evaluator(), Points({}, {}, 1), strict=True)
 
-    def evaluate(self, keys: list[str], given: Mapping[str, Any], blame: bool = False, strict: bool = True) -> Array:
-        """A value for each key, in the broadcast shape of `given`. Unless `strict`, a faulty point gives NaN."""
+    def evaluate(
+        self, keys: Sequence[str], given: Mapping[str, Any], blamed: Sequence[str] = (), strict: bool = True
+    ) -> Array:
+        """A value for each key, and then the share of the time for each of `blamed`, in the broadcast shape of
+        `given`. Unless `strict`, a faulty point gives NaN."""
+        wanted = [(key, False) for key in keys] + [(key, True) for key in blamed]
         constants, columns, shape = checked_inputs(self.parameters, given)
         size = math.prod(shape)
-        results = np.empty((len(keys), size))
+        results = np.empty((len(wanted), size))
         for case, rows in self._cases(constants, columns, size):
-            analysis = self.analysis(case, blame)
-            terms = [self.term(key, case, blame) for key in keys]
+            analysis = self.analysis(case, blame=not keys)
+            terms = [self.term(key, case, blame) for key, blame in wanted]
             needed = frozenset().union(*(term.free for term in terms))
             self._require_values(needed, {*constants, *columns})
             atoms = needed.union(*(check.violated.free | (check.culprit or ZERO).free for check in analysis.checks))
@@ -99,8 +103,10 @@ class Reducer:
             )
             closed = all(isinstance(t, Poly) and t.closed for t in (*terms, *(c.violated for c in analysis.checks)))
             most = _POINTS_AT_ONCE if closed else points.size
-            values = results if isinstance(rows, slice) else np.empty((len(keys), points.size))
-            checker, evaluator = Evaluator(strict=strict), Evaluator(blame, strict)
+            values = results if isinstance(rows, slice) else np.empty((len(wanted), points.size))
+            checker, of_times, of_shares = Evaluator(strict=strict), Evaluator(strict=strict), Evaluator(True, strict)
+            # Times go first: shares may use their results, which are the truer, but not the other way round.
+            tasks = list(zip(terms, [of_times] * len(keys) + [of_shares] * len(blamed), strict=True))
             with limits.deep_stack():
                 for start in range(0, points.size, most):
                     some, out = points.stretch(start, most), values[:, start : start + most]
@@ -108,26 +114,25 @@ class Reducer:
                     if (faulty := self._faulty(analysis.checks, checker, some, strict)).any():
                         out[:] = np.nan
                         if len(sound := np.flatnonzero(~faulty)):
-                            out[:, sound] = self._values(terms, evaluator, some.take(sound), strict)
+                            out[:, sound] = self._values(tasks, some.take(sound), strict)
                     else:
-                        for row, found in zip(out, self._values(terms, evaluator, some, strict), strict=True):
+                        for row, found in zip(out, self._values(tasks, some, strict), strict=True):
                             np.add(found, 0.0, out=row)  # which turns -0.0 into 0
             if values is not results:
                 results[:, rows] = values
-        return results.reshape(len(keys), *shape)
+        return results.reshape(len(wanted), *shape)
 
-    def _values(
-        self, terms: "list[Poly | Estimator]", evaluator: Evaluator, points: Points, strict: bool
-    ) -> list[Array]:
+    def _values(self, tasks: "list[tuple[Poly | Estimator, Evaluator]]", points: Points, strict: bool) -> list[Array]:
         try:
-            values = [evaluator.values(t, points) if isinstance(t, Poly) else t(points) for t in terms]
+            values = [evaluator.values(t, points) if isinstance(t, Poly) else t(points) for t, evaluator in tasks]
         except UndefinedError as error:
             if strict:
                 raise error.at(self.program["main"].span) from None
             if points.size == 1:
-                return [np.full(1, np.nan) for _ in terms]
+                return [np.full(1, np.nan) for _ in tasks]
             half = (points.size + 1) // 2
-            halves = (self._values(terms, evaluator.afresh(), points.stretch(k, half), strict) for k in (0, half))
+            tasks = [(term, evaluator.afresh()) for term, evaluator in tasks]
+            halves = (self._values(tasks, points.stretch(k, half), strict) for k in (0, half))
             return list(map(np.concatenate, zip(*halves, strict=True)))
         return [row if (finite := np.isfinite(row)).all() else np.where(finite, row, np.nan) for row in values]
 

@@ -104,7 +104,7 @@ class Reduction:
 
     def bottleneck(self, /, **values: Any) -> Any:
         """The resource that sets the largest part of the bound, or "critical path"; for arrays, an array of these."""
-        return self._blamed(self._reducer.evaluate(self._limits, values, blame=True))
+        return self._blamed(self._reducer.evaluate([], values, blamed=self._limits))
 
     @cached_property
     def _limits(self) -> list[str]:
@@ -114,9 +114,10 @@ class Reduction:
         return np.array(self._limits, dtype=object)[np.argmax(shares >= shares.max(axis=0) * (1 - 1e-9), axis=0)]
 
     def _all_at(self, values: dict[str, Any]) -> tuple[Any, Any, Any, Any]:
-        """Time, critical path, upper bound or NaN, and bottleneck. The first three share most of their work."""
-        time, path, *upper = self._reducer.evaluate([TIME, PATH, *[UPPER] * bool(self.upper)], values)
-        return time, path, upper[0] if upper else np.nan, self.bottleneck(**values)
+        """Time, critical path, upper bound or NaN, and bottleneck. They share most of their work."""
+        keys = [TIME, PATH, UPPER] if self.upper else [TIME, PATH]
+        rows = self._reducer.evaluate(keys, values, blamed=self._limits)
+        return rows[0], rows[1], rows[2] if self.upper else np.nan, self._blamed(rows[len(keys) :])
 
     def __repr__(self) -> str:
         lines = [f"time           {self.time}", f"critical path  {self.critical_path}"]

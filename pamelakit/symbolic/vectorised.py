@@ -21,7 +21,7 @@ from pamelakit.symbolic.folding import folded, is_steady
 from pamelakit.symbolic.interruption import checkpoint
 from pamelakit.symbolic.points import EXACT_BELOW, ROUNDING, Array, Floats, Points, distinct
 from pamelakit.symbolic.ranges import Range
-from pamelakit.symbolic.terms import Atom, Poly
+from pamelakit.symbolic.terms import ONE, Atom, Poly
 
 STEPS = 500_000_000
 _MEMBERS = 20_000_000
@@ -87,7 +87,7 @@ class Evaluator:
         products, errors = [], []
         rising = falling = True  # whether no product is negative, and whether none is positive
         most = 0.0  # a bound on the sum of the products' sizes, if all are whole
-        for monomial, coefficient, own in form.times(scale):
+        for monomial, (coefficient, own) in zip(form.monomials, form.times(scale), strict=True):
             product: Any = coefficient
             size = abs(coefficient)
             rising, falling = rising and coefficient >= 0, falling and coefficient <= 0
@@ -150,7 +150,7 @@ class Evaluator:
             if atom in points.columns:
                 result = Floats.of_column(points.columns[atom])
             elif is_steady(atom, points):
-                [(_, value, error)] = folded(atom.poly, points, self.exact).times(1)
+                [(value, error)] = folded(atom.poly, points, self.exact).times(1)
                 result = Floats.repeated(value, error if abs(value) < EXACT_BELOW else ROUNDING, points.size)
             elif atom.kind in ("sum_over", "max_over", "call"):
                 result = self._once_for_each_distinct_point(atom, points)
@@ -188,8 +188,17 @@ class Evaluator:
                     return Floats(values, 4 * ROUNDING)
                 growth = np.abs(first) if atom.kind == "exp" else 2 / np.abs(values)
         errors = 4 * ROUNDING + (error * growth if error else np.zeros(points.size))
+        if atom.kind in ("log", "log2"):
+            errors[self._surely_one(atom.arguments[0], points)] = 0
         doubtful = ~(np.isfinite(values) & (errors <= max(_TOLERANCE, 100 * error)))
         return self._redone(Floats(values, errors.max(initial=ROUNDING, where=~doubtful)), doubtful, atom.poly, points)
+
+    def _surely_one(self, term: Poly, points: Points) -> Array:
+        """Where max(1, x) is 1 with no rounding, so that its logarithm is not in doubt."""
+        if not term.atom or term.atom.kind != "max" or ONE not in term.atom.arguments:
+            return np.zeros(points.size, bool)
+        others = (self._poly(part, points) for part in term.atom.arguments if part != ONE)
+        return reduce(np.logical_and, (other.values < 1 - 4 * other.error for other in others))
 
     def _rounded_root_or_logarithm(self, atom: Atom, points: Points) -> Floats | None:
         """The floor or ceiling of sqrt(n) or log2(n), which floats give exactly for a whole n."""

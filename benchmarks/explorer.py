@@ -53,7 +53,7 @@ def cases() -> Iterator[tuple[str, Any, str]]:
 
 def rebuild(explorer: Any) -> float:
     """Drawing alone: the peer is not charged for working out the curves."""
-    panels = [scene.panel("time", None, None) for scene in explorer._scenes.values()]
+    panels = [scene.panel("time", None, None) for _, scene in sorted(explorer._scenes.items())]
     return min(timed(lambda: side_by_side(panels, "P", "time (s)", steady=True).png()) for _ in range(3))
 
 

@@ -79,7 +79,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         self._metric.observe(lambda _: self._guarded(), "value")
         self._simulate.on_click(lambda _: self._guarded(self._ask_for_simulations))
         self._fit.on_click(lambda button: self._busy(button, self._run_fits))
-        self._guarded(self._estimate_all)
+        self._guarded(self._update_scenes)
         on_rerun(self._stop)
 
     # Building
@@ -153,8 +153,8 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
             )
         return scene
 
-    def _estimate_all(self, within: float = math.inf) -> None:
-        """Unless they are known to take more seconds than that."""
+    def _update_scenes(self, within: float = math.inf) -> None:
+        """With their estimates, unless those are known to take more seconds than that."""
         scenes = map(self._scene, range(len(self._targets)))
         lacking = [(position, part) for position, scene in enumerate(scenes) for part in scene.lacking_estimates]
         if sum(self._estimate_seconds[position] for position, _ in lacking) <= within:
@@ -212,7 +212,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
                 return
             self._failures = []
             self._attempt(action)
-            self._attempt(partial(self._estimate_all, within=_LONGEST_ESTIMATES))
+            self._attempt(partial(self._update_scenes, within=_LONGEST_ESTIMATES))
             self._refresh()
 
     def _attempt(self, step: Callable[[], None]) -> bool:
@@ -228,6 +228,8 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         return False
 
     def _refresh(self) -> None:
+        if self.comm is None:  # closed
+            return
         self._problems: list[str] = []
         self._notes: list[str] = []
         self._attempt(self._draw)
@@ -237,11 +239,14 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         self._simulate.description, self._simulate.disabled = "Simulating…" if running else "Simulate", running
 
     def _draw(self) -> None:
-        panels = []
+        """From the scenes, and not the sliders: one may have moved, with its stale results not yet dropped."""
+        if len(self._scenes) < len(self._targets):
+            return  # a failure says why
+        panels, metric = [], self._metric.value
         notes: dict[str, list[str]] = {}
         for position, target in enumerate(self._targets):
-            scene, fit, simulated = self._scene(position), self._fits.get(position), self._simulated.get(position)
-            panels.append(scene.panel(self._metric.value, simulated.spread if simulated else None, fit))
+            scene, fit, simulated = self._scenes[position], self._fits.get(position), self._simulated.get(position)
+            panels.append(scene.panel(metric, simulated.spread if simulated else None, fit))
             self._readings[position].value = markup.text(
                 scene.reading(), "font-size: 85%; line-height: 14px; padding-top: 7px"
             )
@@ -252,7 +257,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         lines = [note if len(names) == len(panels) else f"{', '.join(names)}: {note}" for note, names in notes.items()]
         self._notes = [*self._standing_notes, *lines]
         self._image.value, self._image.width = self._picture.draw(
-            panels, self._x.value or "", METRICS[self._metric.value], self._metric.value == "efficiency"
+            panels, scene.x or "", METRICS[metric], metric == "efficiency"
         )
 
     # In the background
@@ -279,7 +284,6 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
 
         if not self._attempt(estimate):
             prediction.estimate = prediction.bound * math.nan
-        check()
         with self._worker.lock:
             self._refresh()
 
@@ -308,7 +312,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
             unfinished = [simulated for simulated in self._simulated.values() if simulated.waiting]
             for simulated in unfinished:
                 simulated.waiting.clear()
-            if unfinished and self.comm is not None:
+            if unfinished:
                 self._refresh()
 
     def close(self) -> None:

@@ -98,7 +98,7 @@ class Sheet:
             if line.get_linestyle() != "None":
                 line.set_marker("")  # the dash that stands for a curve of one point
         for patch in legend.get_patches():
-            patch.set_color("0.85")
+            patch.set(color="0.85", alpha=1)
 
 
 def side_by_side(

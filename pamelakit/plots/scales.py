@@ -40,7 +40,7 @@ class Scale(NamedTuple):
             if axis.get_scale() != "log":
                 set_limits(self.limits)  # the present ones may be negative
                 set_scale("log", nonpositive="mask")
-            between = (1, 2, 5) if self.base == 10 and self.high < 100 * self.low else (1,)
+            between = (1, 2, 5) if self.base == 10 and self.high < 101 * self.low else (1,)
             axis.set_major_locator(LogLocator(self.base, subs=between, numticks=7))
             axis.set_minor_locator(NullLocator())
         elif axis.get_scale() != "linear":

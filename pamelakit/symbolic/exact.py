@@ -63,8 +63,10 @@ class ExactEvaluator:
                 factor = self.atom(atom, point)
                 if isinstance(factor, float) or not above or abs(power) > _PLAIN_POWER:
                     return None
-                up, down = factor.as_integer_ratio()[:: 1 if power > 0 else -1]
-                above, below = above * up ** abs(power), below * down ** abs(power)
+                up, down = factor.as_integer_ratio()
+                if power < 0:
+                    up, down, power = down, up, -power
+                above, below = (above * up, below * down) if power == 1 else (above * up**power, below * down**power)
                 if not (abs(above) < _PLAIN_SIZE and 0 < abs(below) < _PLAIN_SIZE):
                     return None
             top, bottom = (top + above, bottom) if below == bottom else (top * below + above * bottom, bottom * below)

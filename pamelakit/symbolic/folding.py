@@ -5,12 +5,13 @@ from fractions import Fraction
 from typing import Any
 
 from pamelakit.language import arithmetic
-from pamelakit.language.arithmetic import Exact, Value
+from pamelakit.language.arithmetic import Exact
 from pamelakit.symbolic.exact import ExactEvaluator
 from pamelakit.symbolic.points import ROUNDING, Points
 from pamelakit.symbolic.terms import Atom, Monomial, Poly
 
 _FOLDS_KEPT = 48  # for each term
+_Ratio = tuple[int, int, bool]  # numerator, denominator, and whether it came from a float
 
 
 class Folded:
@@ -21,9 +22,9 @@ class Folded:
 
     __slots__ = ("_floats", "_ratios", "_scale", "adding", "denominator", "monomials")
 
-    def __init__(self, monomials: tuple[Monomial, ...], coefficients: list[Value], adding: float) -> None:
+    def __init__(self, monomials: tuple[Monomial, ...], ratios: list[_Ratio], adding: float) -> None:
         self.monomials, self.adding = monomials, adding
-        self._ratios = tuple([(*value.as_integer_ratio(), isinstance(value, float)) for value in coefficients])
+        self._ratios = tuple(ratios)
         self.denominator = math.lcm(*[below for _, below, _ in self._ratios])
         self._scale: Exact = 0
         self._floats: tuple[tuple[float, float], ...] = ()
@@ -53,6 +54,18 @@ def is_steady(atom: Atom, points: Points) -> bool:
     return atom.closed and atom.free.isdisjoint(points.columns)
 
 
+def _ratio(factor: Poly, points: Points, exact: ExactEvaluator) -> _Ratio:
+    """Kept too, as most of a term's coefficients do not depend on the constant that changed."""
+    key = tuple(map(points.spellings.get, factor.free))
+    ratio: _Ratio | None = factor.folds.get(key)
+    if ratio is None:
+        if len(factor.folds) > _FOLDS_KEPT:
+            factor.folds.clear()
+        value = exact.value(factor, points.constants)
+        ratio = factor.folds[key] = *value.as_integer_ratio(), isinstance(value, float)
+    return ratio
+
+
 def folded(term: Poly, points: Points, exact: ExactEvaluator) -> Folded:
     """Kept with the term, since a slider or a search changes few constants from one call to the next."""
     columns, spellings, kept = points.columns, points.spellings, term.folds
@@ -67,5 +80,5 @@ def folded(term: Poly, points: Points, exact: ExactEvaluator) -> Folded:
             adding = ROUNDING * (max(map(len, term.terms), default=0) + len(groups))
             kept[varying] = tuple(groups), tuple(groups.values()), adding
         monomials, factors, adding = kept[varying]
-        found = kept[key] = Folded(monomials, [exact.value(factor, points.constants) for factor in factors], adding)
+        found = kept[key] = Folded(monomials, [_ratio(factor, points, exact) for factor in factors], adding)
     return found

@@ -4,7 +4,8 @@ The formula that people see assumes the usual case: counts are whole and at leas
 outside that case gets an analysis of its own, so that it is right too.
 """
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -15,17 +16,20 @@ from pamelakit.language import limits
 from pamelakit.language import syntax as ast
 from pamelakit.language.arithmetic import Exact
 from pamelakit.language.faults import UndefinedError
-from pamelakit.language.parameters import Parameter, checked_value, missing_value, require_known
+from pamelakit.language.parameters import Parameter, missing_value
 from pamelakit.symbolic.analysis import Analysis
 from pamelakit.symbolic.costs import ESTIMATE, TIME, UPPER
 from pamelakit.symbolic.effects import Check
+from pamelakit.symbolic.inputs import Column, checked_inputs
+from pamelakit.symbolic.points import EXACT_BELOW, Array, Floats, Points, distinct
 from pamelakit.symbolic.terms import ZERO, Atom, Poly, variable
 from pamelakit.symbolic.upper import UpperBound, has_upper_bound
-from pamelakit.symbolic.vectorised import Array, Evaluator, Points
+from pamelakit.symbolic.vectorised import Evaluator
 
 if TYPE_CHECKING:
     from pamelakit.symbolic.estimation.estimator import Estimator
 
+_POINTS_AT_ONCE = 1 << 16  # so that the arrays of a closed form stay in the processor's cache
 _USUAL, _ZERO, _FRACTIONAL = range(3)
 _Case = tuple[tuple[str, int], ...]  # the parameters that are not as usual
 
@@ -77,54 +81,78 @@ class Reducer:
         with suppress(DeclinedError), limits.deep_stack():
             self._faulty(checks, Evaluator(), Points({}, {}, 1), strict=True)
 
-    def evaluate(self, keys: list[str], given: Mapping[str, Any], blame: bool = False, strict: bool = True) -> Array:
-        """A value for each key, in the broadcast shape of `given`. Unless `strict`, a faulty point gives NaN."""
-        constants, columns, shape = self._inputs(given)
-        size = int(np.prod(shape))
-        results = np.full((len(keys), size), np.nan)
+    def evaluate(
+        self, keys: Sequence[str], given: Mapping[str, Any], blamed: Sequence[str] = (), strict: bool = True
+    ) -> Array:
+        """A value for each key, and then the share of the time for each of `blamed`, in the broadcast shape of
+        `given`. Unless `strict`, a faulty point gives NaN."""
+        wanted = [(key, False) for key in keys] + [(key, True) for key in blamed]
+        constants, columns, shape = checked_inputs(self.parameters, given)
+        size = math.prod(shape)
+        results = np.empty((len(wanted), size))
         for case, rows in self._cases(constants, columns, size):
-            analysis = self.analysis(case, blame)
-            terms = [self.term(key, case, blame) for key in keys]
+            analysis = self.analysis(case, blame=not keys)
+            terms = [self.term(key, case, blame) for key, blame in wanted]
             needed = frozenset().union(*(term.free for term in terms))
             self._require_values(needed, {*constants, *columns})
             atoms = needed.union(*(check.violated.free | (check.culprit or ZERO).free for check in analysis.checks))
             points = Points(
                 {atom: constants[atom.detail.name] for atom in atoms if atom.detail.name in constants},
-                {atom: columns[atom.detail.name][rows] for atom in atoms if atom.detail.name in columns},
+                {atom: columns[atom.detail.name].values[rows] for atom in atoms if atom.detail.name in columns},
                 size if isinstance(rows, slice) else len(rows),
             )
+            closed = all(isinstance(t, Poly) and t.closed for t in (*terms, *(c.violated for c in analysis.checks)))
+            most = _POINTS_AT_ONCE if closed else points.size
+            values = results if isinstance(rows, slice) else np.empty((len(wanted), points.size))
+            checker, of_times, of_shares = Evaluator(strict=strict), Evaluator(strict=strict), Evaluator(True, strict)
+            # Times go first: shares may use their results, which are the truer, but not the other way round.
+            tasks = list(zip(terms, [of_times] * len(keys) + [of_shares] * len(blamed), strict=True))
             with limits.deep_stack():
-                results[:, rows] = self._values(terms, analysis.checks, points, blame, strict)
-        return results.reshape(len(keys), *shape)
+                for start in range(0, points.size, most):
+                    some, out = points.stretch(start, most), values[:, start : start + most]
+                    _tell_extremes(some, columns)
+                    if (faulty := self._faulty(analysis.checks, checker, some, strict)).any():
+                        out[:] = np.nan
+                        if len(sound := np.flatnonzero(~faulty)):
+                            out[:, sound] = self._values(tasks, some.take(sound), strict)
+                    else:
+                        for row, found in zip(out, self._values(tasks, some, strict), strict=True):
+                            np.add(found, 0.0, out=row)  # which turns -0.0 into 0
+            if values is not results:
+                results[:, rows] = values
+        return results.reshape(len(wanted), *shape)
 
-    def _values(
-        self, terms: "list[Poly | Estimator]", checks: list[Check], points: Points, blame: bool, strict: bool
-    ) -> Array:
-        values = np.full((len(terms), points.size), np.nan)
-        sound = np.flatnonzero(~self._faulty(checks, Evaluator(strict=strict), points, strict))
-        if len(sound):
-            evaluator, points = Evaluator(blame, strict), points if len(sound) == points.size else points.take(sound)
-            try:
-                values[:, sound] = [evaluator.values(t, points) if isinstance(t, Poly) else t(points) for t in terms]
-            except UndefinedError as error:
-                if strict:
-                    raise error.at(self.program["main"].span) from None
-                for half in np.array_split(np.arange(len(sound)), 2) if len(sound) > 1 else ():
-                    values[:, sound[half]] = self._values(terms, [], points.take(half), blame, strict)
-        return np.where(np.isfinite(values), values, np.nan)
+    def _values(self, tasks: "list[tuple[Poly | Estimator, Evaluator]]", points: Points, strict: bool) -> list[Array]:
+        try:
+            values = [evaluator.values(t, points) if isinstance(t, Poly) else t(points) for t, evaluator in tasks]
+        except UndefinedError as error:
+            if strict:
+                raise error.at(self.program["main"].span) from None
+            if points.size == 1:
+                return [np.full(1, np.nan) for _ in tasks]
+            half = (points.size + 1) // 2
+            tasks = [(term, evaluator.afresh()) for term, evaluator in tasks]
+            halves = (self._values(tasks, points.stretch(k, half), strict) for k in (0, half))
+            return list(map(np.concatenate, zip(*halves, strict=True)))
+        return [row if (finite := np.isfinite(row)).all() else np.where(finite, row, np.nan) for row in values]
 
     def _faulty(self, checks: list[Check], evaluator: Evaluator, points: Points, strict: bool) -> Array:
         faulty = np.zeros(points.size, bool)
         have = {*points.constants, *points.columns}
+        rows: Any = slice(None)
+        sound = points.stretch(0, points.size)  # a copy, as evaluators of different kinds must not share results
         for check in checks:
-            if not check.violated.free <= have or not len(rows := np.flatnonzero(~faulty)):
+            if not check.violated.free <= have or not sound.size:
                 continue
             try:
-                faulty[rows] = evaluator.values(check.violated, points.take(rows)) > 0
+                violated = evaluator.values(check.violated, sound) > 0
             except UndefinedError as error:
                 raise error.at(check.span) from None
-            if strict and faulty.any():
-                raise _explained(check, evaluator, points.take(np.flatnonzero(faulty)[:1]))
+            if violated.any():
+                faulty[rows] = violated
+                if strict:
+                    raise _explained(check, evaluator, points.take(np.flatnonzero(faulty)[:1]))
+                sound = points.take(rows := np.flatnonzero(~faulty))
         return faulty
 
     def _require_values(self, needed: frozenset[Atom], have: set[str]) -> None:
@@ -132,52 +160,23 @@ class Reducer:
         if names:
             raise missing_value([parameter for name, parameter in self.parameters.items() if name in names])
 
-    def _inputs(self, given: Mapping[str, Any]) -> tuple[dict[str, Exact], dict[str, Array], tuple[int, ...]]:
-        require_known(given, self.parameters)
-        constants = {
-            name: p.default for name, p in self.parameters.items() if p.default is not None and name not in given
-        }
-        arrays = {}
-        for name, value in given.items():
-            parameter = self.parameters[name]
-            if isinstance(value, np.ndarray) or (np.iterable(value) and not isinstance(value, str)):
-                arrays[name] = _checked_array(parameter, value)
-            else:
-                constants[name] = checked_value(parameter, value)
-            offered = arrays.get(name, constants.get(name))
-            if parameter.value is not None and np.any(np.asarray(offered, float) != float(parameter.value)):
-                message = f"'{name}' was bound to {float(parameter.value):.10g} before the model was reduced."
-                raise PamelaError(
-                    message, f"Reduce the model without binding it, or bind it anew: model.bind({name}=…)."
-                )
-        try:
-            shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
-        except ValueError:
-            shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
-            raise PamelaError(
-                f"The arrays' shapes do not match: {shapes}.", "For every combination, use model.sweep."
-            ) from None
-        return constants, {name: np.broadcast_to(array, shape).ravel() for name, array in arrays.items()}, shape
-
-    def _cases(self, constants: dict[str, Exact], columns: dict[str, Array], size: int) -> Iterator[tuple[_Case, Any]]:
+    def _cases(self, constants: dict[str, Exact], columns: dict[str, Column], size: int) -> Iterator[tuple[_Case, Any]]:
         unusual = {}
-        for name, value in (constants | columns).items():
-            parameter, values = self.parameters[name], np.asarray(value)
+        for name, given in (constants | columns).items():
+            parameter = self.parameters[name]
             if parameter.value is None and (parameter.count or parameter.divisor):
-                state = _ZERO * (values == 0) * _assumed_positive(parameter)
-                if parameter.count and values.dtype.kind not in "iu":
-                    state = state + _FRACTIONAL * (values % 1 != 0)
-                if np.any(state):
-                    unusual[name] = np.broadcast_to(state, size)
+                positive = _assumed_positive(parameter)
+                if not _is_usual(given, positive, parameter.count):
+                    value = given.values if isinstance(given, Column) else given
+                    states = _ZERO * (value == 0) * positive + _FRACTIONAL * (value % 1 != 0) * parameter.count
+                    unusual[name] = np.broadcast_to(states, size)
         if size and not unusual:
             yield (), slice(None)
         elif size:
-            states, groups = np.unique(list(unusual.values()), axis=1, return_inverse=True)
-            for group, column in enumerate(states.T.tolist()):
-                yield (
-                    tuple(item for item in zip(unusual, column, strict=True) if item[1]),
-                    np.flatnonzero(groups == group),
-                )
+            firsts, groups = distinct(list(unusual.values()), size)
+            for group, first in enumerate(firsts):
+                case = tuple((name, int(states[first])) for name, states in unusual.items() if states[first])
+                yield case, np.flatnonzero(groups == group)
 
     def assumptions(self) -> str:
         """The usual case, in words."""
@@ -196,23 +195,25 @@ def _assumed_positive(parameter: Parameter) -> bool:
     return parameter.default != 0 and (parameter.divisor or (parameter.count and parameter.low != 0))
 
 
+def _is_usual(given: Exact | Column, positive: bool, whole: bool) -> bool:
+    if isinstance(given, Column):
+        return not (positive and given.low == 0) and (not whole or given.is_whole())
+    return not (positive and given == 0) and (not whole or given.denominator == 1)
+
+
+def _tell_extremes(points: Points, columns: Mapping[str, Column]) -> None:
+    """What checking the counts has found out need not be found out again."""
+    for atom, values in points.columns.items():
+        column = columns[atom.detail.name]
+        if atom.detail.whole and column.high < EXACT_BELOW:
+            points.known[atom] = Floats(values.astype(float, copy=False), 0, column.low, column.high)
+
+
 def _term(parameter: Parameter, state: int) -> Poly:
     if parameter.value is not None or state == _ZERO:
         return Poly.of(parameter.value or 0)
     positive = state == _FRACTIONAL or _assumed_positive(parameter)
     return variable(parameter.name, whole=parameter.count and state == _USUAL, sign=">" if positive else ">=").poly
-
-
-def _checked_array(parameter: Parameter, values: Any) -> Array:
-    array = np.asarray(values if hasattr(values, "dtype") else np.array(list(values), dtype=object))
-    if array.dtype.kind in "iu" or array.dtype == np.float64:
-        for extreme in (array.min(), array.max()) if array.size else ():
-            checked_value(parameter, extreme)
-        return array
-    exact = [checked_value(parameter, value) for value in array.flat]
-    if all(isinstance(value, int) and value < 2**63 for value in exact):
-        return np.array(exact, np.int64).reshape(array.shape)
-    return np.array(exact, dtype=object).reshape(array.shape)
 
 
 def _explained(check: Check, evaluator: Evaluator, point: Points) -> PamelaError:

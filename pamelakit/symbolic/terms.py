@@ -89,6 +89,7 @@ class Poly:
     def __init__(self, terms: dict[Monomial, Exact]) -> None:
         self.terms = terms
         self._powers: dict[Atom, dict[int, Poly]] = {}
+        self.folds: dict[Any, Any] = {}  # what evaluation keeps from one call to the next
 
     @staticmethod
     def of(value: "Poly | Exact") -> "Poly":
@@ -169,7 +170,7 @@ class Poly:
     def size(self) -> int:
         return sum(1 + sum(atom.size for atom, _ in monomial) for monomial in self.terms)
 
-    @property
+    @cached_property
     def closed(self) -> bool:
         return all(atom.closed for atom in self.atoms)
 
@@ -177,7 +178,7 @@ class Poly:
     def constant(self) -> Exact | None:
         return self.terms.get((), 0) if len(self.terms) == (() in self.terms) else None
 
-    @property
+    @cached_property
     def atom(self) -> Atom | None:
         """The atom that this is, if it is no more than that."""
         return self.atoms[0] if len(self.atoms) == 1 and self.terms == {((self.atoms[0], 1),): 1} else None
@@ -226,7 +227,11 @@ class Poly:
 
     def common_factor(self) -> "Poly":
         """The content, times each atom's lowest power."""
-        lowest = ((atom, min(dict(monomial).get(atom, 0) for monomial in self.terms)) for atom in self.atoms[::-1])
+        powers: dict[Atom, list[int]] = {atom: [] for atom in self.atoms[::-1]}
+        for monomial in self.terms:
+            for atom, power in monomial:
+                powers[atom].append(power)
+        lowest = ((atom, min(seen + [0] * (len(seen) < len(self.terms)))) for atom, seen in powers.items())
         return Poly({tuple(factor for factor in lowest if factor[1]): exact(self.content())})
 
     def without(self, factor: "Poly") -> "Poly":

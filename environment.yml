@@ -6,6 +6,7 @@ dependencies:
   - python=3.11
   - pip
   - beautifulsoup4>=4.13
+  - distributed>=2024.1
   - ipython>=8.12
   - ipywidgets>=8.1
   - jupyterlab>=4.2
@@ -14,9 +15,11 @@ dependencies:
   - mpi4py
   - mpich
   - msgspec>=0.19
+  - numba>=0.61
   - numpy>=2.0
   - openpyxl>=3.1
   - pandas>=2.2
+  - pillow>=10
   - psutil>=5.9
   - scipy>=1.13
   - simpy>=4.1

@@ -12,7 +12,7 @@ from pamelakit.simulation.simulation import Simulation
 
 _POINTS = 7
 _REPLICATIONS = 5
-_STEPS_FOR_A_POINT = 400_000
+_STEPS_FOR_A_POINT = 20_000_000
 
 
 class Simulated:
@@ -39,7 +39,7 @@ class Simulated:
         try:
             model = self.scene.target.model.bind(**self.scene.curve.at(row))
             check()
-            run = model.simulate(replications=_REPLICATIONS, max_steps=_STEPS_FOR_A_POINT)
+            run = model.simulate(replications=_REPLICATIONS, max_steps=_STEPS_FOR_A_POINT, progress=check)
         except PamelaError as error:
             return error
         return run

@@ -41,8 +41,8 @@ class Segment(msgspec.Struct, frozen=True):
     busiest: Thread
     idlest: Thread
     slowest: list[Thread]  # if visits are not timed, and are longer on some threads than on others
-    longest: float  # visit, if a delay can go by each visit's own time, and else 0
-    encloses: dict[str, float]  # if it has one lane: the shares of other regions that others run within its visits
+    longest: float = 0.0  # visit, if a delay can go by each visit's own time, and else 0
+    encloses: dict[str, float] = {}  # with one lane: the shares of regions that others run within its visits
 
     @property
     def ends_in_waiting(self) -> bool:

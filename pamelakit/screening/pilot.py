@@ -15,7 +15,7 @@ LOCK = "lock "
 _IN_C = r"thread (\d+)"
 _FEW_CALLS = 0.1  # of a segment's own time
 _MOST_SINGLED_OUT = 32  # a variable of the environment must hold those of all factors
-_UNEVEN, _LONG, _MUCH_WAITING = 1.25, 0.01, 0.2  # of the quickest thread's visits; of the run; of the segment
+_UNEVEN, _LONG, _MUCH_WAITING = 1.25, 0.04, 0.2  # of the quickest thread's visits; of the run; of the segment
 
 
 class Thread(msgspec.Struct, frozen=True):
@@ -41,8 +41,8 @@ class Segment(msgspec.Struct, frozen=True):
     busiest: Thread
     idlest: Thread
     slowest: list[Thread]  # if visits are not timed, and are longer on some threads than on others
-    longest: float  # visit, if a delay can go by each visit's own time, and else 0
-    encloses: dict[str, float]  # if it has one lane: the shares of other regions that others run within its visits
+    longest: float = 0.0  # visit, if a delay can go by each visit's own time, and else 0
+    encloses: dict[str, float] = {}  # with one lane: the shares of regions that others run within its visits
 
     @property
     def ends_in_waiting(self) -> bool:

@@ -68,7 +68,9 @@ def test_a_lesson_has_a_prediction_sliders_and_plots_that_need_no_kernel(path):
     code = cells(path, "code")
     outputs = [output for cell in code for output in cell.outputs]
     assert "**Predict.**" in prose(path)
-    with_sliders = [out.data for out in outputs if re.match("<Explorer|<Sliders", out.get("data", {}).get("text/plain", ""))]
+    with_sliders = [
+        out.data for out in outputs if re.match("<Explorer|<Sliders", out.get("data", {}).get("text/plain", ""))
+    ]
     assert with_sliders
     assert all(set(data) == {"text/plain", "image/png"} for data in with_sliders)
     assert not [out for out in outputs if out.output_type == "error" or out.get("name") == "stderr"]

@@ -78,6 +78,6 @@ def __dir__() -> list[str]:
 
 def load_ipython_extension(shell: Any) -> None:
     """Called by `%load_ext pamelakit`."""
-    from pamelakit.notebook.magic import PamelaMagics
+    from pamelakit.notebook.magic import register
 
-    shell.register_magics(PamelaMagics)
+    register(shell)

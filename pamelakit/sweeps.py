@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pamelakit.errors import DeclinedError, PamelaError
+from pamelakit.errors import PamelaError
 from pamelakit.language.parameters import missing_value, require_known
 from pamelakit.simulation.replications import Job
 from pamelakit.simulation.simulation import checked, simulate
@@ -52,7 +52,7 @@ def sweep(model: "Model", grid: Any, method: str, settings: Settings) -> pd.Data
         _evaluate(reduction.time if method == "bound" else reduction.estimate, table, times, errors)
     if not errors:
         return table.assign(time=times)
-    if len(errors) == len(table):
+    if len(errors) == len(table) <= _MOST_FAULTS:
         raise errors[0]
     column = "error" + "_" * ("error" in table)
     warnings.warn(f"{len(errors):,} of {len(table):,} points failed. The column {column!r} says why.", stacklevel=3)
@@ -81,6 +81,8 @@ def _points(model: "Model", grid: Any) -> pd.DataFrame:
         raise PamelaError("A parameter's values must be in one row.", "Flatten the array.")
     places = np.indices([len(axis) for axis in axes], np.int32).reshape(len(axes), count)
     columns = {name: pd.Series(axis).to_numpy()[place] for name, axis, place in zip(grid, axes, places, strict=True)}
+    if dates := [name for name, column in columns.items() if column.dtype.kind in "mM"]:
+        raise PamelaError(f"The values of {dates[0]!r} are not numbers.", "Give a time in seconds.")
     return pd.DataFrame(columns, pd.RangeIndex(count))
 
 
@@ -90,10 +92,11 @@ def _evaluate(formula: Any, rows: pd.DataFrame, times: Any, errors: dict[int, Pa
     try:
         times[first : first + len(rows)] = formula(**{name: rows[name] for name in rows.columns})
     except PamelaError as error:
-        if isinstance(error, DeclinedError) or len(errors) >= _MOST_FAULTS or rows.empty:
+        if rows.empty and len(rows.columns):
             raise
-        if len(rows) == 1:
-            errors[first] = error
+        if len(rows) == 1 or len(errors) >= _MOST_FAULTS:
+            given_up = PamelaError(f"Not worked out, since a point near it and {_MOST_FAULTS:,} before it failed.")
+            errors |= dict.fromkeys(range(first, first + len(rows)), error if len(rows) == 1 else given_up)
             return
         _evaluate(formula, rows.iloc[: len(rows) // 2], times, errors)
         _evaluate(formula, rows.iloc[len(rows) // 2 :], times, errors)

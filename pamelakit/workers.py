@@ -2,14 +2,15 @@
 
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from functools import partial
 from itertools import islice
 from typing import Any, Self
 
 from pamelakit.errors import PamelaError
 
 _QUIET, _PERIOD = 2.0, 0.1  # seconds
-_MOST_PENDING = 10_000
+_MOST_PENDING = 2_000
 
 
 class Progress:
@@ -60,25 +61,37 @@ def gathered(
     weight: int = 1,
     keep_errors: bool = False,
 ) -> list[Any]:
-    """The results in order. Unless errors are kept among them, the first is raised, as in a serial run."""
+    """The results in order. Unless errors are kept among them, the first is raised, as in a serial run.
+
+    On a thread, `work` also gets a `progress` that ends it once it is not wanted.
+    """
     require_executor(executor)
     # Dask would otherwise take two equal tasks for one, and cancel both together.
     pool = executor.get_executor(pure=False) if hasattr(executor, "get_executor") else executor
     results, pending, numbered = dict[int, Any](), dict[Future[Any], int](), enumerate(tasks)
     failed: int | None = None
+    is_over = False
+
+    def check() -> None:
+        if is_over:
+            raise CancelledError
+
+    work = partial(work, progress=check) if isinstance(pool, ThreadPoolExecutor) else work
     try:
         while True:
             for number, task in islice(numbered, (_MOST_PENDING - len(pending)) * (failed is None)):
                 pending[_submitted(pool, work, task)] = number
             if not pending or (failed is not None and failed < min(pending.values())):
                 break
-            for future in wait(pending, _PERIOD, FIRST_COMPLETED).done:
+            wait(pending, _PERIOD, FIRST_COMPLETED)
+            for future in [future for future in pending if future.done()]:  # wait() misses cancelled ones
                 results[number := pending.pop(future)] = _result(future)
                 if isinstance(results[number], PamelaError) and not keep_errors:
                     failed = number if failed is None else min(failed, number)
                 progress.advance(weight)
             progress.tick()
     finally:
+        is_over = True
         for future in pending:
             future.cancel()
     if failed is not None:
@@ -89,7 +102,7 @@ def gathered(
 def _submitted(pool: Any, work: Callable[..., Any], task: tuple[Any, ...]) -> "Future[Any]":
     try:
         return pool.submit(work, *task)  # type: ignore[no-any-return]
-    except RuntimeError as error:  # it is shut down, or broken
+    except Exception as error:  # it is shut down, or broken
         (future := Future[Any]()).set_exception(error)
         return future
 

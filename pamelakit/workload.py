@@ -56,6 +56,9 @@ def roofline(tables: Tables, machines: Any, cores: int, ax: Any) -> Any:
         raise PamelaError(f"A roofline takes 1 to {_MOST_MACHINES} machines.", "Name one, such as 'archer2'.")
     regions = tables.regions
     placed = regions[regions["arithmetic_intensity"] > 0]
+    if placed.empty and ((regions["flops"] > 0) & (regions["bytes"] == 0)).any():
+        message = "The regions with flops moved no bytes to or from memory, so no slope of a roofline limits them."
+        raise PamelaError(message, "Profile a larger problem, or give Valgrind a smaller cache with --LL=.")
     if placed.empty:
         lacking = " and ".join(name for name in ("flops", "bytes") if not (regions[name] > 0).any())
         raise PamelaError(

@@ -88,7 +88,9 @@ def test_the_conda_environments_hold_the_package_s_dependencies():
     text = (ROOT / "environment.yml").read_text()
     assert (ROOT / "binder" / "environment.yml").read_text() == text
     listed = set(re.findall(r"- (\S+>=\S+)", text.replace("matplotlib-base", "matplotlib")))
-    assert listed == set(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    assert listed == {*project["dependencies"], *extras["fast"], *extras["dask"]}
 
 
 def test_the_saved_lesson_shows_pictures_in_a_static_viewer():

@@ -66,6 +66,7 @@ def test_calls_that_are_named_as_mpi_s_are_traced_alike():
         ("process main = par (i = 1, 2000) par (j = 1, 2000) delay(1)", "would be alive"),
         ("numeric f(n) = n  process main = par (i = 1, f(3e6)) delay(1)", "would be alive"),
         ("process main = seq (i = 1, 1e30) delay(1)", "limit of"),
+        ("resource r = ps(1e-10)  process main = seq (i = 1, 3) { use(r, 1e299) || use(r, 1) }", "too large"),
         ("process main = delay(erlang(1e30, 1))", "limit of"),
         ("process main = delay(exponential(1e299) * 1e9)", "too large"),
         ("resource r(p) = fcfs(0, p)  process main = par (p = 1, 2) use(r(p), 1)", "two different"),
@@ -90,6 +91,9 @@ def test_errors(text, words):
         "process f(n) = if (n) { delay(1 / n) ; f(n - 1) }  process main = f(20000) || f(9000)",
         "resource r(p) = fcfs(1)  process main = use(r(uniform(0.5, 0.5)), 1) || use(r(1 / 2), 1) || use(r(1), 1)",
         "resource r(p) = ps(0.5)  process main = par (p = 1, 9000) use(r(p mod 7000), p / 7)",
+        "resource r(p) = fcfs(1)  process f(x) = use(r(x), 1) || use(r(uniform(x, x)), 1)  "
+        "process main = f(5000000.5) ; f(1e18) ; f(2^-70) ; f(1e30) ; f(0.1)",
+        "resource bus = ps(1)  process main = use(bus, 1e6) || par (p = 1, 9) seq (i = 1, 300) use(bus, uniform(0, p))",
         "process main = delay(sum (i = 1, 300) { 1 / i }) ; delay(max (i = 1, 0) { i })",
         "process main = seq (i = 1, 9) delay(normal(0, 1e295) + erlang(3, 1e292))",
         "process main = delay(lognormal(1e-200, 1))",
@@ -119,7 +123,7 @@ def test_memory_does_not_grow_with_the_rounds(monkeypatch):
     monkeypatch.setattr(driver.Driver, "_usage", lambda self: tops.append(self._arena.words[layout.TOP]) or usage(self))
     built = model(
         """resource link = ps(2)  process step(p) = use(link, p) || delay(2 * p)
-        process main = par (p = 1, 50) seq (i = 1, N) step(p)""",
+        process main = use(link, 1e12) || par (p = 1, 50) seq (i = 1, N) step(p)""",
         "N",
     )
     for rounds in (500, 20_000):
@@ -147,6 +151,14 @@ def test_auto_loads_the_compiler_only_for_a_large_run():
         print(round(model.bind(P=1000, N=2000).simulate().time), "numba" in sys.modules)
     """
     assert python(script).split() == ["False", "200010", "True"]
+
+
+def test_auto_works_where_numba_is_switched_off(monkeypatch):
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
+    assert (
+        python("import pamelakit as pk; print(pk.parse('process main = seq (i = 1, 3.1e5) delay(1)').simulate().time)")
+        == "310000.0\n"
+    )
 
 
 def test_without_numba_auto_works_and_compiled_names_the_extra():

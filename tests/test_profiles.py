@@ -213,6 +213,12 @@ def test_a_cube_file_that_is_cut_is_refused(tmp_path):
             pk.read_profile(tmp_path / "cut.cubex")
 
 
+def test_folders_with_no_prefix_keep_their_first_parameter(tmp_path):
+    for size in (8, 16):
+        write_cube(tmp_path / f"p{size}.n100.r1" / "profile.cubex", {"main": [1]})
+    assert pk.read_measurements(tmp_path)[["p", "n"]].to_numpy().tolist() == [[8, 100], [16, 100]]
+
+
 def test_a_folder_of_cube_files_gives_runs_that_fit(tmp_path):
     for P in (1, 2, 4, 16):
         for repeat in (1, 2):

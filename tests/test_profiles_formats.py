@@ -274,3 +274,38 @@ def test_hyperfine_2_and_google_benchmark_s_means(read):
     for text, message in (('{"results": [{"command": "a"', "not valid JSON"), ('{"results": [{}]}', "`command`")):
         with pytest.raises(pk.PamelaError, match=message):
             read(text, pk.read_measurements)
+
+
+def likwid_group(number, event, count, metric, rate):
+    raw = f"TABLE,Group {number} Raw,G,1\nEvent,Counter,HWThread 0\n{event},PMC0,{count}\n"
+    return f"{raw}TABLE,Group {number} Metric,G,2\nMetric,HWThread 0\nRuntime (RDTSC) [s],1\n{metric},{rate}\n"
+
+
+def test_likwid_s_precisions_add_up_and_what_it_could_not_count_is_not_zero(read):
+    double = likwid_group(1, "FP_ARITH_INST_RETIRED_SCALAR_DOUBLE", 2e9, "DP [MFLOP/s]", 2000)
+    single = likwid_group(2, "FP_ARITH_INST_RETIRED_SCALAR_SINGLE", 0, "SP [MFLOP/s]", 0)
+    assert read(double + single).regions["flops"].tolist() == [4e9]
+    assert read(double.replace("DP [", "SP [")).regions["flops"].tolist() == [2e9]
+    assert read(likwid_group(1, "CAS_CMD_ANY", "-", "Memory data volume [GBytes]", 0)).regions["bytes"].isna().all()
+
+
+def test_perf_s_clock_counts_once_and_its_memory_controllers_add_up(read):
+    clocks = [f"  108.62 msec task-clock:{level}  #  0.680 CPUs utilized" for level in "uk"]
+    assert read(report(*clocks)).regions["cpu_time"].tolist() == pytest.approx([0.10862])
+    units = [f"  1,000,000  UNC_M_CAS_COUNT.{way} [uncore_imc_{unit}]" for way in ("RD", "WR") for unit in (0, 1)]
+    assert read(report(*units, title="'system wide'")).regions["bytes"].tolist() == [256e6]
+    assert "-a or -C" in repr(read("608.34,msec,task-clock,608339158,100.00,2.000,CPUs utilized\n"))
+
+
+def test_hyperfine_s_commands_may_coincide_at_one_point(read):
+    results = [
+        {"command": command, "times": [time], "parameters": {"P": str(size)}}
+        for size in (1, 2)
+        for command, time in ((f"app {size}", 4 / size), ("app 1", 4), (f"rival {size}", 9))
+    ]
+    runs = read(json.dumps({"results": results}), pk.read_measurements)
+    assert runs.groupby("program")["time"].agg(list).to_dict() == {
+        "app {P}": [4, 2],
+        "app 1": [4, 4],
+        "rival {P}": [9, 9],
+    }

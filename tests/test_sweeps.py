@@ -4,6 +4,7 @@ import pickle
 import signal
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -110,6 +111,27 @@ def test_an_executor_that_cannot_work_is_named():
     ):
         with refused(words):
             RANDOM.sweep({"P": [1], "N": [1]}, "simulation", executor)
+
+
+def test_cancelled_points_are_reported_and_an_interrupt_ends_the_threads():
+    def interrupt():
+        raise KeyboardInterrupt
+
+    options = {"engine": "simpy", "max_steps": 10**15}
+    with ThreadPoolExecutor(1) as pool, pytest.warns(UserWarning, match="2 of 3 points failed"):
+        cancel = partial(pool.shutdown, wait=False, cancel_futures=True)
+        RANDOM.sweep({"P": [5, 6, 7], "N": [20_000]}, "simulation", pool, progress=cancel, **options)
+    with ThreadPoolExecutor(1) as pool, pytest.raises(KeyboardInterrupt):
+        RANDOM.sweep({"P": [5], "N": [10**12]}, "simulation", pool, progress=interrupt, **options)
+
+
+def test_a_formula_keeps_its_points_among_many_faults():
+    with pytest.warns(UserWarning, match="1 of 3"):
+        table = model("process main = seq (i = 1, N) delay(gcd(i, N))", "N").sweep({"N": [1, 2, 10**12]})
+    assert table["time"][:2].tolist() == [1, 3]
+    with pytest.warns(UserWarning, match="points failed"):
+        table = model("process main = delay(1 / (N mod 2))", "N").sweep({"N": range(1, 2100)})
+    assert table["time"].sum() >= 1000 and "Not worked out" in table["error"].iloc[-2]
 
 
 def test_a_model_that_was_used_can_be_sent_to_a_worker():

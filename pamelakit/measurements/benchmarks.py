@@ -131,11 +131,11 @@ def _hyperfine(source: str, document: _Hyperfine) -> Iterator[_Row]:
 
 def _programs(results: list[_Command]) -> list[str]:
     """For each result, its command as it was typed. The file has it only with the parameters filled in."""
-    at_point: dict[object, dict[str, int]] = defaultdict(dict)
+    at_point: dict[object, int] = defaultdict(int)
     ranks, series = [], defaultdict(list)
     for result in results:
-        commands = at_point[tuple(result.parameters.items())]
-        ranks.append(commands.setdefault(result.command, len(commands)))
+        ranks.append(at_point[point := tuple(result.parameters.items())])
+        at_point[point] += 1
         series[ranks[-1]].append(result)
 
     def swapped(text: str, pairs: Iterator[tuple[str, str]]) -> str:

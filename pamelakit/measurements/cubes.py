@@ -28,6 +28,10 @@ def read(path: Path, columns: Mapping[str, str], metric: str | None) -> pd.DataF
     files = {folder: cube.file_in(folder) for folder in folders}
     if not any(files.values()):
         raise PamelaError(f"The CUBE profiles in {path} are not in a folder for each run.", _REMEDY)
+    prefixes = sorted({folder.name.split(".")[0] for folder, file in files.items() if file and "." in folder.name})
+    has_prefix = len(prefixes) < 2 or not all(re.fullmatch(f"(?:{_PAIR})+", prefix) for prefix in prefixes)
+    if has_prefix and len(prefixes) > 1:
+        raise PamelaError(f"{path} mixes the runs of {prefixes[0]!r} and {prefixes[1]!r}.", "Give each its own folder.")
     rows: list[dict[str, float]] = []
     regions = []
     for folder, file in files.items():
@@ -37,7 +41,7 @@ def read(path: Path, columns: Mapping[str, str], metric: str | None) -> pd.DataF
                     f"{folder} is named like a run, but has no .cubex file.", "Remove it if the run failed."
                 )
             continue
-        point = _point(folder)
+        point = _point(folder, has_prefix)
         if rows and point.keys() != rows[0].keys() - {"time"}:
             raise PamelaError(f"{folder} names other parameters than the folders before it.", _REMEDY)
         table = cube.read(file).table
@@ -52,8 +56,8 @@ def read(path: Path, columns: Mapping[str, str], metric: str | None) -> pd.DataF
     return _renamed(runs.rename_axis(columns=None), columns)
 
 
-def _point(folder: Path) -> dict[str, float]:
-    match = _NAME.fullmatch(folder.name)
+def _point(folder: Path, has_prefix: bool) -> dict[str, float]:
+    match = _NAME.fullmatch("." * (not has_prefix) + folder.name)
     pairs = re.findall(_PAIR, match["pairs"]) if match else []
     point = {name: int(value) if value.isdecimal() else float(value.replace(",", ".")) for name, value in pairs}
     if not point or len(point) < len(pairs) or "time" in point or list(point) == ["r"]:

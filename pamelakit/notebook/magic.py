@@ -13,6 +13,7 @@ from pamelakit import library
 from pamelakit.errors import DeclinedError, PamelaError, did_you_mean
 from pamelakit.language import syntax as ast
 from pamelakit.model import Model, parse
+from pamelakit.notebook import completion
 
 _USAGE = "Write: %%pamela NAME [--machine M]… [--measured VARIABLE_OR_PATH] [--x P] [--quiet]"
 
@@ -67,6 +68,13 @@ class PamelaMagics(Magics):
         from pamelakit.notebook.explorer import Explorer  # pandas and matplotlib are slow to import
 
         return Explorer(model, _measured(options.measured, variables), machines, options.x, reduced=stored)
+
+
+def register(shell: Any) -> None:
+    shell.register_magics(PamelaMagics)
+    matchers = shell.Completer.custom_matchers
+    matchers[:] = [each for each in matchers if each.__module__ != completion.__name__]
+    matchers.append(completion.matcher(shell.user_ns))
 
 
 def _measured(word: str | None, variables: dict[str, Any]) -> Any:

@@ -4,6 +4,7 @@ from pamelakit.errors import DeclinedError, Span
 
 STEPS, COMPILED_STEPS = 20_000_000, 5_000_000_000
 LIVE_PROCESSES = 2_000_000
+FEWEST_SERVERS = 1e-300
 REMEMBERED_CALLS = 200_000
 SUSPECT_CROWD, SUSPECT_DEPTH = 30_000, 8  # past both, a recursion may be forking without end
 

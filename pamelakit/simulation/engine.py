@@ -87,7 +87,7 @@ class Run:
         """`maker` is the place of the instruction."""
         declaration = self.code.instructions[maker].a
         is_resource = isinstance(declaration, ast.Resource)
-        if is_resource and (servers <= 0 or (declaration.discipline == "fcfs" and servers % 1)):
+        if is_resource and (servers < bounds.FEWEST_SERVERS or (declaration.discipline == "fcfs" and servers % 1)):
             raise UndefinedError(Fault.SERVERS, servers)
         station: stations.Station | None = self.stations.get((maker, index))
         if station is None:

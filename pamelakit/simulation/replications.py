@@ -1,5 +1,6 @@
 """Chooses the engine, and makes a batch of replications on it."""
 
+import math
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from pamelakit.errors import PamelaError
 from pamelakit.language import syntax as ast
 from pamelakit.language.arithmetic import Exact
+from pamelakit.language.faults import Fault
 from pamelakit.simulation import bounds
 from pamelakit.simulation.bytecode import Code, Compiler
 from pamelakit.simulation.engine import Run
@@ -85,6 +87,7 @@ class Runner:
                 outcome = self._run(self._code, number, lambda: None)[0]
             else:
                 outcome, trace = self._traced(self._job.traced)
+            self._tick(outcome.time)
             times.append(outcome.time)
             tables.append(outcome.usage)
             counts = [sum(pair) for pair in zip(counts, outcome[1:4], strict=True)]
@@ -94,6 +97,11 @@ class Runner:
             if not outcome.draws:
                 break
         return Batch(times, counts[0], counts[1], counts[2], summed(tables), self._makers, trace)
+
+    def _tick(self, now: float) -> None:
+        if not math.isfinite(now):
+            raise Fault.TOO_LARGE.error(None)
+        self._progress.tick(now)
 
     def _traced(self, own: Collection[str]) -> "tuple[Outcome, Trace]":
         from pamelakit.simulation.tracer import Tracer  # pandas is slow to import
@@ -106,7 +114,7 @@ class Runner:
 
     def _run(self, code: Code, number: int, new_tracer: Callable[[], Any]) -> tuple[Outcome, Any]:
         """Until the compiled engine is loaded, "auto" starts on SimPy, and starts again if the run is not small."""
-        key, tick = child_key(self._job.seed, number), self._progress.tick
+        key, tick = child_key(self._job.seed, number), self._tick
         limit = self._job.max_steps or (bounds.COMPILED_STEPS if self._may_compile else bounds.STEPS)
         if self._may_compile and not self._is_large:
             try:
@@ -124,6 +132,6 @@ class Runner:
         return Run(code, key, self._job.max_steps or bounds.STEPS, tracer := new_tracer(), tick).outcome(), tracer
 
 
-def batch(job: Job, numbers: range) -> Batch:
+def batch(job: Job, numbers: range, progress: Any = False) -> Batch:
     """As a worker makes it."""
-    return Runner(job, Progress(False, 0, "")).batch(numbers)
+    return Runner(job, Progress(progress, 0, "")).batch(numbers)

@@ -81,6 +81,8 @@ def read(source: str, text: str) -> Counts:
     if own.index.has_duplicates:
         own = _over_groups(own)
         notes.append("The groups took turns, so each one's counts are scaled up to the time of them all.")
+    precisions = own.filter(regex="^flops")
+    own = own.drop(columns=precisions.columns[1:]).assign(flops=precisions.sum(axis=1, min_count=1))
     regions = {table.region for table in tables}
     if len(regions) > 1:
         notes.append("LIKWID does not say whether regions nest. If they do, the totals count the inner ones twice.")
@@ -167,7 +169,10 @@ def _group(source: str, parts: dict[str, _Table]) -> pd.DataFrame:
             if name == "call count":
                 name = "calls"
             elif _FLOP_RATE.fullmatch(name):
-                name, values = "flops", 1e6 * values * columns.get("time", math.nan)
+                # AMD counts both precisions with one event, so there each group's rate is the whole.
+                is_apart = name.startswith(("sp ", "hp ")) and not any("FLOPS_ALL" in event for event in columns)
+                name = f"flops {name[:2]}" if is_apart else "flops"
+                values = 1e6 * values * columns.get("time", math.nan)
             elif _VOLUME.fullmatch(name):
                 name, values = "bytes", 1e9 * values
             elif table.kind == "raw":
@@ -176,6 +181,9 @@ def _group(source: str, parts: dict[str, _Table]) -> pd.DataFrame:
                 continue
             # An event that several units count, such as memory channels, has a row for each.
             columns[name] = values.add(columns[name], fill_value=0) if name in columns else values
+    if any(values.isna().all() for name, values in columns.items() if name.isupper()):
+        # LIKWID works its metrics out as if an event that it could not count were 0.
+        columns = {name: values for name, values in columns.items() if name.isupper() or values.any()}
     return pd.DataFrame(dict.fromkeys(_OURS, math.nan) | columns, index)
 
 

@@ -16,7 +16,8 @@ recognises = perf_lines.recognises
 
 _UNITS = {"sec": 1, "msec": 1e-3, "ms": 1e-3, "usec": 1e-6, "us": 1e-6, "nsec": 1e-9, "ns": 1e-9}
 _UNITS |= {"kib": 2**10, "mib": 2**20, "gib": 2**30, "kb": 1e3, "mb": 1e6, "gb": 1e9}
-_CLOCKS = ("task-clock", "cpu-clock")
+_CLOCKS = perf_events.CLOCKS
+_EXACTLY = 0.003  # of a whole number of CPUs
 _NOISY = 5  # per cent
 _SHORT = 0.005  # seconds; perf may start its clock after the program
 _MOST_EVENTS = 2000
@@ -73,7 +74,7 @@ def _in_base_units(count: Count) -> float:
     """Seconds and bytes."""
     if not count.unit and _name(count) in _CLOCKS:  # old versions mean milliseconds, and some new ones nanoseconds
         return count.value * (1e-9 if count.is_whole else 1e-3)
-    if not count.unit and _name(count).startswith("cas_count"):
+    if not count.unit and _name(count).startswith(("cas_count", "unc_m_cas_count")):
         return count.value * perf_events.LINE
     return count.value * _UNITS.get(count.unit.lower(), 1)
 
@@ -136,5 +137,7 @@ def _cautions(reports: list[Report], values: pd.DataFrame) -> Iterator[str]:
         most = percent(max(count.spread for count in noisy) / 100)
         yield f"Repeats leave {some(count.event for count in noisy)} uncertain by up to {most}."
     clocks = {_name(count) for count in counts if not count.place} & set(_CLOCKS)
-    if clocks == {"cpu-clock"} and not reports[0].seconds:
-        yield "CPU time is from cpu-clock. If perf ran with -a or -C, that includes idle time."
+    busy = [perf_lines.decimal(count.utilised) for count in counts if count.utilised and _name(count) in clocks]
+    is_full = any(abs(cpus - round(cpus)) < _EXACTLY * cpus and cpus > 1.5 for cpus in busy)
+    if (clocks == {"cpu-clock"} or is_full) and not reports[0].seconds:
+        yield "This form does not say whether perf ran with -a or -C. If it did, CPU time includes idle time."

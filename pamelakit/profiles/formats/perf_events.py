@@ -8,7 +8,7 @@ import pandas as pd
 
 from pamelakit.profiles.counts import RATIOS, standard_from
 
-LINE = 64
+LINE, CLOCKS = 64, ("task-clock", "cpu-clock")
 _NAME = re.compile(r"(?:(?P<unit>[\w.-]+)/(?P<inner>[^/]*)/|(?P<plain>[^:]*):?)(?P<modifiers>[ukhIGHpPSDWeb]*)")
 _CORES = re.compile(r"cpu(?:_\w+)?|armv\d\w*|apple_\w+")
 _RECIPES = {
@@ -19,7 +19,12 @@ _RECIPES = {
     "branch_misses": ["branch-misses", "br_misp_retired.all_branches"],
     "context_switches": ["context-switches", "cs"],
     "flops": ["fp_ret_sse_avx_ops.all"],
-    "bytes": ["cas_count_read + cas_count_write", "data_reads + data_writes", "data_read + data_write"],
+    "bytes": [
+        "cas_count_read + cas_count_write",
+        "unc_m_cas_count.rd + unc_m_cas_count.wr",
+        "data_reads + data_writes",
+        "data_read + data_write",
+    ],
 }
 # Misses and accesses must be of one kind, so they are chosen as a pair.
 _CACHES = {
@@ -104,7 +109,7 @@ def _merged(
 
     merged, levels = {}, {}
     for name, by_level in spellings.items():
-        chosen = [""] if "" in by_level else list(by_level)
+        chosen = [""] if "" in by_level else list(by_level)[: 1 if name in CLOCKS else None]  # which ignore levels
         merged[name] = pd.concat([over_units(by_level[level]) for level in chosen], axis=1).sum(axis=1, min_count=1)
         levels[name] = chosen[0] if len(chosen) == 1 else ""
     return pd.DataFrame(merged, values.index), levels

@@ -135,6 +135,8 @@ def _add_text_line(report: Report, line: str, in_intervals: bool, source: str, n
     if row and bool(row["interval"]) == in_intervals:
         place = row["cpu"] or row["cpus"] or row["thread"] or ""
         count = Count(row["event"], _grouped(row["value"]), row["unit"] or row["old_unit"] or "", place)
+        if unit := re.match(r"\[([a-z]\w*)\]", row["rest"] or ""):
+            count.event = f"{unit[1]}/{count.event}/"
         count.event += f" {row['cgroup']}" if row["cgroup"] else ""
         count.is_thread, count.interval = bool(row["thread"]), decimal(row["interval"]) if in_intervals else None
         count.is_whole = not re.search(r"[.,]\d{6}$", row["value"])

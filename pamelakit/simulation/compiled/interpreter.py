@@ -67,7 +67,7 @@ def _member(m: Words, values: int, instruction: int) -> int:
     """Puts the station in place of its index."""
     count, kind = m[instruction + 2], m[instruction + 3]
     servers = 0.0 if kind == at.SIGNAL else as_float(m[values + 2 * count], m[values + 2 * count + 1])
-    if kind != at.SIGNAL and (servers <= 0 or (kind == at.QUEUE and servers % 1 > 0)):
+    if kind != at.SIGNAL and (servers < bounds.FEWEST_SERVERS or (kind == at.QUEUE and servers % 1 > 0)):
         return at.BAD_SERVERS
     station = table.find(m, instruction, values, count)
     if not station:
@@ -261,7 +261,12 @@ def _compiled() -> Callable[[int], int]:
     def run(address: int) -> int:
         return _run(memory.pointer(address)) if version >= 0 else at.DONE
 
-    return numba.njit("int64(int64)", cache=True, nogil=True)(run)
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        raise ImportError("Numba is switched off.")
+    try:
+        return numba.njit("int64(int64)", cache=True, nogil=True)(run)
+    except RuntimeError:  # there is no folder to keep it in
+        return numba.njit("int64(int64)", nogil=True)(run)
 
 
 run = _compiled()

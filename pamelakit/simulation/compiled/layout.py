@@ -1,7 +1,7 @@
 """All of a run's state is one array of 64-bit words. These are the places in it, and the codes that it holds.
 
 A value is two words. The second is a denominator, or else FLOAT, THING, or a ticket for a number that Python keeps.
-With a ticket the first word is the nearest float.
+With a ticket the first word is the nearest float, and an even ticket says that it is equal.
 """
 
 FLOAT, THING, FIRST_TICKET = 0, -1, -2  # a THING is a station's address, or 0 for no value; tickets count down
@@ -10,7 +10,7 @@ SMALL = 2**53  # numerators and denominators are below this, so that one divisio
 # The start of the array. Address 0 means none.
 (TOP, SIZE, ROOM, NOW, FINISHED, CURRENT, SCHEDULED, STEPS_LEFT, LIVE, MOST_LIVE, REHEARSED) = range(1, 12)
 (DRAWS, NORMAL_DRAWS, NEGATIVE_DRAWS, REMEMBERED, BUCKETS, MASK, ENTRIES, CACHE, MARKS, MARKS_END) = range(12, 22)
-(EVENTS, RESOURCES, READY, STATIONS, AGENDA, FREE, HEADER_WORDS) = 22, 23, 24, 26, 28, 32, 160
+(EVENTS, RESOURCES, READY, STATIONS, AGENDA, STALE, FREE, HEADER_WORDS) = 22, 23, 24, 26, 28, 31, 32, 160
 
 FIRST, LAST = range(2)  # of a list, whose members point to the NEXT
 ITEMS, COUNT, CAPACITY = range(3)  # of a heap, whose items are a time, a number that breaks ties, and a process

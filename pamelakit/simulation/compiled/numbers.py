@@ -52,14 +52,14 @@ def stirred(code: int, n: int, d: int) -> int:
 
 @inlined
 def as_key(n: int, d: int) -> Pair:
-    """A float that equals a simple fraction is the same index, or argument, as that."""
+    """A float and an exact number that are equal are the same index, or argument."""
+    if d == 1:
+        return n, d
     if d == at.FLOAT:
-        value = real(n)
-        if abs(value) < at.SMALL and value == math.floor(value):
-            return int(value), 1
-        if abs(value) < 2**22 and value * 2**30 == math.floor(value * 2**30):
-            return _reduced(int(value * 2**30), 2**30)
-    return n, d
+        return (int(real(n)), 1) if abs(real(n)) < at.SMALL and real(n) == math.floor(real(n)) else (n, d)
+    if d > 1 and not d & d - 1:
+        return bits(n / d), at.FLOAT
+    return n, at.FLOAT if d < 0 and not d & 1 else d
 
 
 @inlined

@@ -35,9 +35,9 @@ class Tickets:
         if abs(value.numerator) < at.SMALL > value.denominator:
             return value.numerator, value.denominator
         if (pair := self._pairs.get(value)) is None:
-            pair = self._pairs[value] = bits(float(value)), self._next
-            self._numbers[self._next] = value
-            self._next -= 1
+            pair = self._pairs[value] = bits(float(value)), self._next - (float(value) != value)
+            self._numbers[pair[1]] = value
+            self._next -= 2
         return pair
 
     def value(self, first: int, second: int) -> Any:

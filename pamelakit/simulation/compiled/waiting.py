@@ -4,6 +4,8 @@ from pamelakit.simulation.compiled import layout as at
 from pamelakit.simulation.compiled import memory
 from pamelakit.simulation.compiled.memory import Words, append, bits, earliest, inlined, native, real, take_first
 
+_FEWEST_DROPPED = 64
+
 
 @inlined
 def schedule(m: Words, process: int, delay: float) -> None:
@@ -51,7 +53,24 @@ def _rate(m: Words, station: int) -> float:
 
 
 @native
+def _drop_stale_timers(m: Words) -> None:
+    """Beside one long job, each short one would leave a timer behind until that ends."""
+    items, count = m[at.AGENDA + at.ITEMS], m[at.AGENDA + at.COUNT]
+    m[at.AGENDA + at.COUNT] = 0
+    for item in range(items, items + 3 * count, 3):
+        due = m[item + 2]
+        if m[due + at.COUNTER] or m[m[due + at.TIMER_OF] + at.TIMER] == due:
+            memory.push(m, at.AGENDA, real(m[item]), m[item + 1], due)
+        else:
+            memory.release(m, due, at.TIMER_WORDS)
+    m[at.STALE] = 0
+
+
+@native
 def _set_timer(m: Words, station: int) -> None:
+    m[at.STALE] += m[station + at.TIMER] != 0
+    if m[at.STALE] > _FEWEST_DROPPED + m[at.AGENDA + at.COUNT] // 2:
+        _drop_stale_timers(m)
     timer = m[station + at.TIMER] = memory.allocate(m, at.TIMER_WORDS)
     m[timer + at.COUNTER], m[timer + at.TIMER_OF] = 0, station
     schedule(m, timer, max(0.0, earliest(m, station + at.ENDS) - real(m[station + at.SERVICE])) / _rate(m, station))

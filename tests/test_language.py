@@ -239,7 +239,7 @@ def test_bad_values_are_refused_everywhere(values, words):
     for use in (
         repair.bind,
         repair.reduce().time,
-        lambda **v: repair.sweep({name: [1, value] for name, value in v.items()}),
+        lambda **v: repair.sweep({name: [value] for name, value in v.items()}),
     ):
         with refused(words):
             use(**values)

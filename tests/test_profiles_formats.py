@@ -197,7 +197,7 @@ def test_likwid_s_regions_and_groups_that_take_turns(read):
         (likwid() + "STRUCT,Info,3\n", "a table after"),
         ('5,,cycles,9,100.00,,\n"1,234",,branches,9,100.00,,\n', "line 2: expected a count"),
         (likwid() * 2, "several runs"),
-        (gzip.compress(PERF.encode())[:-20], "gzip"),
+        (gzip.compress(PERF.encode(), mtime=0)[:-20], "gzip"),
         (marshal.dumps({("a.py", 1, "f"): (1, 1, 0.5, 0.5, {})})[:-5], "truncated: expected the rest of cProfile"),
         (marshal.dumps({("a.py", 1, "f"): (1, 1, float("nan"), 0.5, {})}), "damaged"),
     ],
@@ -246,7 +246,7 @@ def test_random_damage_gives_a_profile_or_our_own_error(read):
 def test_a_file_that_unpacks_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr("pamelakit.profiles.reading.MOST_BYTES", 10**6)
     with pytest.raises(pk.PamelaError, match="more than 1 MB"):
-        read(gzip.compress(bytes(10**7)))
+        read(gzip.compress(bytes(10**7), mtime=0))
 
 
 def test_a_file_for_each_rank(tmp_path):

@@ -154,14 +154,14 @@ def test_a_deadlock_says_who_waits_for_what_and_where():
 @pytest.mark.parametrize(
     ("body", "words"),
     [
-        ("seq (i = 1, 10^15) delay(1)", "limit of 20,000,000 steps"),
-        ("par (p = 1, 10^5) seq (i = 1, 10^5) delay(1)", "limit of 20,000,000 steps"),
-        ("delay(sum (i = 1, 10^12) { i })", "limit of 20,000,000 steps"),
-        ("delay(erlang(10^12, 1))", "limit of 20,000,000 steps"),
+        ("seq (i = 1, 10^15) delay(1)", "limit of 5,000,000,000 steps"),
+        ("par (p = 1, 10^5) seq (i = 1, 10^5) delay(1)", "limit of 5,000,000,000 steps"),
+        ("delay(sum (i = 1, 10^12) { i })", "limit of 5,000,000,000 steps"),
+        ("delay(erlang(10^12, 1))", "limit of 5,000,000,000 steps"),
         ("par (p = 1, 3000) par (q = 1, 3000) delay(1)", "alive at once"),
         (
             "p40 process p0 = delay(1)" + "".join(f" process p{k + 1} = p{k} ; p{k}" for k in range(40)),
-            "20,000,000 steps",
+            "5,000,000,000 steps",
         ),
         ("par (p = 1, 10^7) delay(1)", "alive at once"),
         ("par (p = 0, 1) use(r(p), 1) resource r(p) = fcfs(0, p + 1)", "two different numbers of servers"),

@@ -66,4 +66,4 @@ def matcher(variables: Mapping[str, Any]) -> Any:
         spared = {"IPCompleter.file_matcher"} if wants_path else set()
         return {"completions": found, "matched_fragment": typed, "suppress": True, "do_not_suppress": spared}
 
-    return context_matcher(identifier="pamelakit")(pamela)
+    return context_matcher(identifier="pamelakit", priority=100)(pamela)

@@ -205,7 +205,7 @@ def test_the_command(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     Path("my_tool.py").write_text("def analyse(trace): return []")
     assert main(["ats", "late_sender", "--analyser", "my_tool:analyse"]) == 1
-    assert "late_sender on location 1 is 120 ms, not 0 s" in capsys.readouterr().out
+    assert "late_sender on location 1 should be 120 ms, not 0 s" in capsys.readouterr().out
     assert main(["ats", "--list"]) == main(["ats", "early_reduce", "--write", "out"]) == 0
     assert Path("out/early_reduce/mpi.py").is_file()
     assert main(["ats", "late_sneder"]) == main(["ats", "--analyser", "no_tool:analyse"]) == 1

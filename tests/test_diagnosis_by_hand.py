@@ -65,6 +65,12 @@ def test_a_window_keeps_who_waited_for_whom(traced):
     assert eager.diagnose(end=1.9).waits.empty
 
 
+def test_a_window_forgets_a_late_start(traced):
+    late = [(0, "w", 0, 8), (0, "MPI_Barrier", 8, 10), (1, "w", 5, 7), (1, "MPI_Barrier", 7, 10)]
+    efficiency = traced(late, collectives=[(0, "barrier", 8, 10), (1, "barrier", 7, 10)]).diagnose(start=6).efficiency
+    assert efficiency[["serialization", "transfer"]].tolist() == pytest.approx([1, 0.5])
+
+
 def test_a_wait_for_a_lock_is_listed_once(tmp_path):
     regions = "0,0,held,0,5\n0,1,before,0,1\n0,1,pthread_mutex_lock,1,5\n0,1,held,5,10"
     (tmp_path / "regions.csv").write_text(f"rank,thread,region,start,end\n{regions}")

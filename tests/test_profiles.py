@@ -5,6 +5,7 @@ import io
 import json
 import struct
 import tarfile
+from pathlib import Path
 from xml.sax.saxutils import escape
 
 import numpy as np
@@ -244,3 +245,12 @@ def test_a_folder_s_name_gives_its_parameters(tmp_path, name, point):
     (tmp_path / name).rename(tmp_path / "scorep-20240101_1200_77")
     with pytest.raises(pk.PamelaError, match="does not give its parameters"):
         pk.read_measurements(tmp_path)
+
+
+def test_a_profile_with_no_times_can_be_given_them():
+    profile = pk.read_profile(Path(__file__).parents[1] / "notebooks/studies/loops.cachegrind")
+    region = profile.regions.index[0]
+    timed = profile.define(flops={region: 6e9}, time={region: 2})
+    assert timed.regions["flop_rate"][region] == 3e9
+    with pytest.raises(pk.PamelaError, match="is taken"):
+        timed.define(time={region: 1})

@@ -141,7 +141,7 @@ def _compared(run: Run, findings: pd.DataFrame) -> tuple[list[str], list[str], f
     missed, invented, errors = list(_misplaced(run, findings, floor)), [], []
     for key in dict.fromkeys([*truth, *found]):
         true, said = truth.get(key, 0), found.get(key, 0)
-        what = f"{key[0]} on location {key[1]} is {seconds(true)}, not {seconds(said)}"  # type: ignore[index]
+        what = f"{key[0]} on location {key[1]} should be {seconds(true)}, not {seconds(said)}"  # type: ignore[index]
         if key[0] in planted and true:  # type: ignore[index]
             errors += [abs(said / true - 1)] * (share * true > floor)
             missed += [what] * (not abs(said - true) <= max(share * true, floor))

@@ -14,7 +14,9 @@ from pamelakit.tables.table import quote
 
 
 def define(tables: Tables, name: str, definition: object) -> Tables:
-    if name in COUNTERS:
+    times = tables.counts.table["time"]
+    lacks_times = times.isna().all() and times.index.get_level_values("region").is_unique  # on one location
+    if name in COUNTERS or (name == "time" and lacks_times):
         return _with_counter(tables, name, definition)
     if name in RESERVED or name in tables.regions or not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
         problem = "is taken" if name in RESERVED or name in tables.regions else "is not a name"

@@ -66,7 +66,13 @@ def _colours(totals: dict[str, float]) -> dict[str, str]:
     least = _VISIBLE * sum(totals.values())
     names = [name for name in sorted(totals, key=lambda name: -totals[name]) if totals[name] > least]
     work, calls = ([name for name in names if _communicates(name) == wanted] for wanted in (False, True))
-    return dict(zip(work, plots.WORK, strict=False)) | dict(zip(calls, plots.CALLS, strict=False))
+    # By name, so that a region keeps its colour when a replay changes which takes longest.
+    pairs = (
+        zip(sorted(own[: len(palette)]), palette, strict=False)
+        for own, palette in ((work, plots.WORK), (calls, plots.CALLS))
+    )
+    colours = dict(pair for each in pairs for pair in each)
+    return {name: colours[name] for name in (*work, *calls) if name in colours}
 
 
 def _waiting(log: Log) -> Array:

@@ -49,7 +49,8 @@ def diagnose(whole: Log, threshold: Any, start: Any, end: Any) -> Diagnosis:
     waits = wait_states(polls.log, edges, paths, visits, workers)
     if duration < whole.time.max(initial=0):
         waits = waits._replace(end=clipped(waits.end), time=clipped(waits.end) - clipped(waits.end - waits.time))
-        waits = rows(waits, waits.time > 0)
+        waits, edges = rows(waits, waits.time > 0), edges._replace(hubs=clipped(edges.hubs))
+        graph = Graph(log, edges)
     worst = pd.Series(waits.time).groupby([waits.property, waits.location]).sum().groupby(level=0).max()
     waits = rows(waits, np.isin(waits.property, worst.index[worst >= least]))
     regions = _regions(paths, waits)

@@ -249,8 +249,8 @@ def test_a_folder_s_name_gives_its_parameters(tmp_path, name, point):
 
 def test_a_profile_with_no_times_can_be_given_them():
     profile = pk.read_profile(Path(__file__).parents[1] / "notebooks/studies/loops.cachegrind")
-    region = profile.regions.index[0]
+    region = profile.regions["region"][0]
     timed = profile.define(flops={region: 6e9}, time={region: 2})
-    assert timed.regions["flop_rate"][region] == 3e9
+    assert timed.regions["flop_rate"][0] == 3e9
     with pytest.raises(pk.PamelaError, match="is taken"):
         timed.define(time={region: 1})

@@ -14,7 +14,7 @@ from pamelakit.screening.terms import Array, Term, columns, higher_contrasts, la
 
 _ROUNDING = 1e-10  # of the largest response
 _TIED = 0.75  # of a step of rounding, under which ties bring Lenth's median down
-_NEGLIGIBLE = 1e-4  # of an exact response
+_NEGLIGIBLE = 1e-3  # of a model's largest effect; less may be the alias of a higher interaction
 _ENOUGH_FREEDOM, _FEWEST_CONTRASTS = 10, 7
 _MOST_POINTS = 2048  # for which higher contrasts are looked for
 
@@ -77,8 +77,8 @@ def estimate(runs: Coded, alpha: float, errors: str = "estimated") -> Estimates:
     else:
         noise, method, stderr = Noise(0, count, 10**6), "none, since the response is exact", np.zeros(count)
     effect = 2 * fitted[:count]
-    least = _NEGLIGIBLE * abs(response.mean()) * (errors == "none")
-    t = np.divide(effect, stderr, out=np.where(np.abs(effect) <= least, 0, np.inf), where=stderr != 0)
+    counts = np.abs(effect) > _NEGLIGIBLE * np.abs(effect).max() * (errors != "estimated")
+    t = np.divide(effect, stderr, out=np.where(counts, np.inf, 0), where=counts & (stderr != 0))
     chance, alone = np.where(np.isnan(stderr), np.nan, [noise.chance(t), noise._replace(terms=1).chance(t)])
     if np.isnan(stderr).any():
         notes.append("There are too few runs to judge the noise. Repeat them.")

@@ -60,9 +60,9 @@ def test_raw_and_compensated_share_a_scale_and_a_simulation_shows_its_waits():
     raw, own = compensated.plot().axes
     assert raw.get_xlim() == own.get_xlim() == (0, compensated.raw.duration)
     assert [axes.get_title("left").split(":")[0] for axes in (raw, own)] == ["Measured", "Compensated"]
-    assert np.flatnonzero(sum(painted(own, colour) for colour in timelines.WORK))[-1] / timelines.COLUMNS == pytest.approx(
-        compensated.duration / compensated.raw.duration, abs=0.01
-    )
+    assert np.flatnonzero(sum(painted(own, colour) for colour in timelines.WORK))[
+        -1
+    ] / timelines.COLUMNS == pytest.approx(compensated.duration / compensated.raw.duration, abs=0.01)
     trace = (
         pk.parse("channel c  process main = { recv(c) ; delay(1) } || { delay(3) ; send(c) }")
         .simulate(trace=True)

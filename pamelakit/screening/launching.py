@@ -16,7 +16,8 @@ from pamelakit.recording.measuring import Job
 from pamelakit.recording.record import record_into
 from pamelakit.recording.running import Outcome, run
 from pamelakit.screening.journal import Run, steadied
-from pamelakit.screening.pilot import Pilot, pilot_of
+from pamelakit.screening.pilot import Pilot
+from pamelakit.screening.survey import pilot_of
 from pamelakit.traces.formats import slots
 from pamelakit.traces.formats.recorded import delayed_seconds
 from pamelakit.traces.trace import Trace

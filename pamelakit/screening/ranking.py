@@ -10,8 +10,11 @@ import pandas as pd
 from pamelakit.screening.coding import Coded
 from pamelakit.screening.estimation import Estimates, estimate
 from pamelakit.screening.journal import Plan, Run, steadied
+from pamelakit.screening.pilot import Pilot
+from pamelakit.screening.terms import Array
 
 _RESOLVED = 0.5  # of one thread's delay, which an effect's margin must be under
+_SERIAL = 0.5  # seconds that one of delay costs
 _WORTH_NAMING = 0.1  # of what the first segment accounts for
 _COLUMNS = (
     "effect",
@@ -64,20 +67,7 @@ def ranking(plan: Plan, runs: list[Run], alpha: float) -> Ranking:
     def at(size: int) -> pd.DataFrame:
         """The segments' figures at one size of a scaling test, or at the only one."""
         rows = levels[:, -1] == (2 * size - 1) if plan.setting else np.ones(len(levels), bool)
-        signs, segments = levels[rows, : len(names)], plan.pilots[size].segments
-        delay, effect = 2 * injected[rows].mean(axis=0), 2 * times[rows] @ signs / len(signs)
-        time = np.array([segments[name].time if name in segments else 0.0 for name in names])
-        per_second = np.divide(effect, delay, out=np.full(len(names), np.nan), where=delay > 0)
-        found = pd.DataFrame({"delay": delay, "per_second": per_second, "time": time}, names)
-        worth = (found["per_second"] * time).clip(lower=0).fillna(0)
-        # A region and other threads' work within it cannot both be critical, so it waits for that work.
-        within = [
-            sum(worth.get(other, 0) * share for other, share in segments[name].encloses.items())
-            if name in segments
-            else 0
-            for name in names
-        ]
-        return found.assign(worth=per_second * time - np.minimum(worth, within * (per_second > 0.5)))
+        return _worths(plan.pilots[size], names, levels[rows, : len(names)], times[rows], injected[rows])
 
     own = at(len(plan.pilots) - 1)
     margin = table["margin"][names] * math.sqrt(len(plan.pilots))
@@ -95,6 +85,20 @@ def ranking(plan: Plan, runs: list[Run], alpha: float) -> Ranking:
     blur = float((margin / units).fillna(np.inf).max() / resolved) if blocks > 1 else math.inf
     scaling = _scaling(plan, at(0), own, matters, 2**0.5 * table["stderr"].max()) if plan.setting else pd.DataFrame()
     return Ranking(coded, found._replace(table=table.iloc[order]), scaling, blocks, blur, chief)
+
+
+def _worths(pilot: Pilot, names: list[str], signs: Array, times: Array, injected: Array) -> pd.DataFrame:
+    segments = {name: pilot.segments[name] for name in names if name in pilot.segments}
+    found = pd.DataFrame({"delay": 2 * injected.mean(axis=0)}, names)
+    found["per_second"] = 2 * times @ signs / len(signs) / found["delay"].where(found["delay"] > 0)
+    found["time"] = [segments[name].time if name in segments else 0.0 for name in names]
+    found["worth"] = found["per_second"] * found["time"]
+    gross = found["worth"].clip(lower=0).fillna(0)
+    # A region and other threads' work within it cannot both be critical, so it waits for that work.
+    for name in found.index[found["per_second"] > _SERIAL].intersection(list(segments)):
+        within = sum(gross.get(other, 0) * share for other, share in segments[name].encloses.items())
+        found.loc[name, "worth"] = max(0, gross[name] - within)
+    return found
 
 
 def _scaling(plan: Plan, small: pd.DataFrame, large: pd.DataFrame, matters: Any, stderr: float) -> pd.DataFrame:

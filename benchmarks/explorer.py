@@ -53,24 +53,24 @@ def cases() -> Iterator[tuple[str, Any, str]]:
 
 def rebuild(explorer: Any) -> float:
     """Drawing alone: the peer is not charged for working out the curves."""
-    panels = [scene.panel("time", None, None) for _, scene in sorted(explorer._scenes.items())]
+    panels = [scene.panel("time", None, None) for _, scene in sorted(explorer._curves._scenes.items())]
     return min(timed(lambda: side_by_side(panels, "P", "time (s)", steady=True).png()) for _ in range(3))
 
 
 def drag(explorer: Any, name: str) -> list[float]:
     """The seconds from each step of a drag to its image. Each step is a hundredth of the slider, or so."""
-    slider = explorer._controls[0][name].slider
+    slider = explorer._bench.board.controls[0][name].slider
     ratio = slider.base ** ((slider.max - slider.min) / 100)
     return [timed(setattr, slider, "value", slider.value * ratio) for _ in range(STEPS)]
 
 
 def slider_rows() -> Iterator[tuple[str, float, float | None]]:
     for title, explorer, name in cases():
-        control, trials = explorer._controls[0][name], []
+        control, trials = explorer._bench.board.controls[0][name], []
         start = control.value
         for trial in range(5):
             control.show(start * (1 + trial / 7))
-            explorer._guarded()
+            explorer._act()
             explorer._worker.wait()
             peer, delays = rebuild(explorer), drag(explorer, name)
             trials.append((statistics.mean(delays), max(delays), peer, timed(explorer._worker.wait)))
@@ -85,7 +85,7 @@ def simulation_row() -> tuple[str, float, float | None]:
     """The x parameter's slider leaves the simulation wanted, so it goes on beside the drag."""
     explorer = pk.parse(REPAIR.replace("delay(10)", "delay(exponential(10))")).bind(N=100).explore()
     peer = rebuild(explorer)
-    explorer._simulate.click()
+    explorer._curves._simulate.click()
     time.sleep(0.5)
     mean = statistics.mean(drag(explorer, "P"))
     explorer.close()

@@ -13,7 +13,7 @@ from PIL import Image
 from test_notebook import AMDAHL, RUNS, drawn, parts, press, sliders, text_of  # noqa: F401  (drawn is a fixture)
 
 import pamelakit as pk
-from pamelakit.notebook import explorer as explorer_module
+from pamelakit.notebook import curves_tab
 from pamelakit.notebook.prediction import Prediction
 from pamelakit.plots.curves import Panel, Spread, side_by_side
 from pamelakit.plots.live import LivePicture
@@ -39,7 +39,7 @@ def click(explorer, name):
 
 @pytest.fixture(autouse=True)
 def no_thread_is_left(monkeypatch):
-    monkeypatch.setattr(explorer_module, "_LONGEST_ESTIMATES", np.inf)
+    monkeypatch.setattr(curves_tab, "_LONGEST_ESTIMATES", np.inf)
     for thread in threads():
         thread.join()
     yield
@@ -84,11 +84,11 @@ def test_a_dragged_explorer_ends_as_a_new_one_would_start():
         return pk.load("stencil").bind(**values).explore(machines=["archer2", "cirrus"])
 
     dragged = explore()
-    boxes = {control.slider.description: control.children[1] for control in dragged._controls[0].values()}
+    boxes = {control.slider.description: control.children[1] for control in dragged._bench.board.controls[0].values()}
     for name, value in (("N", "1e5"), ("P", "300"), ("N", "64"), ("P", "5000"), ("steps", "3"), ("P", "200")):
         boxes[name].value = value
     fresh = explore(N=64, P=200, steps=3)
-    assert np.array_equal(pixels(dragged._image.value), pixels(fresh._image.value))
+    assert np.array_equal(pixels(dragged._curves.image.value), pixels(fresh._curves.image.value))
     assert text_of(dragged) == text_of(fresh)
 
 
@@ -177,7 +177,7 @@ def test_a_slow_estimate_follows_and_an_old_one_is_never_shown(drawn, monkeypatc
         gate.hold()
         return work_out(self)
 
-    monkeypatch.setattr(explorer_module, "_LONGEST_ESTIMATES", -1)
+    monkeypatch.setattr(curves_tab, "_LONGEST_ESTIMATES", -1)
     monkeypatch.setattr(Prediction, "work_out_estimate", held)
     sliders(explorer, "t")[0].value = 10
     gate.await_call()
@@ -199,7 +199,7 @@ def test_closing_abandons_an_estimate_under_way(monkeypatch):
         while True:
             checkpoint()
 
-    monkeypatch.setattr(explorer_module, "_LONGEST_ESTIMATES", -1)
+    monkeypatch.setattr(curves_tab, "_LONGEST_ESTIMATES", -1)
     monkeypatch.setattr(Prediction, "work_out_estimate", endless)
     sliders(explorer, "N")[0].value = 100
     assert started.wait(PATIENCE)
@@ -225,8 +225,7 @@ def test_rerunning_its_cell_ends_the_simulation_and_another_cell_does_not(shell,
     wait = explorer._worker.wait
     explorer._worker.wait = lambda: (gate.let_through(for_good=True), wait())
     shell.run_cell("2 + 2", cell_id="a")
-    assert (threads(), len(gate.runs)) == ([], 1)
-    assert not parts(explorer, widgets.Button, "Simulate")[0].disabled
+    assert (threads(), len(gate.runs), explorer.comm) == ([], 1, None)
 
 
 def test_a_cell_with_one_machine_is_reduced_once(shell, monkeypatch):
@@ -241,5 +240,5 @@ def test_runs_are_chosen_again_when_their_slider_moves(drawn):  # noqa: F811
     both = runs.merge(runs[:2].assign(serial=[1, 10])["serial"], how="cross").eval("time = time * serial")
     explorer = pk.parse(AMDAHL).bind(serial=1).explore(both, x="P")
     before = drawn[0].measured.middle
-    explorer._controls[0]["serial"].children[1].value = "10"
+    explorer._bench.board.controls[0]["serial"].children[1].value = "10"
     assert drawn[0].measured.middle == pytest.approx(10 * before)

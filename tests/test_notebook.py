@@ -8,7 +8,7 @@ from examples import REPAIR, model, refused
 from IPython.core.interactiveshell import InteractiveShell
 
 import pamelakit as pk
-from pamelakit.notebook import explorer as explorer_module
+from pamelakit.notebook import curves_tab
 from pamelakit.plots.live import LivePicture
 
 P = 2 ** np.arange(6)
@@ -39,7 +39,7 @@ def press(widget, name):
 
 @pytest.fixture(autouse=True)
 def estimates_come_at_once(monkeypatch):
-    monkeypatch.setattr(explorer_module, "_LONGEST_ESTIMATES", np.inf)
+    monkeypatch.setattr(curves_tab, "_LONGEST_ESTIMATES", np.inf)
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ from pamelakit.plots.curves import Spread
 from pamelakit.simulation.simulation import Simulation
 
 _POINTS = 7
-_REPLICATIONS = 5
-_STEPS_FOR_A_POINT = 20_000_000
+REPLICATIONS = 5
+STEPS_FOR_A_POINT = 20_000_000
 
 
 class Simulated:
@@ -39,7 +39,7 @@ class Simulated:
         try:
             model = self.scene.target.model.bind(**self.scene.curve.at(row))
             check()
-            run = model.simulate(replications=_REPLICATIONS, max_steps=_STEPS_FOR_A_POINT, progress=check)
+            run = model.simulate(replications=REPLICATIONS, max_steps=STEPS_FOR_A_POINT, progress=check)
         except PamelaError as error:
             return error
         return run

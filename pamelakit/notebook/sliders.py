@@ -30,7 +30,8 @@ class Control(widgets.HBox):  # type: ignore[misc]
         self._changed = changed
         self._showing = False
         low, high = span
-        common = {"description": parameter.name, "readout": False, "tooltip": parameter.name}
+        layout = widgets.Layout(flex="1 1 auto", width="auto", min_width="0")
+        common = {"description": parameter.name, "readout": False, "tooltip": parameter.name, "layout": layout}
         if is_wide(low, high) and not (self._count and high - low <= _LONGEST_INTEGER_SLIDER):
             self.slider = widgets.FloatLogSlider(
                 value=low, min=math.log10(low), max=math.log10(high), step=0.01, **common
@@ -39,7 +40,6 @@ class Control(widgets.HBox):  # type: ignore[misc]
             self.slider = widgets.IntSlider(min=int(low), max=int(high), **common)
         else:
             self.slider = widgets.FloatSlider(min=low, max=high, step=(high - low) / 200 or 1, **common)
-        self.slider.layout = widgets.Layout(flex="1 1 auto", width="auto", min_width="0")
         self.slider.style.description_width = f"{min(17, max(5, len(parameter.name) + 1))}ch"
         # A number box would spell 2e9 out, and cut off its last zeros.
         self._box = widgets.Text(continuous_update=False, layout=widgets.Layout(flex="0 0 84px", width="84px"))

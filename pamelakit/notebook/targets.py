@@ -66,7 +66,7 @@ def targets_of(model: Model, measured: Any, machines: Any) -> tuple[list[Target]
         raise PamelaError(
             f"There are {len(chosen)} machines, and {MOST_PANELS} fit side by side.", "Choose some, with machines=[…]."
         )
-    targets = []
+    targets: list[Target] = []
     shown = set()
     for name, joined in chosen:
         label = name if name in groups else labels.get(name.casefold(), "")
@@ -74,6 +74,8 @@ def targets_of(model: Model, measured: Any, machines: Any) -> tuple[list[Target]
         own = observations.aligned(groups[label], joined.parameters) if label in groups else None
         if own is not None:
             observations.require_a_column(own, joined.parameters)
+        if any(target.name == name for target in targets):  # the tabs tell machines apart by name
+            name = f"{name} ({len(targets) + 1})"
         targets.append(Target(name, joined._unbound(joined.parameters), _in_use(joined), own))
     hidden = [label for label in groups if label not in shown]
     return targets, [f"No panel has the name of these measured machines: {', '.join(hidden)}."] * bool(hidden)
@@ -117,7 +119,10 @@ def _on_measured(model: Model, label: str) -> Model:
 
 def _chosen(model: Model, machines: Any, labels: Mapping[str, str]) -> list[tuple[str, Model]]:
     if isinstance(machines, Mapping):
-        return [(str(name), model.on(machine)) for name, machine in machines.items()]
+        return [
+            (str(name), each if isinstance(each, Model) and each.source == model.source else model.on(each))
+            for name, each in machines.items()
+        ]
     chosen = []
     for machine in machines if np.iterable(machines) and not isinstance(machines, str) else filter(None, [machines]):
         if isinstance(machine, str) and machine.casefold() in labels and not Path(machine).is_file():

@@ -27,9 +27,10 @@ class Worker:
         self._last_action = 0.0
         self.stopped = False
 
-    @property
-    def user_is_acting(self) -> bool:
-        return bool(self._actions)
+    def step_aside(self) -> None:
+        """For work on formulas, which cannot wait, because evaluations take turns. If still wanted, it starts again."""
+        if self._actions or self.stopped:
+            raise Abandoned
 
     @contextmanager
     def acting(self) -> Iterator[None]:

@@ -16,11 +16,16 @@ from pamelakit.plots.series import Array, Panel, Spread
 
 __all__ = ["MOST_PANELS", "Array", "Panel", "Picture", "Spread", "is_wide", "overlay", "side_by_side", "spaced"]
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+# Okabe and Ito's palette, and then five of Tol's, which colour-blind readers can tell apart.
+_COLOURS: tuple[str, ...] = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+_COLOURS += ("#332288", "#999933", "#882255", "#44aa99", "#777777")
 MOST_PANELS = 12
 _COLUMNS = 4
 DOTS_PER_INCH = 144
+
+
+def machine_colour(position: int) -> str:
+    return _COLOURS[position % len(_COLOURS)]
 
 
 @contextmanager
@@ -73,7 +78,7 @@ class Sheet:
             else:
                 axes.set_ylabel(y_label, parse_math=False)
                 axes.yaxis.set_label_coords(-0.6 / (axes.get_position().width * width), 0.5)
-            self.marks.append(Marks(axes, _COLOURS[position % len(_COLOURS)]))
+            self.marks.append(Marks(axes, machine_colour(position)))
         self._y_scale: Scale | None = None
         self.show(panels, y_scale)
         self._add_key(names, across)
@@ -116,7 +121,7 @@ def overlay(panels: Sequence[Panel], x_label: str, axes: Axes) -> None:
     axes.set_ylabel("time (s)")
     lines = []
     for position, panel in enumerate(panels):
-        marks = Marks(axes, _COLOURS[position % len(_COLOURS)])
+        marks = Marks(axes, machine_colour(position))
         marks.show(panel)
         lines.append(marks.shown["bound"])
     # The labels are set afterwards, because a legend may drop one that starts with '_'.

@@ -1,0 +1,91 @@
+"""What the tabs share: the program, its machines, the measured runs and the sliders."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import ipywidgets as widgets
+import pandas as pd
+
+from pamelakit.language.parameters import Parameter, require_known
+from pamelakit.model import Model
+from pamelakit.notebook import parts
+from pamelakit.notebook.board import Board
+from pamelakit.notebook.targets import Target, targets_of
+from pamelakit.notebook.traced import TracedRun, with_traces
+
+Act = Callable[[Callable[[], object]], None]  # does what the user asked for, and brings every tab up to date
+Tabled = tuple[list[Target], list[str]]  # targets with the runs of a table, and notes on them
+
+
+class Setting(NamedTuple):
+    """A machine and its sliders at one moment, which work in the background can keep."""
+
+    machine: str
+    position: int
+    unbound: Model
+    values: Mapping[str, float]
+
+    @property
+    def model(self) -> Model:
+        return self.unbound.bind(**self.values)
+
+
+class Bench:
+    def __init__(self, program: Model, measured: Any, machines: Any, x: str | None, reduced: Any, act: Act) -> None:
+        self.program, self.act = program, act
+        self._machines = list(machines) if isinstance(machines, Iterator) else machines
+        self._reduced = [reduced] if reduced else []
+        self._tabled = self.tabled(measured)
+        self.targets, self.notes = self._tabled
+        require_known([] if x is None else [x], self.parameters)  # before there is a widget to leave open
+        self._traced: list[TracedRun] = []
+        self.board = Board(lambda: act(lambda: None))
+        self.machine = parts.labelled(widgets.Dropdown, "machine", 220)
+        self._arrange()
+        self.on_change(self.machine)
+
+    def on_change(self, widget: widgets.Widget, action: Callable[[], object] = lambda: None) -> None:
+        widget.observe(lambda _: self.act(action), "value")
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        return {name: p for target in reversed(self.targets) for name, p in target.parameters.items()}
+
+    def setting(self, position: int | None = None) -> Setting:
+        """By default, of the chosen machine."""
+        position = self.machine.index or 0 if position is None else position
+        target = self.targets[position]
+        return Setting(target.name, position, target.model, self.board.values(position))
+
+    @property
+    def runs(self) -> pd.DataFrame | None:
+        tables = [
+            target.runs[[*target.columns, "time"]].assign(**{"machine": target.name} if target.name else {})
+            for target in self.targets
+            if target.runs is not None
+        ]
+        return pd.concat(tables, ignore_index=True) if tables else None
+
+    def tabled(self, measured: Any) -> Tabled:
+        """Changes nothing. A model that has its formulas already stands in for one that equals it."""
+        targets, notes = targets_of(self.program, measured, self._machines)
+        return [replace(t, model=next((m for m in self._reduced if m == t.model), t.model)) for t in targets], notes
+
+    def use_table(self, tabled: Tabled) -> None:
+        self._tabled = tabled
+        self._arrange()
+
+    def use_traces(self, traced: list[TracedRun]) -> None:
+        if traced != self._traced:
+            self._traced = traced
+            self._arrange()
+
+    def _arrange(self) -> None:
+        targets, notes = with_traces(self._tabled[0], self._traced)
+        self.board.arrange(targets)
+        self.targets, self.notes = targets, [*self._tabled[1], *notes]
+        self._reduced = [target.model for target in targets]
+        names = [target.name for target in targets]
+        parts.offer(self.machine, names, self.machine.value if self.machine.value in names else names[0])
+        parts.reveal(self.machine, len(names) > 1)

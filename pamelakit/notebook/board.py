@@ -1,0 +1,90 @@
+"""The one set of sliders: those that the machines share, and then a row for each machine."""
+
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+import ipywidgets as widgets
+
+from pamelakit import markup
+from pamelakit.notebook import parts
+from pamelakit.notebook.abscissa import extent
+from pamelakit.notebook.sliders import Control, starting_value
+from pamelakit.notebook.targets import Target, share_unknowns
+from pamelakit.plots.curves import machine_colour
+
+
+class _Place(NamedTuple):
+    own: bool
+    span: tuple[float, float]
+    stops: list[float]
+
+
+class Board:
+    def __init__(self, moved: Callable[[], None]) -> None:
+        self.box = widgets.VBox()
+        self.controls: list[dict[str, Control]] = []
+        self.readings: list[widgets.HTML] = []
+        self._moved = moved
+        self._targets: list[Target] = []
+        self._places: list[tuple[str, dict[str, _Place]]] = []
+
+    def values(self, position: int) -> dict[str, float]:
+        return {name: control.value for name, control in self.controls[position].items()}
+
+    def arrange(self, targets: list[Target]) -> None:
+        """Sliders keep their values, except to move to where there are runs."""
+        places = [(t.name, {name: _place(targets, t, name) for name in t.parameters}) for t in targets]
+        if places == self._places:
+            return
+        earlier = {target.name: self.values(position) for position, target in enumerate(self._targets)}
+        first = next(iter(earlier.values()), {})
+        self._targets, self._places, self.controls, self.readings = targets, places, [], []
+        shared: dict[str, Control] = {}
+        rows = []
+        for position, (target, (_, placed)) in enumerate(zip(targets, places, strict=True)):
+            own: dict[str, Control] = {}
+            for name, place in placed.items():
+                if place.own or name not in shared:
+                    value = earlier.get(target.name, {} if target.belongs_to_machine(name) else first).get(name)
+                    if value is None:
+                        value = starting_value(target.parameters[name], place.stops)
+                    elif place.stops and value not in place.stops:
+                        value = place.stops[0]
+                    control = Control(target.parameters[name], value, place.span, place.stops, self._moved)
+                    (own if place.own else shared)[name] = control
+            self.controls.append({name: own.get(name) or shared[name] for name in placed})
+            self.readings.append(widgets.HTML(layout=widgets.Layout(flex="1 0 310px")))
+            heading = [_heading(target.name, position)] if len(targets) > 1 else []
+            rows.append(parts.row([*heading, *own.values(), self.readings[-1]]))
+        parts.refill(self.box, [parts.row(list(shared.values())), *rows])
+
+    def highlight(self, machine: str, names: Collection[str], mark: str) -> None:
+        """Gives that machine's sliders with these names the class `mark`, and takes any from the rest."""
+        marked = [
+            controls[name]
+            for target, controls in zip(self._targets, self.controls, strict=True)
+            for name in controls
+            if target.name == machine and name in names
+        ]
+        for controls in self.controls:
+            for control in controls.values():
+                control._dom_classes = (mark,) if control in marked else ()
+
+
+def _heading(name: str, position: int) -> widgets.HTML:
+    style = f"font-weight: bold; padding-left: 5px; border-left: 5px solid {machine_colour(position)}"
+    return widgets.HTML(markup.text(name, style), layout=widgets.Layout(flex="0 0 110px", overflow="hidden"))
+
+
+def _place(targets: list[Target], target: Target, name: str) -> _Place:
+    own = _is_own(targets, target, name)
+    among = [target] if own else targets
+    return _Place(own, extent(among, name), [seen for other in among for seen in other.measured_values(name)])
+
+
+def _is_own(targets: list[Target], target: Target, name: str) -> bool:
+    """Whether each machine has a slider of its own for this parameter."""
+    measured = {values[0] for other in targets if len(values := other.measured_values(name)) == 1}
+    bound = {other.parameters[name].value for other in targets if name in other.parameters}
+    fitted = not share_unknowns(targets) and any(t.runs is not None and name in t.unknowns for t in targets)
+    return len(targets) > 1 and (target.belongs_to_machine(name) or fitted or len(measured) > 1 or len(bound) > 1)

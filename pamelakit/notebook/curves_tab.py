@@ -1,0 +1,224 @@
+"""The Curves tab: predicted beside measured, with a panel for each machine."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import ipywidgets as widgets
+import pandas as pd
+
+from pamelakit import markup
+from pamelakit.fitting.fit import Fit
+from pamelakit.notebook import parts
+from pamelakit.notebook.abscissa import extent
+from pamelakit.notebook.bench import Bench
+from pamelakit.notebook.prediction import Prediction
+from pamelakit.notebook.scene import METRICS, Scene
+from pamelakit.notebook.simulated import Simulated
+from pamelakit.notebook.tab import Tab
+from pamelakit.notebook.targets import Target, fit_shared, share_unknowns
+from pamelakit.notebook.timings import Timings
+from pamelakit.notebook.worker import Abandoned, Job, Worker
+from pamelakit.plots.live import LivePicture
+from pamelakit.symbolic.interruption import checking
+
+Attempt = Callable[[Callable[[], None]], bool]  # takes a step, keeps any failure for showing, and says if it went well
+_LONGEST_ESTIMATES = 0.008  # seconds; slower ones follow the rest of the picture
+
+
+class CurvesTab(Tab):
+    """Its scenes also give the readings beside the sliders, so they are kept up while another tab is open."""
+
+    def __init__(self, bench: Bench, x: str | None, worker: Worker) -> None:
+        self._bench, self._worker = bench, worker
+        self._targets: list[Target] = []
+        self._fits: dict[int, Fit] = {}
+        self._simulated: dict[int, Simulated] = {}
+        self._scenes: dict[int, Scene] = {}
+        self._sliders_seen: list[dict[str, float]] = []
+        self._picture = LivePicture()
+        self.problems: list[str] = []
+
+        names = list(bench.parameters)
+        self._x = parts.labelled(widgets.Dropdown, "x axis", options=names, value=x or self._likely_x())
+        self.metric = parts.labelled(widgets.Dropdown, "show", options=list(METRICS), disabled=not names)
+        self._simulate = parts.button("Simulate", "Add simulated points")
+        self._fit = parts.button("Fit", "Move the sliders to match the runs")
+        self._timings = Timings(bench, lambda: self._x.value)
+        self.image = widgets.Image(format="png", layout=widgets.Layout(max_width="100%", height="auto", margin="0"))
+        toolbar = parts.row([self._x, self.metric, self._simulate, self._fit, self._timings.button])
+        self.children, self.tasks = [toolbar, *self._timings.children, self.image], [self._timings.task]
+
+        bench.on_change(self._x, self._simulated.clear)
+        bench.on_change(self.metric)
+        self._simulate.on_click(lambda _: bench.act(self._ask_for_simulations))
+        self._fit.on_click(lambda _: bench.act(self._run_fits))
+
+    def _likely_x(self) -> str | None:
+        parameters = self._bench.parameters
+
+        def merit(name: str) -> tuple[bool, ...]:
+            varies = any(len(target.measured_values(name)) > 1 for target in self._bench.targets)
+            return varies, name in ("P", "p"), parameters[name].value is None, parameters[name].count
+
+        return max(parameters, key=merit, default=None)
+
+    # Acting
+
+    def plan(self, is_open: bool) -> None:
+        self._timings.plan()
+        is_first = not self._targets
+        if self._targets is not self._bench.targets:
+            self._start_afresh()
+        self._drop_stale_results()
+        self._update_scenes(math.inf if is_first else _LONGEST_ESTIMATES)
+
+    def _start_afresh(self) -> None:
+        self._targets, names = self._bench.targets, list(self._bench.parameters)
+        for results in (self._fits, self._simulated, self._scenes):
+            results.clear()
+        self._extents = {name: extent(self._targets, name) for name in names}
+        self._estimate_seconds = [0.0 for _ in self._targets]
+        parts.offer(self._x, names, self._x.value if self._x.value in names else self._likely_x())
+
+    def _sliders(self) -> list[dict[str, float]]:
+        return [self._bench.board.values(position) for position in range(len(self._targets))]
+
+    def _drop_stale_results(self) -> None:
+        before, self._sliders_seen = self._sliders_seen, self._sliders()
+        for position, now in enumerate(self._sliders_seen if self._sliders_seen != before else []):
+            if position in self._simulated and not self._simulated[position].scene.has_the_curve_of(now):
+                del self._simulated[position]
+            if position in self._fits:
+                fitted = self._fits[position].model.parameters
+                if any(fitted[name].value is not None and float(fitted[name].value or 0) != now[name] for name in now):
+                    del self._fits[position]
+
+    def _scene(self, position: int, values: dict[str, float]) -> Scene:
+        x, scene = self._x.value, self._scenes.get(position)
+        if scene is None or (scene.values, scene.x) != (values, x):
+            self._scenes.pop(position, None)  # if the new one fails, no work may go on for the old
+            scene = self._scenes[position] = Scene(
+                self._targets[position], values, x, self._extents.get(x, (1, 1)), scene
+            )
+        return scene
+
+    def _update_scenes(self, within: float) -> None:
+        """With their estimates, unless those are known to take more seconds than that."""
+        scenes = [self._scene(position, values) for position, values in enumerate(self._sliders_seen)]
+        lacking = [(position, part) for position, scene in enumerate(scenes) for part in scene.lacking_estimates]
+        if sum(self._estimate_seconds[position] for position, _ in lacking) <= within:
+            for position, part in lacking:
+                self._estimate_seconds[position] = part.work_out_estimate()
+
+    def _ask_for_simulations(self) -> None:
+        for position, values in enumerate(self._sliders()):
+            self._simulated[position] = Simulated(self._scene(position, values))
+
+    def _run_fits(self) -> None:
+        self._fit.disabled = True
+        self._simulated.clear()
+        measured = {position: target for position, target in enumerate(self._targets) if target.runs is not None}
+        held = {}
+        for position, target in measured.items():
+            loose = (*target.unknowns, *target.columns)
+            held[position] = {name: v for name, v in self._bench.board.values(position).items() if name not in loose}
+        together = fit_shared(measured, held) if share_unknowns(self._targets) else None
+        for position, target in measured.items():
+            fit = (
+                together[target.name]
+                if together
+                else target.model.bind(**held[position]).fit(target.runs, target.unknowns)
+            )
+            self._fits[position] = fit
+            for name, value in fit.values.items():
+                self._bench.board.controls[position][name].show(value)
+        self._sliders_seen = self._sliders()
+
+    # Showing
+
+    def show(self, is_open: bool) -> None:
+        """From the scenes, and not the sliders: one may have moved, with its stale results not yet dropped."""
+        self.problems, self.notes = [], self._bench.notes
+        running = any(simulated.waiting for simulated in self._simulated.values())
+        self._simulate.description, self._simulate.disabled = "Simulating…" if running else "Simulate", running
+        self._fit.disabled = all(target.runs is None for target in self._targets)
+        self._timings.show()
+        if len(self._scenes) < len(self._targets):
+            return  # a failure says why
+        panels, metric = [], self.metric.value
+        notes: dict[str, list[str]] = {}
+        for position, target in enumerate(self._targets):
+            scene, fit, simulated = self._scenes[position], self._fits.get(position), self._simulated.get(position)
+            self._bench.board.readings[position].value = markup.text(
+                scene.reading(), "font-size: 85%; line-height: 14px; padding-top: 7px"
+            )
+            self.problems += [str(part.problem) for part in (scene, simulated) if part and part.problem]
+            own = [note for note in fit.notes if note not in fit.model._assumed] if fit else []  # those have a fold
+            if is_open:
+                panels.append(scene.panel(metric, simulated.spread if simulated else None, fit))
+                own = [*scene.notes, *(simulated.notes if simulated else ()), *own]
+            for note in dict.fromkeys(own):
+                notes.setdefault(note, []).append(target.name)
+        everywhere = len(self._targets)
+        lines = [note if len(names) == everywhere else f"{', '.join(names)}: {note}" for note, names in notes.items()]
+        self.notes = [*self._bench.notes, *lines]
+        if is_open:
+            self.image.value, self.image.width = self._picture.draw(
+                panels, scene.x or "", METRICS[metric], metric == "efficiency"
+            )
+
+    def table(self) -> pd.DataFrame | None:
+        tables = []
+        for _, scene in sorted(self._scenes.items()):
+            size, curve = len(scene.abscissa.xs), scene.curve
+            results = {"time": curve.bound[:size], "limit": curve.limits[:size]}
+            tables.append(pd.DataFrame({"machine": scene.target.name, **scene.abscissa.columns, **results}))
+        return pd.concat(tables, ignore_index=True) if len(tables) == len(self._targets) else None
+
+    def code(self) -> list[str]:
+        lines = [f"view = program.explore(runs, models, x={self._x.value!r})"]
+        lines += [f"view.metric = {self.metric.value!r}"] * (self.metric.value != "time")
+        return [*lines, "table = view.table", "view"]
+
+    # In the background
+
+    def next_job(self, attempt: Attempt) -> Job | None:
+        for position, scene in self._scenes.items():
+            for prediction in scene.lacking_estimates:
+                return partial(self._estimate_later, attempt, position, prediction)
+        waiting = [simulated for simulated in self._simulated.values() if simulated.waiting]
+        if not waiting:
+            return None
+        simulated = min(waiting, key=lambda simulated: simulated.waiting[0])  # the quick points of every panel first
+        return partial(self._simulate_later, attempt, simulated, simulated.waiting[0])
+
+    def _estimate_later(self, attempt: Attempt, position: int, prediction: Prediction) -> None:
+        seconds = self._estimate_seconds
+
+        def estimate() -> None:
+            with checking(self._worker.step_aside):
+                seconds[position] = prediction.work_out_estimate()
+
+        if not attempt(estimate):
+            prediction.estimate = prediction.bound * math.nan
+
+    def _simulate_later(self, attempt: Attempt, simulated: Simulated, row: int) -> None:
+        def check() -> None:
+            self._worker.give_way()
+            if self._worker.stopped or simulated not in list(self._simulated.values()):
+                raise Abandoned
+
+        def simulate() -> None:
+            outcome = simulated.run(row, check)
+            check()
+            with self._worker.lock:
+                simulated.add(row, outcome)
+
+        if not attempt(simulate):
+            with self._worker.lock:
+                simulated.waiting.clear()
+
+    def release(self) -> None:
+        """Frees the drawn backgrounds, which take megabytes."""
+        self._picture = LivePicture()

@@ -1,0 +1,73 @@
+"""What the Trace tab can show of a trace, and the files that it offers."""
+
+import os
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from pamelakit import markup
+from pamelakit.errors import PamelaError
+from pamelakit.notebook import parts, recipe
+from pamelakit.notebook.bench import Setting
+from pamelakit.notebook.simulation_tab import NO_TIMELINE, simulated_trace
+from pamelakit.notebook.tasks import Check
+from pamelakit.notebook.traced import TracedRun
+from pamelakit.traces.reading import is_trace
+
+KINDS = {"timeline": "timeline", "profile": "profile", "messages": "matrix"}  # and what Trace.plot calls each
+_MOST_FOLDERS, _MOST_FILES, _DEEPEST = 60, 40, 2
+
+
+class View(NamedTuple):
+    html: str
+    table: pd.DataFrame
+    code: list[str]
+    problem: str = ""
+
+
+def beside_the_model(run: TracedRun, setting: Setting, kind: str, check: Check) -> View:
+    simulated, problem = None, ""
+    try:
+        simulated = simulated_trace(setting.model, check)
+    except PamelaError as error:
+        problem = f"The model cannot be simulated beside it. {error}"
+    check()
+    size = recipe.arguments(run.known)
+    how = f"The model is simulated at the sliders' values{f', with {size} as in the trace' * bool(size)}."
+    remarks = [how] if simulated else [] if problem else [NO_TIMELINE]
+    html = markup.image(run.trace.plot(kind=KINDS[kind], beside=simulated), kind) + markup.remarks(remarks)
+    code = [f"simulated = model.bind({size}).simulate(trace=True).trace" if simulated else "simulated = None"]
+    code += ["table = trace.profile()", f"trace.plot(kind={KINDS[kind]!r}, beside=simulated)"]
+    return View(html + markup.remarks(run.trace.notes), run.trace.profile(), code, problem)
+
+
+def diagnosed(run: TracedRun, check: Check) -> View:
+    diagnosis = run.trace.diagnose()
+    check()
+    lines = [*diagnosis.summary.split("\n"), diagnosis._efficiency_line()]
+    html = markup.report(lines, diagnosis.notes, diagnosis.plot(), "diagnosis", [])
+    code = ["diagnosis = trace.diagnose()", "table = diagnosis.findings", "diagnosis"]
+    return View(html + parts.folded_tables(diagnosis._tables()), diagnosis.findings, code)
+
+
+def traces_nearby(check: Check) -> list[str]:
+    """In the working folder and a little below. A folder of several is offered too: they may be one run's ranks."""
+    found = []
+    for folder, names in islice(_folders(), _MOST_FOLDERS):
+        check()
+        files = [folder / name for name in sorted(names)[:_MOST_FILES] if not name.endswith((".ipynb", ".py"))]
+        traces = [file for file in files if is_trace(file, tables=True)]
+        if len(traces) > 1 and folder.parts:
+            found.append(f"{folder}{os.sep}")
+        found += [str(file) for file in traces if file.suffix != ".pkt" or len(traces) == 1 or not folder.parts]
+    return found
+
+
+def _folders() -> Iterator[tuple[Path, list[str]]]:
+    for folder, inside, names in os.walk("."):
+        shallow = len(Path(folder).parts) < _DEEPEST
+        inside[:] = sorted(name for name in inside if shallow and not name.startswith((".", "__")))
+        yield Path(folder), names

@@ -1,0 +1,80 @@
+"""Traces as measured runs: each is one more row beside its machine's."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from pamelakit.markup import rounded
+from pamelakit.measurements.traces import _INCOMPLETE
+from pamelakit.notebook.targets import Target
+from pamelakit.traces.trace import Trace
+
+
+@dataclass(frozen=True)
+class TracedRun:
+    """`sliders` stood so when it was loaded. `parameter` is the one that counts its ranks, if any does."""
+
+    label: str
+    paths: tuple[str, ...]
+    uploaded: bool
+    trace: Trace
+    machine: str
+    sliders: Mapping[str, float]
+    parameter: str | None = None
+
+    @property
+    def size(self) -> int:
+        """Its ranks, or the threads of its only rank."""
+        ranks = self.trace._log.ranks.tolist()
+        return len(set(ranks)) if len(set(ranks)) > 1 else len(ranks)
+
+    @property
+    def known(self) -> dict[str, float]:
+        return {self.parameter: self.size} if self.parameter else {}
+
+
+def with_traces(targets: list[Target], traced: Sequence[TracedRun]) -> tuple[list[Target], list[str]]:
+    """The targets, and notes on what was taken for granted."""
+    columns = list(dict.fromkeys(name for target in targets for name in target.columns))
+    targets, notes = list(targets), []
+    for run in traced:
+        position = next((place for place, target in enumerate(targets) if target.name == run.machine), None)
+        if position is None or not set(columns) <= run.sliders.keys():
+            notes.append(f"The trace {run.label} is not drawn: the machines have changed. Remove it and load it again.")
+            continue
+        target = targets[position]
+        if run.parameter is None and target.parameters:
+            notes.append(f"The trace {run.label} is not drawn. In the Trace tab, say which parameter counts its ranks.")
+            continue
+        if run.parameter not in (None, *columns) and any(other.runs is not None for other in targets) and columns:
+            notes.append(f"The trace {run.label} is not drawn, since the other runs have no column {run.parameter}.")
+            continue
+        assumed = {name: run.sliders[name] for name in columns if name != run.parameter}
+        targets[position] = replace(target, runs=_appended(target, run.known | assumed | {"time": run.trace.duration}))
+        columns += [name for name in run.known if name not in columns]
+        notes += _notes(run, assumed)
+    return targets, notes
+
+
+def _appended(target: Target, row: Mapping[str, float]) -> pd.DataFrame:
+    if target.runs is None:
+        return pd.DataFrame([{**({"machine": target.name} if target.name else {}), **row}])
+    constant: dict[Any, Any] = {name: column.iloc[0] for name, column in target.runs.items() if column.nunique() == 1}
+    return pd.concat([target.runs, pd.DataFrame([constant | dict(row)])], ignore_index=True)
+
+
+def _notes(run: TracedRun, assumed: Mapping[str, float]) -> list[str]:
+    def listed(values: Mapping[str, float]) -> str:
+        return ", ".join(f"{name} = {rounded(value, 6)}" for name, value in values.items())
+
+    low, high = map(rounded, run.trace.interval)
+    words = [
+        f"The trace {run.label} counts as a run of {rounded(run.trace.duration, 4)} s",
+        f" (compensated{f', {low} to {high} s' * (low != high)})" if run.trace.raw else " (as measured)",
+        f" on {run.machine}" * bool(run.machine),
+        f" at {listed(run.known)}" * bool(run.known),
+        f", and is taken to have the sliders' {listed(assumed)}" * bool(assumed),
+    ]
+    return ["".join(words) + ".", *(f"{run.label}: {note}" for note in filter(_INCOMPLETE.search, run.trace.notes))]

@@ -1,7 +1,11 @@
-"""The first lesson, as a user meets it. PAMELAKIT_SCREENSHOT names a file to keep a picture of the explorer in."""
+"""The first lesson and the explorer's tabs, as a user meets them.
+
+PAMELAKIT_SCREENSHOT names a file to keep a picture of the explorer in, and PAMELAKIT_SCREENSHOTS a folder for each tab's.
+"""
 
 import json
 import os
+import re
 import secrets
 import shutil
 import signal
@@ -10,12 +14,16 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
+import nbformat
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE = 120_000  # ms
+import pamelakit as pk
+
+PATIENCE = 20_000  # ms
 SETTINGS = {
     "notebook-extension/tracker": {"windowingMode": "none"},
     "apputils-extension/notification": {"fetchNews": "false"},
@@ -113,3 +121,142 @@ def test_the_first_lesson_runs_and_a_slider_changes_the_plot(page, lab):
     assert page.locator(".jp-OutputArea [data-mime-type='application/vnd.jupyter.stderr']").count() == 0
     if path := os.environ.get("PAMELAKIT_SCREENSHOT"):
         cell.screenshot(path=path)
+
+
+RING = """%%pamela ring --x P
+numeric parameter P = 4 in 1..64
+numeric parameter work in 0.01..10        % seconds in one step
+numeric parameter write = 2ms in 0.1ms..1
+numeric parameter setup = 0.1ms in 1us..1
+resource disk = fcfs(1)
+process solve = delay(work / P)
+process save = use(disk, write)
+process main = delay(setup) ; seq (step = 1, 3) par (p = 1, P) { solve ; save }"""
+TIMINGS = "machine,boxes,time\n" + "".join(
+    f"{name},{P},{3 * (work / P + 0.002 * P) * 1.02}\n" for name, work in (("old", 0.12), ("new", 0.05)) for P in (2, 4, 16)
+)
+
+
+class Workbench:
+    """The explorer in the browser."""
+
+    def __init__(self, page):
+        self.cell = page.locator(".jp-CodeCell", has_text="%%pamela ring").locator(".jp-OutputArea")
+        self.tab = self.cell.locator(".widget-tab-contents > :visible")
+
+    def turn(self, title):
+        self.cell.locator(".lm-TabBar-tab", has_text=title).click()
+
+    def upload(self, button, files):
+        with self.cell.page.expect_file_chooser() as chooser:
+            self.tab.get_by_role("button", name=button).click()
+        chooser.value.set_files(files)
+
+    def dropdown(self, name):
+        return self.tab.locator(".widget-dropdown", has=self.cell.page.locator(f"label:text-is('{name}')")).locator("select")
+
+    def each_value(self, name):
+        """Chooses each in turn, and ends where it began."""
+        dropdown = self.dropdown(name)
+        values, start = dropdown.locator("option").all_inner_texts(), dropdown.evaluate("box => box.selectedIndex")
+        for value in values[start + 1 :] + values[: start + 1]:
+            dropdown.select_option(label=value)
+            yield value.replace("\xa0", " ")
+
+    def lacks(self, words):
+        expect(self.cell).not_to_contain_text(words)
+
+    def shows(self, words, picture=None):
+        expect(self.cell).to_contain_text(words)
+        expect(self.tab.locator(".pamelakit-stale")).to_have_count(0)
+        self.lacks("itself failed")
+        if picture and (folder := os.environ.get("PAMELAKIT_SCREENSHOTS")):
+            self.cell.screenshot(path=Path(folder, f"{picture}.png"))
+
+
+def drive_the_curves(bench, timings):
+    bench.shows("T ≥", "first")
+    bench.upload("Upload timings", timings)
+    bench.shows("Which one is P?", "question")
+    bench.dropdown("column").select_option(label="boxes")
+    bench.shows("6 runs were read from timings.csv")
+    bench.tab.get_by_role("button", name="Fit").click()
+    expect(bench.cell.locator(".widget-hbox > .widget-text input").last).not_to_have_value("0.316")
+    for name in bench.each_value("x axis"):
+        bench.shows(re.compile(rf"{name} = [\d.e-]+: T ≥"))
+    for metric in bench.each_value("show"):
+        if metric != "time":
+            bench.shows(f"The {metric} is relative to P = 2")
+    bench.lacks("is relative to")
+    bench.shows("P = 4", "curves")
+
+
+def drive_the_simulation(bench):
+    bench.turn("Simulation")
+    headline = bench.tab.get_by_text("Simulated time")
+    before = headline.inner_text()
+    for _ in bench.each_value("machine"):
+        expect(headline).not_to_have_text(before)
+        before = headline.inner_text()
+    expect(bench.tab.get_by_alt_text("simulated timeline")).to_be_visible()
+    bench.shows("Simulated time", "simulation")
+
+
+def drive_the_traces(bench):
+    bench.turn("Trace")
+    bench.shows("Pick a trace", "no-trace")
+    bench.dropdown("trace").select_option(label="eight.json")
+    bench.shows("The trace eight.json counts as a run")
+    bench.upload("Upload trace", sorted(Path(__file__).with_name("stored").glob("recording-1/*.pkt")))
+    bench.shows("(uploaded): Measured trace of 82.28 ms")
+    for kind in bench.each_value("show"):
+        expect(bench.tab.get_by_alt_text(kind)).to_be_visible()
+        bench.shows("Measured trace", kind)
+    for name in bench.each_value("ranks are"):
+        bench.shows(f"with {name}=2 as in the trace")
+    bench.tab.get_by_label("compensate").check()
+    bench.shows("No overhead was recorded", "no-overhead")
+    bench.tab.get_by_placeholder("as recorded").fill("100")
+    bench.tab.get_by_placeholder("as recorded").press("Enter")
+    bench.shows("(uploaded): Compensated trace", "compensated")
+    bench.tab.get_by_role("button", name="Remove").click()
+    bench.shows("eight.json: ")
+    bench.lacks("(uploaded)")
+
+
+def drive_the_screening(bench):
+    bench.turn("Screening")
+    bench.shows("Tick the factors", "no-screening")
+    bench.tab.get_by_label("disk").check()
+    run = bench.tab.get_by_role("button", name="Run")
+    run.click()
+    bench.shows("factors matter", "screening")
+    for name in ("method", "change"):
+        for _ in bench.each_value(name):
+            expect(bench.tab).to_contain_text("press Run again")
+            run.click()
+            bench.shows("1% more of")
+    bench.turn("Curves")
+    expect(bench.cell.locator(".pamelakit-matters", has_text="work")).to_have_count(1)
+    expect(bench.cell.locator(".pamelakit-matters", has_text="setup")).to_have_count(0)
+    bench.shows("(compensated", "highlighted")
+
+
+def test_every_tab_and_every_dropdown_value(page, lab, tmp_path):
+    (folder := tmp_path / "lessons" / "bench").mkdir()
+    cells = [nbformat.v4.new_code_cell(source) for source in ("%load_ext pamelakit", RING)]
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), folder / "ring.ipynb")
+    pk.parse(RING.partition("\n")[2]).bind(P=8, work=0.13).simulate(trace=True).trace.write(folder / "eight.json")
+    (timings := tmp_path / "timings.csv").write_text(TIMINGS)
+    page.goto(lab.replace("/?", "/lab/tree/bench/ring.ipynb?"))
+    page.get_by_text("| Idle").wait_for()
+    page.get_by_role("menuitem", name="Run", exact=True).click()
+    page.locator(".lm-Menu-item[data-command='runmenu:run-all']").click()
+
+    bench = Workbench(page)
+    drive_the_curves(bench, timings)
+    drive_the_simulation(bench)
+    drive_the_traces(bench)
+    drive_the_screening(bench)
+    assert page.locator(".jp-OutputArea [data-mime-type='application/vnd.jupyter.stderr']").count() == 0

@@ -49,7 +49,7 @@ class CurvesTab(Tab):
         toolbar = parts.row([self._x, self.metric, self._simulate, self._fit, self._timings.button])
         self.children, self.tasks = [toolbar, *self._timings.children, self.image], [self._timings.task]
 
-        bench.on_change(self._x, self._simulated.clear)
+        bench.on_change(self._x)
         bench.on_change(self.metric)
         self._simulate.on_click(lambda _: bench.act(self._ask_for_simulations))
         self._fit.on_click(lambda _: bench.act(self._run_fits))
@@ -85,6 +85,8 @@ class CurvesTab(Tab):
         return [self._bench.board.values(position) for position in range(len(self._targets))]
 
     def _drop_stale_results(self) -> None:
+        if any(simulated.scene.x != self._x.value for simulated in self._simulated.values()):
+            self._simulated.clear()
         before, self._sliders_seen = self._sliders_seen, self._sliders()
         for position, now in enumerate(self._sliders_seen if self._sliders_seen != before else []):
             if position in self._simulated and not self._simulated[position].scene.has_the_curve_of(now):

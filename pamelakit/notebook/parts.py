@@ -16,6 +16,7 @@ STYLE = f"""<style>
 .pamelakit-tabs > .widget-tab-contents {{ padding: 6px 2px 2px; border-width: 1px 0 }}
 .pamelakit-text .widget-html-content {{ line-height: 1.5; min-width: 0 }}
 .pamelakit-text img {{ max-width: 100%; height: auto; display: block }}
+.pamelakit-text summary {{ font-size: 90%; cursor: pointer }}
 .pamelakit-text table {{ border-collapse: collapse; font-size: 90% }}
 .pamelakit-text :is(th, td) {{ padding: 1px 14px 1px 0; text-align: left; border-bottom: 1px solid #8884 }}
 </style>"""
@@ -43,15 +44,16 @@ def reveal(widget: widgets.Widget, shown: bool) -> None:
 
 
 def offer(dropdown: widgets.Dropdown, options: Sequence[str], value: str | None) -> None:
-    if tuple(options) != dropdown.options:
+    """New options would select the first, which the browser must not see."""
+    with dropdown.hold_sync():
         dropdown.options = tuple(options)
-    dropdown.value = value
+        dropdown.value = value
 
 
 def folded_tables(tables: Iterable[markup.Titled]) -> str:
     """Open, they would push the sliders out of sight."""
     return "".join(
-        markup.folded(title, [""]).replace(markup.remarks([""]), markup.table(header, rows))
+        f"<details><summary>{markup.text(title, 'display: inline')}</summary>{markup.table(header, rows)}</details>"
         for title, header, rows in tables
         if rows
     )

@@ -7,6 +7,7 @@ import ipywidgets as widgets
 import pandas as pd
 
 from pamelakit import markup
+from pamelakit.errors import PamelaError
 from pamelakit.notebook import parts
 from pamelakit.notebook.bench import Bench, Setting
 from pamelakit.notebook.tab import Pane, Tab
@@ -36,6 +37,7 @@ class ScreeningTab(Tab):
         self._bench = bench
         self._task: Task[_Outcome] = Task()
         self._last: _Outcome | None = None
+        self._problem = ""
         self._ticks: dict[str, widgets.Checkbox] = {}
         self._method = parts.labelled(widgets.Dropdown, "method", options=_METHODS)
         self._change = parts.labelled(widgets.Dropdown, "change", 140, options=_CHANGES, value=0.1)
@@ -59,7 +61,11 @@ class ScreeningTab(Tab):
     def _offer_factors(self) -> None:
         """Processes and resources have no slider, and start unticked."""
         setting = self._bench.setting()
-        names = list(_levels(setting.model, None, self._change.value, []))
+        try:
+            names, self._problem = list(_levels(setting.model, None, self._change.value, [])), ""
+        except PamelaError as error:
+            self._problem = str(error)
+            return
         if names == list(self._ticks):
             return
         ticked = {name: name in setting.values or not setting.values for name in names}
@@ -75,12 +81,10 @@ class ScreeningTab(Tab):
 
     def plan(self, is_open: bool) -> None:
         self._last = self._task.result or self._last
-        try:
-            if is_open:
-                self._offer_factors()
-        finally:
-            if self._task.key != self._request():
-                self._task.forget()
+        if self._task.key != self._request():
+            self._task.forget()
+        if is_open:
+            self._offer_factors()
 
     def show(self, is_open: bool) -> None:
         self._highlight()
@@ -89,10 +93,10 @@ class ScreeningTab(Tab):
             self._pane.fade("Screening…")
         elif self._task.result:
             self._pane.show("", self._task.result.html)
-        elif self._last and not self._task.problem:
+        elif self._last and not (self._task.problem or self._problem):
             self._pane.fade("The sliders or the choices have changed, so press Run again.")
         else:
-            self._pane.show(_INVITATION, "", [self._task.problem])
+            self._pane.show(_INVITATION, "", [self._task.problem or self._problem])
 
     def _highlight(self) -> None:
         """A mark outlasts the screening, in a fainter form, since the next thing to do is to drag that slider."""

@@ -82,15 +82,21 @@ class TraceTab(Tab):
         except ValueError:
             raise PamelaError(f"'{self._overhead.value}' is not a number.", "Give microseconds, as in 0.2.") from None
 
+    def _take_in(self) -> None:
+        """A dropdown is set only when it must be, or a choice that the user is making could be undone."""
+        if arrived := self._reading.take():
+            self._loaded[arrived.label], self._path.value = arrived, ""
+        options = tuple(dict.fromkeys([*self._loaded, *(self._nearby.result or ())]))
+        if arrived or options != self._choice.options:
+            chosen = arrived.label if arrived else self._choice.value
+            parts.offer(self._choice, options, chosen if chosen in options else None)
+        parameters = self._bench.parameters
+        names = tuple(name for name, parameter in parameters.items() if parameter.count or name in ("P", "p"))
+        if (names := names or tuple(parameters)) != self._counted.options:
+            parts.offer(self._counted, names, next((n for n in (self._counted.value, "P", "p") if n in names), None))
+
     def plan(self, is_open: bool) -> None:
-        chosen, arrived = self._choice.value, self._reading.take()
-        if arrived:
-            self._loaded[arrived.label], chosen, self._path.value = arrived, arrived.label, ""
-        options = list(dict.fromkeys([*self._loaded, *(self._nearby.result or ())]))
-        parts.offer(self._choice, options, chosen if chosen in options else None)
-        names = list(self._bench.parameters)
-        likely = next((name for name in (self._counted.value, "P", "p") if name in names), None)
-        parts.offer(self._counted, names, likely)
+        self._take_in()
         self._share_runs()
         run, setting = self._runs.get(self._choice.value), self._bench.setting()
         if not is_open:

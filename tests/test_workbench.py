@@ -1,0 +1,338 @@
+"""The explorer's tabs: what is done in one shows in the others, and Python can have what they show."""
+
+import ast
+import tempfile
+from datetime import UTC, datetime
+from pathlib import Path
+
+import ipywidgets as widgets
+import numpy as np
+import pandas as pd
+import pytest
+from examples import REPAIR, model, refused
+from ipywidgets.widgets.widget import _instances
+from test_explorer_latency import click, gate, shell, threads  # noqa: F401  (fixtures)
+from test_notebook import AMDAHL, RUNS, drawn, parts, press, sliders, text_of  # noqa: F401
+
+import pamelakit as pk
+
+SIMULATION, TRACE, SCREENING = 1, 2, 3
+SIZED = "numeric parameter N = 10  numeric parameter idle = 1 process main = par (p = 1, P) delay(N / P + idle / 1e4)"
+
+
+def trace_text(ranks):
+    """Rank 0 works for 2 s and the rest for 1 s, each in ten visits. Rank 1 then waits in a barrier."""
+    lines = ["rank,region,start,end"]
+    for rank in range(ranks):
+        step = 0.1 if rank else 0.2
+        lines += [f"{rank},<i>solve$,{visit * step:.1f},{(visit + 1) * step:.1f}" for visit in range(10)]
+        lines.append(f"{rank},MPI_Barrier,{10 * step},2.001")
+    return "\n".join(lines)
+
+
+def turn(explorer, page):
+    parts(explorer, widgets.Tab)[0].selected_index = page
+    explorer._worker.wait()
+    return parts(explorer, widgets.Tab)[0].children[page]
+
+
+def choose(explorer, name, value, within=None):
+    parts(within or explorer, widgets.Dropdown | widgets.Checkbox | widgets.Text, name)[0].value = value
+    explorer._worker.wait()
+
+
+def type_in(explorer, name, value, position=0):
+    explorer._bench.board.controls[position][name].children[1].value = str(value)
+
+
+def upload(explorer, button, files):
+    details = {"type": "", "size": 0, "last_modified": datetime.now(UTC)}
+    sent = [{"name": name, "content": memoryview(text.encode()), **details} for name, text in files.items()]
+    parts(explorer, widgets.FileUpload, button)[0].value = sent
+    explorer._worker.wait()
+
+
+def marked(explorer, mark):
+    return [box.slider.description for box in parts(explorer, widgets.HBox) if mark in box._dom_classes]
+
+
+def reproduced(explorer):
+    """Runs its code as a cell would, and compares."""
+    *statements, last = ast.parse(explorer.code).body
+    made = {}
+    exec(compile(ast.Module(statements, []), "code", "exec"), made)
+    made["shown"] = eval(compile(ast.Expression(last.value), "code", "eval"), made)
+    assert made["model"] == explorer.model
+    pd.testing.assert_frame_equal(made["table"], explorer.table)
+    if explorer.runs is None:
+        assert made["runs"] is None
+    else:
+        pd.testing.assert_frame_equal(made["runs"], explorer.runs)
+    return made
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    """An empty working folder, and a check that no upload is left behind."""
+    for name in ("work", "temporary"):
+        (tmp_path / name).mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+    yield tmp_path / "work"
+    assert not list((tmp_path / "temporary").iterdir())
+
+
+def test_a_tab_costs_nothing_until_it_is_opened_or_after_it_is_left(gate):  # noqa: F811
+    gate.open = True
+    explorer = pk.parse(REPAIR).bind(N=2, P=3).explore()
+    assert [bool(page.children) for page in parts(explorer, widgets.Tab)[0].children] == [True, False, False, False]
+    assert not gate.runs
+    turn(explorer, SIMULATION)
+    turn(explorer, 0)
+    gate.runs.clear()
+    type_in(explorer, "N", 5)
+    explorer._worker.wait()
+    assert not gate.runs
+
+
+def test_the_simulation_follows_the_sliders_and_an_old_one_is_marked(gate):  # noqa: F811
+    gate.open = True
+    explorer = pk.parse(REPAIR).bind(N=2, P=3).explore()
+    page = turn(explorer, SIMULATION)
+    assert "Simulated time 20.4 s" in text_of(page)
+    assert text_of(page).count("<img") == 2
+    assert explorer.table.loc["server", "utilisation"] == pytest.approx(0.6 / 20.4)
+    gate.open = False
+    type_in(explorer, "N", 3)
+    gate.await_call()
+    type_in(explorer, "N", 4)
+    assert "Simulated time" not in text_of(page)
+    assert all("pamelakit-stale" in part._dom_classes for part in parts(page, widgets.HTML) if "<img" in part.value)
+    gate.let_through(for_good=True)
+    assert reproduced(explorer)["simulation"].time == pytest.approx(40.6)
+    assert "Simulated time 40.6 s" in text_of(page)
+    assert not any("pamelakit-stale" in part._dom_classes for part in parts(page, widgets.HTML))
+
+
+def test_a_run_too_long_to_trace_keeps_its_utilisation(monkeypatch):
+    monkeypatch.setattr("pamelakit.notebook.simulation_tab._STEPS_FOR_A_TIMELINE", 10)
+    explorer = pk.parse(REPAIR).bind(N=20, P=3).explore()
+    assert "too long to trace" in text_of(turn(explorer, SIMULATION))
+    assert reproduced(explorer)["table"].loc["server", "visits"] == 60
+
+
+def test_a_deadlock_shows_in_the_tab():
+    explorer = model("channel c process main = delay(P) ; recv(c)", "P").explore()
+    assert "Deadlock" in text_of(turn(explorer, SIMULATION))
+    assert explorer.table is None
+
+
+def test_the_machine_is_chosen_once_for_every_tab():
+    explorer = pk.parse(AMDAHL).explore(RUNS)
+    press(explorer, "Fit")
+    type_in(explorer, "P", 4)
+    assert "Simulated time 18 s" in text_of(turn(explorer, SIMULATION))
+    choose(explorer, "machine", "new", turn(explorer, SCREENING))
+    assert "Simulated time 16.5 s" in text_of(turn(explorer, SIMULATION))
+    assert explorer.model.reduce().time() == pytest.approx(16.5)
+
+
+def test_traces_become_points_and_compensating_moves_them(drawn, folder):  # noqa: F811
+    (folder / "two.csv").write_text(trace_text(2))
+    explorer = model(SIZED, "P").explore()
+    page = turn(explorer, TRACE)
+    assert parts(page, widgets.Dropdown, "trace")[0].options == ("two.csv",)
+    choose(explorer, "trace", "two.csv")
+    upload(explorer, "Upload trace", {"four.csv": trace_text(4)})
+    turn(explorer, 0)
+    assert (list(drawn[0].measured.x), list(drawn[0].measured.middle)) == ([2, 4], pytest.approx([2.001] * 2))
+
+    choose(explorer, "compensate", True, turn(explorer, TRACE))
+    assert "No overhead was recorded" in text_of(page)
+    assert text_of(explorer).count("(as measured)") == 2
+    choose(explorer, "overhead (µs)", "soon")
+    assert "is not a number" in text_of(page)
+    choose(explorer, "overhead (µs)", "10000")
+    turn(explorer, 0)
+    expected = pk.read_trace("two.csv").compensate(0.01).duration
+    assert drawn[0].measured.middle[0] == expected < 1.9
+    assert text_of(explorer).count("(compensated") == 2
+
+    turn(explorer, TRACE)
+    press(explorer, "Remove")
+    choose(explorer, "compensate", False)
+    assert explorer.runs.to_dict("list") == {"P": [2], "time": [pytest.approx(2.001)]}
+    press(explorer, "Remove")
+    assert explorer.runs is None
+
+
+def test_a_fit_to_a_trace_moves_the_slider_and_the_simulated_timeline():
+    explorer = model("process main = par (p = 1, P) delay(work / P)", "P work").explore()
+    turn(explorer, TRACE)
+    Path("run.csv").write_text(trace_text(4))
+    choose(explorer, "or path", "run.csv")
+    turn(explorer, 0)
+    press(explorer, "Fit")
+    assert sliders(explorer, "work")[0].value == pytest.approx(8.004, rel=1e-4)
+    type_in(explorer, "P", 100)
+    turn(explorer, TRACE)
+    simulated = reproduced(explorer)["simulated"]
+    assert (len(simulated.locations), simulated.duration) == (4, pytest.approx(2.001, rel=1e-4))
+
+
+def test_a_trace_joins_its_machine_s_runs_and_says_what_is_assumed(drawn):  # noqa: F811
+    runs = pd.DataFrame({"machine": ["a", "b"], "P": 1, "N": 30, "time": 9.0, "region": "all"})
+    explorer = model(SIZED, "P").explore(runs, x="P")
+    choose(explorer, "machine", "b", turn(explorer, TRACE))
+    upload(explorer, "Upload trace", {"t.csv": trace_text(2)})
+    turn(explorer, 0)
+    assert [list(panel.measured.x) for panel in drawn] == [[1], [1, 2]]
+    assert "on b at P = 2, and is taken to have the sliders&#x27; N = 30" in text_of(explorer)
+    upload(explorer, "Upload timings", {"other.csv": "machine,P,time\nc,1,5"})
+    assert "t.csv (uploaded) is not drawn" in text_of(explorer)
+    assert list(explorer.runs["time"]) == [5]
+
+
+def test_a_trace_is_no_point_until_a_parameter_counts_its_ranks():
+    explorer = model("process main = par (p = 1, workers) delay(t)", "t workers").explore()
+    turn(explorer, TRACE)
+    upload(explorer, "Upload trace", {"t.csv": trace_text(3)})
+    assert explorer.runs is None
+    assert "which parameter counts its ranks" in text_of(explorer)
+    choose(explorer, "ranks are", "workers")
+    assert list(explorer.runs["workers"]) == [3]
+
+
+@pytest.mark.parametrize("kind", ["timeline", "profile", "messages", "diagnosis"])
+def test_each_view_of_a_trace_is_reproduced_and_names_stay_text(kind):
+    name = "it's \"<b>\"\nimport os.csv"
+    Path(name).write_text(trace_text(2))
+    explorer = model(SIZED, "P").explore()
+    page = turn(explorer, TRACE)
+    for description, value in (("trace", name), ("overhead (µs)", "100"), ("compensate", True), ("show", kind)):
+        choose(explorer, description, value, page)
+    assert reproduced(explorer)["trace"].duration == explorer.runs["time"][0] < 2
+    assert "<img" in text_of(page)
+    assert not any(tag in text_of(explorer) for tag in ("<b>", "<i>"))
+
+
+def test_a_diagnosis_names_the_wait():
+    explorer = model(SIZED, "P").explore()
+    page = turn(explorer, TRACE)
+    choose(explorer, "or path", str(Path(__file__).parent / "stored" / "recording-1"))
+    choose(explorer, "show", "diagnosis", page)
+    assert "late_sender" in set(explorer.table["property"])
+    assert "late_sender" in text_of(page)
+
+
+def test_an_uploaded_table_makes_panels_and_keeps_the_sliders(drawn):  # noqa: F811
+    explorer = pk.parse(AMDAHL).explore()
+    type_in(explorer, "serial", 3)
+    assert parts(explorer, widgets.Button, "Fit")[0].disabled
+    upload(explorer, "Upload timings", {"../../runs.csv": RUNS.to_csv(index=False)})
+    assert [(panel.title, len(panel.measured.x)) for panel in drawn] == [("<b>$a_1$", 6), ("new", 6)]
+    assert [slider.value for slider in sliders(explorer, "serial")] == pytest.approx([3, 3])
+    assert "12 runs were read from runs.csv" in text_of(explorer)
+    press(explorer, "Fit")
+    assert [slider.value for slider in sliders(explorer, "serial")] == pytest.approx([2, 0.5])
+
+
+def test_it_asks_which_column_is_the_parameter(drawn):  # noqa: F811
+    explorer = pk.parse(AMDAHL).explore()
+    upload(explorer, "Upload timings", {"runs.csv": "job,boxes,time (ms)\n71,1,900\n72,2,500"})
+    assert "Which one is P?" in text_of(explorer)
+    assert drawn[0].measured is None
+    choose(explorer, "column", "boxes")
+    assert (list(drawn[0].measured.x), list(drawn[0].measured.middle)) == ([1, 2], [0.9, 0.5])
+    assert "Which one" not in text_of(explorer)
+
+
+@pytest.mark.parametrize("name", ["bad.csv", "..", "a\\..\\b\0", "é" * 400])
+@pytest.mark.parametrize("button", ["Upload timings", "Upload trace"])
+def test_a_bad_upload_is_refused_and_changes_nothing(button, name):
+    explorer = pk.parse(AMDAHL).explore(RUNS[:2])
+    turn(explorer, TRACE * (button == "Upload trace"))
+    upload(explorer, button, {name: "P,time\n1,fast"})
+    assert "#d55e00" in text_of(explorer)
+    assert not any(words in text_of(explorer) for words in ("pamelakit-upload", "itself failed"))
+    assert len(explorer.runs) == 2
+
+
+def test_screening_highlights_the_sliders_that_matter_until_it_is_stale():
+    explorer = model(SIZED, "P").explore()
+    page = turn(explorer, SCREENING)
+    assert explorer.table is None
+    press(explorer, "Run")
+    assert marked(explorer, "pamelakit-matters") == ["P", "N"]
+    assert reproduced(explorer)["table"].loc["N", "sensitivity"] == pytest.approx(1, abs=0.01)
+    turn(explorer, 0)
+    type_in(explorer, "idle", 1e9)
+    assert (marked(explorer, "pamelakit-matters"), marked(explorer, "pamelakit-mattered")) == ([], ["P", "N"])
+    assert "out of date" in text_of(turn(explorer, SCREENING))
+    assert explorer.table is None
+    for name, value in (("P", False), ("method", "simulation"), ("change", 0.5)):
+        choose(explorer, name, value, page)
+    press(explorer, "Run")
+    assert marked(explorer, "pamelakit-matters") == ["idle"]
+    assert reproduced(explorer)["screening"].levels == {"N": (5, 15), "idle": (5e8, 1.5e9)}
+
+
+def test_a_model_with_nothing_to_screen_says_so_in_that_tab_only():
+    explorer = pk.parse("process main = delay(1)").explore()
+    assert "nothing to screen" in text_of(turn(explorer, SCREENING))
+    assert repr(explorer) == "<Explorer>"
+
+
+def fitted_apart():
+    explorer = pk.parse(AMDAHL + '\n# """ \\ \'', name="a'b").explore(RUNS)
+    press(explorer, "Fit")
+    explorer.metric = "efficiency"
+    return explorer
+
+
+def on_machines():
+    explorer = pk.load("stencil").explore(machines=["archer2", pk.load("cirrus").bind(flop_rate=1e8), "archer2"])
+    type_in(explorer, "N", 500)
+    type_in(explorer, "flop_rate", 3e7, position=2)
+    return explorer
+
+
+def with_awkward_names():
+    source = "numeric parameter lambda = 2 in 1..9  numeric parameter P = 2 in 1..8 process main = delay(lambda / P)"
+    return pk.parse(source).explore(x="lambda")
+
+
+@pytest.mark.parametrize("make", [fitted_apart, on_machines, with_awkward_names])
+def test_its_code_draws_the_same_curves(make):
+    explorer = make()
+    explorer._worker.wait()
+    assert reproduced(explorer)["shown"]._curves.image.value == explorer._curves.image.value
+
+
+def test_the_table_of_the_curves_is_the_bound():
+    explorer = pk.parse(AMDAHL).bind(serial=2, work=64).explore()
+    assert np.allclose(explorer.table["time"], 2 + 64 / explorer.table["P"])
+    with refused("cannot show 'speed'"):
+        explorer.metric = "speed"
+
+
+def test_rerunning_a_cell_leaves_no_widget_and_no_thread(shell):  # noqa: F811
+    before = set(_instances)
+    for _ in range(2):
+        explorer = shell.run_cell(f"%%pamela amdahl\n{AMDAHL}", cell_id="a").result
+        upload(explorer, "Upload timings", {"runs.csv": RUNS.to_csv(index=False)})
+        for page in (SIMULATION, TRACE, SCREENING):
+            turn(explorer, page)
+        upload(explorer, "Upload trace", {"t.csv": trace_text(3)})
+        type_in(explorer, "serial", 0)  # which takes a factor off the list
+        click(explorer, "Run")
+    assert len(set(_instances) - before) > 100
+    assert not shell.run_cell(f"%%pamela amdahl --x Q\n{AMDAHL}", cell_id="a").success
+    assert (set(_instances) - before, threads()) == (set(), [])
+    assert explorer.model.parameters["serial"].value == 0
+
+
+def test_closing_an_explorer_whose_tabs_were_never_opened_leaves_no_widget():
+    before = set(_instances)
+    pk.load("stencil").explore(machines=["archer2", "cirrus"]).close()
+    assert set(_instances) == before

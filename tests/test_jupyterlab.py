@@ -1,6 +1,6 @@
 """The first lesson and the explorer's tabs, as a user meets them.
 
-PAMELAKIT_SCREENSHOT names a file to keep a picture of the explorer in, and PAMELAKIT_SCREENSHOTS a folder for each tab's.
+PAMELAKIT_SCREENSHOT names a file to keep a picture of the explorer in, and PAMELAKIT_SCREENSHOTS a folder for more.
 """
 
 import json
@@ -22,6 +22,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import pamelakit as pk
+from pamelakit import library
 
 PATIENCE = 20_000  # ms
 SETTINGS = {
@@ -132,16 +133,21 @@ resource disk = fcfs(1)
 process solve = delay(work / P)
 process save = use(disk, write)
 process main = delay(setup) ; seq (step = 1, 3) par (p = 1, P) { solve ; save }"""
+PLACED = """%%pamela placed --machine archer2
+numeric parameter P = 4 in 1..512
+process main = par (p = 0, P - 1) compute(p, 1e9 / P, 1e9 / P)"""
 TIMINGS = "machine,boxes,time\n" + "".join(
-    f"{name},{P},{3 * (work / P + 0.002 * P) * 1.02}\n" for name, work in (("old", 0.12), ("new", 0.05)) for P in (2, 4, 16)
+    f"{name},{P},{3 * (work / P + 0.002 * P) * 1.02}\n"
+    for name, work in (("old", 0.12), ("new", 0.05))
+    for P in (2, 4, 16)
 )
 
 
 class Workbench:
     """The explorer in the browser."""
 
-    def __init__(self, page):
-        self.cell = page.locator(".jp-CodeCell", has_text="%%pamela ring").locator(".jp-OutputArea")
+    def __init__(self, page, name):
+        self.cell = page.locator(".jp-CodeCell", has_text=f"%%pamela {name}").locator(".jp-OutputArea")
         self.tab = self.cell.locator(".widget-tab-contents > :visible")
 
     def turn(self, title):
@@ -153,7 +159,9 @@ class Workbench:
         chooser.value.set_files(files)
 
     def dropdown(self, name):
-        return self.tab.locator(".widget-dropdown", has=self.cell.page.locator(f"label:text-is('{name}')")).locator("select")
+        return self.tab.locator(".widget-dropdown", has=self.cell.page.locator(f"label:text-is('{name}')")).locator(
+            "select"
+        )
 
     def each_value(self, name):
         """Chooses each in turn, and ends where it began."""
@@ -179,7 +187,7 @@ def drive_the_curves(bench, timings):
     bench.upload("Upload timings", timings)
     bench.shows("Which one is P?", "question")
     bench.dropdown("column").select_option(label="boxes")
-    bench.shows("6 runs were read from timings.csv")
+    bench.shows("From timings.csv: 6 runs")
     bench.tab.get_by_role("button", name="Fit").click()
     expect(bench.cell.locator(".widget-hbox > .widget-text input").last).not_to_have_value("0.316")
     for name in bench.each_value("x axis"):
@@ -213,11 +221,12 @@ def drive_the_traces(bench):
         expect(bench.tab.get_by_alt_text(kind)).to_be_visible()
         bench.shows("Measured trace", kind)
     for name in bench.each_value("ranks are"):
-        bench.shows(f"with {name}=2 as in the trace")
+        bench.shows(f"with {name} = 2 as in the trace")
     bench.tab.get_by_label("compensate").check()
-    bench.shows("No overhead was recorded", "no-overhead")
+    bench.shows("Compensated trace of 82.04 ms")
     bench.tab.get_by_placeholder("as recorded").fill("100")
     bench.tab.get_by_placeholder("as recorded").press("Enter")
+    bench.lacks("82.04 ms")
     bench.shows("(uploaded): Compensated trace", "compensated")
     bench.tab.get_by_role("button", name="Remove").click()
     bench.shows("eight.json: ")
@@ -242,9 +251,19 @@ def drive_the_screening(bench):
     bench.shows("(compensated", "highlighted")
 
 
+def drive_the_library(bench):
+    machines = bench.tab.locator("select", has_text="add a machine")
+    for name in sorted(set(library.machines()) - {"archer2"}):
+        machines.select_option(label=name)
+        bench.shows(f"remove {name}")
+    bench.shows("T ≥", "library")
+    machines.select_option(label="remove bus")
+    bench.lacks("remove bus")
+
+
 def test_every_tab_and_every_dropdown_value(page, lab, tmp_path):
     (folder := tmp_path / "lessons" / "bench").mkdir()
-    cells = [nbformat.v4.new_code_cell(source) for source in ("%load_ext pamelakit", RING)]
+    cells = [nbformat.v4.new_code_cell(source) for source in ("%load_ext pamelakit", RING, PLACED)]
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
     nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), folder / "ring.ipynb")
     pk.parse(RING.partition("\n")[2]).bind(P=8, work=0.13).simulate(trace=True).trace.write(folder / "eight.json")
@@ -254,9 +273,10 @@ def test_every_tab_and_every_dropdown_value(page, lab, tmp_path):
     page.get_by_role("menuitem", name="Run", exact=True).click()
     page.locator(".lm-Menu-item[data-command='runmenu:run-all']").click()
 
-    bench = Workbench(page)
+    bench = Workbench(page, "ring")
     drive_the_curves(bench, timings)
     drive_the_simulation(bench)
     drive_the_traces(bench)
     drive_the_screening(bench)
+    drive_the_library(Workbench(page, "placed"))
     assert page.locator(".jp-OutputArea [data-mime-type='application/vnd.jupyter.stderr']").count() == 0

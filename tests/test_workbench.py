@@ -60,8 +60,8 @@ def reproduced(explorer):
     """Runs its code as a cell would, and compares."""
     *statements, last = ast.parse(explorer.code).body
     made = {}
-    exec(compile(ast.Module(statements, []), "code", "exec"), made)
-    made["shown"] = eval(compile(ast.Expression(last.value), "code", "eval"), made)
+    exec(compile(ast.Module(statements, []), "code", "exec"), made)  # noqa: S102
+    made["shown"] = eval(compile(ast.Expression(last.value), "code", "eval"), made)  # noqa: S307
     assert made["model"] == explorer.model
     pd.testing.assert_frame_equal(made["table"], explorer.table)
     if explorer.runs is None:
@@ -205,7 +205,7 @@ def test_a_trace_is_no_point_until_a_parameter_counts_its_ranks():
 
 @pytest.mark.parametrize("kind", ["timeline", "profile", "messages", "diagnosis"])
 def test_each_view_of_a_trace_is_reproduced_and_names_stay_text(kind):
-    name = "it's \"<b>\"\nimport os.csv"
+    name = 'it\'s "<b>"\nimport os.csv'
     Path(name).write_text(trace_text(2))
     explorer = model(SIZED, "P").explore()
     page = turn(explorer, TRACE)
@@ -232,9 +232,22 @@ def test_an_uploaded_table_makes_panels_and_keeps_the_sliders(drawn):  # noqa: F
     upload(explorer, "Upload timings", {"../../runs.csv": RUNS.to_csv(index=False)})
     assert [(panel.title, len(panel.measured.x)) for panel in drawn] == [("<b>$a_1$", 6), ("new", 6)]
     assert [slider.value for slider in sliders(explorer, "serial")] == pytest.approx([3, 3])
-    assert "12 runs were read from runs.csv" in text_of(explorer)
+    assert "From runs.csv: 12 runs" in text_of(explorer)
     press(explorer, "Fit")
     assert [slider.value for slider in sliders(explorer, "serial")] == pytest.approx([2, 0.5])
+
+
+def test_library_machines_come_and_go_and_take_no_other_machine_s_runs(drawn):  # noqa: F811
+    runs = pd.DataFrame({"P": [1, 2], "time": [4.0, 2.0]})
+    explorer = model("process main = compute(0, 1e9 / P, 0)", "P").explore(runs)
+    assert "left to a machine" in repr(explorer)
+    for name in ("archer2", "cirrus"):
+        choose(explorer, "", name, parts(explorer, widgets.Tab)[0])
+    assert [(panel.title, bool(panel.measured)) for panel in drawn] == [("archer2", True), ("cirrus", False)]
+    assert drawn[1].bound == pytest.approx(1e9 / drawn[1].x / float(pk.load("cirrus").parameters["flop_rate"].default))
+    assert reproduced(explorer)["shown"]._curves.image.value == explorer._curves.image.value
+    choose(explorer, "", "remove cirrus", parts(explorer, widgets.Tab)[0])
+    assert repr(explorer) == "<Explorer of archer2>"
 
 
 def test_it_asks_which_column_is_the_parameter(drawn):  # noqa: F811

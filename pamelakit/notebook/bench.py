@@ -8,14 +8,31 @@ import ipywidgets as widgets
 import pandas as pd
 
 from pamelakit.language.parameters import Parameter, require_known
+from pamelakit.measurements import as_runs
 from pamelakit.model import Model
 from pamelakit.notebook import parts
 from pamelakit.notebook.board import Board
 from pamelakit.notebook.targets import Target, targets_of
 from pamelakit.notebook.traced import TracedRun, with_traces
+from pamelakit.traces.wording import counted
 
 Act = Callable[[Callable[[], object]], None]  # does what the user asked for, and brings every tab up to date
-Tabled = tuple[list[Target], list[str]]  # targets with the runs of a table, and notes on them
+
+
+class Inputs(NamedTuple):
+    """The table of runs, the name of its file if it was uploaded, and the machines added from the library."""
+
+    runs: pd.DataFrame | None
+    file: str = ""
+    added: tuple[str, ...] = ()
+
+
+class Tabled(NamedTuple):
+    """The targets before any trace joins their runs."""
+
+    inputs: Inputs
+    targets: list[Target]
+    notes: list[str]
 
 
 class Setting(NamedTuple):
@@ -36,8 +53,8 @@ class Bench:
         self.program, self.act = program, act
         self._machines = list(machines) if isinstance(machines, Iterator) else machines
         self._reduced = [reduced] if reduced else []
-        self._tabled = self.tabled(measured)
-        self.targets, self.notes = self._tabled
+        self._tabled = self.tabled(Inputs(None if measured is None else as_runs(measured)))
+        self.targets, self.notes = self._tabled.targets, self._tabled.notes
         require_known([] if x is None else [x], self.parameters)  # before there is a widget to leave open
         self._traced: list[TracedRun] = []
         self.board = Board(lambda: act(lambda: None))
@@ -54,7 +71,7 @@ class Bench:
 
     def setting(self, position: int | None = None) -> Setting:
         """By default, of the chosen machine."""
-        position = self.machine.index or 0 if position is None else position
+        position = (self.machine.index or 0) if position is None else position
         target = self.targets[position]
         return Setting(target.name, position, target.model, self.board.values(position))
 
@@ -67,10 +84,17 @@ class Bench:
         ]
         return pd.concat(tables, ignore_index=True) if tables else None
 
-    def tabled(self, measured: Any) -> Tabled:
+    @property
+    def inputs(self) -> Inputs:
+        return self._tabled.inputs
+
+    def tabled(self, inputs: Inputs) -> Tabled:
         """Changes nothing. A model that has its formulas already stands in for one that equals it."""
-        targets, notes = targets_of(self.program, measured, self._machines)
-        return [replace(t, model=next((m for m in self._reduced if m == t.model), t.model)) for t in targets], notes
+        targets, notes = targets_of(self.program, inputs.runs, self._machines, inputs.added)
+        targets = [replace(t, model=next((m for m in self._reduced if m == t.model), t.model)) for t in targets]
+        if inputs.file and inputs.runs is not None:
+            notes = [f"From {inputs.file}: {counted(len(inputs.runs), 'run')}.", *notes]
+        return Tabled(inputs, targets, notes)
 
     def use_table(self, tabled: Tabled) -> None:
         self._tabled = tabled
@@ -82,9 +106,9 @@ class Bench:
             self._arrange()
 
     def _arrange(self) -> None:
-        targets, notes = with_traces(self._tabled[0], self._traced)
+        targets, notes = with_traces(self._tabled.targets, self._traced)
         self.board.arrange(targets)
-        self.targets, self.notes = targets, [*self._tabled[1], *notes]
+        self.targets, self.notes = targets, [*self._tabled.notes, *notes]
         self._reduced = [target.model for target in targets]
         names = [target.name for target in targets]
         parts.offer(self.machine, names, self.machine.value if self.machine.value in names else names[0])

@@ -12,12 +12,12 @@ from pamelakit.fitting.fit import Fit
 from pamelakit.notebook import parts
 from pamelakit.notebook.abscissa import extent
 from pamelakit.notebook.bench import Bench
+from pamelakit.notebook.lineup import Lineup
 from pamelakit.notebook.prediction import Prediction
 from pamelakit.notebook.scene import METRICS, Scene
 from pamelakit.notebook.simulated import Simulated
 from pamelakit.notebook.tab import Tab
 from pamelakit.notebook.targets import Target, fit_shared, share_unknowns
-from pamelakit.notebook.timings import Timings
 from pamelakit.notebook.worker import Abandoned, Job, Worker
 from pamelakit.plots.live import LivePicture
 from pamelakit.symbolic.interruption import checking
@@ -40,14 +40,14 @@ class CurvesTab(Tab):
         self.problems: list[str] = []
 
         names = list(bench.parameters)
-        self._x = parts.labelled(widgets.Dropdown, "x axis", options=names, value=x or self._likely_x())
-        self.metric = parts.labelled(widgets.Dropdown, "show", options=list(METRICS), disabled=not names)
+        self._x = parts.labelled(widgets.Dropdown, "x axis", 160, options=names, value=x or self._likely_x())
+        self.metric = parts.labelled(widgets.Dropdown, "show", 150, options=list(METRICS), disabled=not names)
         self._simulate = parts.button("Simulate", "Add simulated points")
         self._fit = parts.button("Fit", "Move the sliders to match the runs")
-        self._timings = Timings(bench, lambda: self._x.value)
+        self._lineup = Lineup(bench, lambda: self._x.value)
         self.image = widgets.Image(format="png", layout=widgets.Layout(max_width="100%", height="auto", margin="0"))
-        toolbar = parts.row([self._x, self.metric, self._simulate, self._fit, self._timings.button])
-        self.children, self.tasks = [toolbar, *self._timings.children, self.image], [self._timings.task]
+        toolbar = parts.row([self._x, self.metric, self._simulate, self._fit, *self._lineup.tools])
+        self.children, self.tasks = [toolbar, *self._lineup.children, self.image], [self._lineup.task]
 
         bench.on_change(self._x)
         bench.on_change(self.metric)
@@ -66,7 +66,7 @@ class CurvesTab(Tab):
     # Acting
 
     def plan(self, is_open: bool) -> None:
-        self._timings.plan()
+        self._lineup.plan()
         is_first = not self._targets
         if self._targets is not self._bench.targets:
             self._start_afresh()
@@ -77,6 +77,7 @@ class CurvesTab(Tab):
         self._targets, names = self._bench.targets, list(self._bench.parameters)
         for results in (self._fits, self._simulated, self._scenes):
             results.clear()
+        self._lineup.offer_machines()
         self._extents = {name: extent(self._targets, name) for name in names}
         self._estimate_seconds = [0.0 for _ in self._targets]
         parts.offer(self._x, names, self._x.value if self._x.value in names else self._likely_x())
@@ -145,7 +146,7 @@ class CurvesTab(Tab):
         running = any(simulated.waiting for simulated in self._simulated.values())
         self._simulate.description, self._simulate.disabled = "Simulating…" if running else "Simulate", running
         self._fit.disabled = all(target.runs is None for target in self._targets)
-        self._timings.show()
+        self._lineup.show()
         if len(self._scenes) < len(self._targets):
             return  # a failure says why
         panels, metric = [], self.metric.value

@@ -24,14 +24,19 @@ from pamelakit.notebook.worker import Job, Worker
 _TITLES = ("Curves", "Simulation", "Trace", "Screening")
 
 
-def _later_tab(position: int, bench: Bench) -> Tab:
-    """Even their imports wait until one is opened."""
-    from pamelakit.notebook.screening_tab import ScreeningTab
-    from pamelakit.notebook.simulation_tab import SimulationTab
-    from pamelakit.notebook.trace_tab import TraceTab
+def _later_tab(title: str, bench: Bench) -> Tab:
+    """Even its imports wait until it is opened."""
+    if title == "Simulation":
+        from pamelakit.notebook.simulation_tab import SimulationTab
 
-    kinds: list[Callable[[Bench], Tab]] = [SimulationTab, TraceTab, ScreeningTab]
-    return kinds[position - 1](bench)
+        return SimulationTab(bench)
+    if title == "Trace":
+        from pamelakit.notebook.trace_tab import TraceTab
+
+        return TraceTab(bench)
+    from pamelakit.notebook.screening_tab import ScreeningTab
+
+    return ScreeningTab(bench)
 
 
 class Explorer(widgets.VBox):  # type: ignore[misc]
@@ -110,7 +115,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
     def _turn_page(self) -> None:
         position = self._pages.selected_index or 0
         if position not in self._tabs:
-            self._tabs[position] = _later_tab(position, self._bench)
+            self._tabs[position] = _later_tab(_TITLES[position], self._bench)
             self._pages.children[position].children = tuple(self._tabs[position].children)
         self._open = position
 

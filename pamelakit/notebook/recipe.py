@@ -1,18 +1,25 @@
 """Python that makes the explorer's models and runs again. Users' text appears only in string literals."""
 
 import keyword
+import textwrap
 from collections.abc import Mapping
 
 from pamelakit import library
+from pamelakit.markup import rounded
 from pamelakit.model import Model, load
 from pamelakit.notebook.bench import Bench
 
+_WIDTH = 90
+
 
 def arguments(values: Mapping[str, float]) -> str:
-    numbers = {name: int(v) if abs(v) < 1e6 and v == int(v) else float(v) for name, v in values.items()}
-    if all(name.isascii() and name.isidentifier() and not keyword.iskeyword(name) for name in numbers):
-        return ", ".join(f"{name}={value!r}" for name, value in numbers.items())
-    return f"**{numbers!r}"
+    if all(name.isascii() and name.isidentifier() and not keyword.iskeyword(name) for name in values):
+        return ", ".join(f"{name}={_number(value)}" for name, value in values.items())
+    return "**{" + ", ".join(f"{name!r}: {_number(value)}" for name, value in values.items()) + "}"
+
+
+def _number(value: float) -> str:
+    return short if float(short := rounded(value, 6)) == value else repr(float(value))
 
 
 def _text(source: str) -> str:
@@ -36,7 +43,9 @@ def preamble(bench: Bench) -> list[str]:
     lines = [*["import pandas as pd"] * (runs is not None), "import pamelakit as pk", ""]
     lines += [f"program = {_declared(bench.program)}", "models = {"]
     for setting in map(bench.setting, range(len(bench.targets))):
-        lines.append(f"    {setting.machine!r}: program{_placed(setting.model)}.bind({arguments(setting.values)}),")
+        values = textwrap.wrap(arguments(setting.values), _WIDTH, break_long_words=False, break_on_hyphens=False)
+        lines.append(f"    {setting.machine!r}: program{_placed(setting.model)}.bind(")
+        lines += [*(f"        {line}" for line in values), "    ),"]
     lines += ["}", f"model = models[{bench.setting().machine!r}]"]
     if runs is None:
         return [*lines, "runs = None"]

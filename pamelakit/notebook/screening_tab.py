@@ -1,7 +1,7 @@
 """The Screening tab: which factors the time depends on, near the sliders' values."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import ipywidgets as widgets
 import pandas as pd
@@ -12,10 +12,12 @@ from pamelakit.notebook import parts
 from pamelakit.notebook.bench import Bench, Setting
 from pamelakit.notebook.tab import Pane, Tab
 from pamelakit.notebook.tasks import Check, Task
+from pamelakit.plots.effects import Effects, pareto
 from pamelakit.screening.models import _METHODS, _levels
 
 _CHANGES = [(f"±{change:.0%}", change) for change in (0.05, 0.1, 0.25, 0.5)]
 _LEAST_SENSITIVITY = 0.05  # with no noise, even the slightest effect is significant
+_MOST_BARS = 8
 _INVITATION = "Tick the factors and press Run. Each goes down and up from its slider, to find which ones matter."
 
 
@@ -125,10 +127,19 @@ class ScreeningTab(Tab):
         return [call, "table = screening.effects", "screening"]
 
 
+def _picture(effects: pd.DataFrame) -> Any:
+    """Sensitivities, since a count cannot change by just the share that was asked, which would swell its effect."""
+    top = effects.dropna(subset="sensitivity").head(_MOST_BARS)
+    scale = (top["sensitivity"] / top["effect"]).fillna(0)
+    columns = top["sensitivity"], top["margin"] * scale, top["significant"], top["stderr"] * scale
+    bars = Effects(list(top.index), *(column.to_numpy() for column in columns))
+    return pareto(bars, "the time", None, "change in the time for 1% more of the factor (%)")
+
+
 def _screened(request: _Request, check: Check) -> _Outcome:
     model = request.setting.model
     screening = model.screen(request.factors, request.method, change=request.change, progress=check)
     check()
     notes = [note for note in screening.notes if note not in model._assumed]  # those have a fold
-    html = markup.report(screening.summary.split("\n"), notes, screening.plot(), "effects", [])
+    html = markup.report(screening.summary.split("\n"), notes, _picture(screening.effects), "sensitivities", [])
     return _Outcome(request, screening.effects, html + parts.folded_tables(screening._tables()))

@@ -61,9 +61,12 @@ class SimulationTab(Tab):
         if self._usage.pending or self._timeline.pending:
             self._lower.fade("Drawing the timeline…")
         else:
-            body = self._timeline.result or ""
-            status = "" if not self._usage.result or self._timeline.problem else "One run:" if body else NO_TIMELINE
-            self._lower.show(status, body, [self._timeline.problem])
+            self._lower.show(self._timeline_status(), self._timeline.result or "", [self._timeline.problem])
+
+    def _timeline_status(self) -> str:
+        if self._timeline.result == "":
+            return NO_TIMELINE
+        return "The first replication:" if self._usage.result and self._usage.result[0]._random else ""
 
     def table(self) -> pd.DataFrame | None:
         return self._usage.result[0].resources.copy() if self._usage.result else None

@@ -42,7 +42,9 @@ class Pane:
         self.children = [self._status, self._body]
 
     def show(self, headline: str, body: str, problems: Sequence[str] = ()) -> None:
-        self._status.value = "".join(map(markup.problem, filter(None, problems))) + markup.text(headline)
+        self._status.value = "".join(map(markup.problem, filter(None, problems))) + markup.text(
+            headline, "min-height: 1.5em"
+        )
         self._body.value = body
         self._body.remove_class(parts.STALE)
 

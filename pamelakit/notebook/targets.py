@@ -1,6 +1,6 @@
 """The machines that the explorer compares, each with its model and its measured runs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -53,15 +53,19 @@ class Target:
         return [name for name in loose if firmness(name) == least]
 
 
-def targets_of(model: Model, measured: Any, machines: Any) -> tuple[list[Target], list[str]]:
-    """The targets, and notes on runs that none of them shows."""
+def targets_of(model: Model, measured: Any, machines: Any, added: Sequence[str] = ()) -> tuple[list[Target], list[str]]:
+    """The targets, and notes on runs that none of them shows. `added` has more machines, from the library."""
     runs = None if measured is None else observations.aligned(measured, ())
     groups = {} if runs is None else observations.by_machine(runs)
     labels = {label.casefold(): label for label in groups}
     chosen = _chosen(model, machines, labels) or [
         (label, model if model.machine else _on_measured(model, label)) for label in groups if label
     ]
+    if not chosen and added and not model.machine:
+        chosen = [(added[0], model.on(added[0]))]
     chosen = chosen or [((model.machine and model.machine.name) or model.name or "", model)]
+    compared = [name for name in added if name not in (other.casefold() for other, _ in chosen)]
+    chosen += [(name, model.on(name)) for name in compared]
     if len(chosen) > MOST_PANELS:
         raise PamelaError(
             f"There are {len(chosen)} machines, and {MOST_PANELS} fit side by side.", "Choose some, with machines=[…]."
@@ -71,7 +75,8 @@ def targets_of(model: Model, measured: Any, machines: Any) -> tuple[list[Target]
     for name, joined in chosen:
         label = name if name in groups else labels.get(name.casefold(), "")
         shown.add(label)
-        own = observations.aligned(groups[label], joined.parameters) if label in groups else None
+        is_measured = label in groups and (label or name not in compared)  # unlabelled runs were made elsewhere
+        own = observations.aligned(groups[label], joined.parameters) if is_measured else None
         if own is not None:
             observations.require_a_column(own, joined.parameters)
         if any(target.name == name for target in targets):  # the tabs tell machines apart by name

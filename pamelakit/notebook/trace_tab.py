@@ -36,7 +36,7 @@ class TraceTab(Tab):
         self._choice = parts.labelled(widgets.Dropdown, "trace", 300)
         self._path = parts.labelled(widgets.Text, "or path", 230, continuous_update=False, placeholder="file or folder")
         tooltip = "The files of one run, up to 10 MB in all. For more, or for OTF2, give a path."
-        upload = upload_button("Upload trace", tooltip, True, lambda files: bench.act(partial(self._uploaded, files)))
+        upload = upload_button("trace", tooltip, True, lambda files: bench.act(partial(self._uploaded, files)))
         self._remove = parts.button("Remove", "Take this trace out of the measured runs")
         self._kind = parts.labelled(widgets.Dropdown, "show", 150, options=[*KINDS, "diagnosis"])
         self._counted = parts.labelled(widgets.Dropdown, "ranks are", 160, tooltip="The parameter that counts ranks")

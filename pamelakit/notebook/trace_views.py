@@ -36,7 +36,8 @@ def beside_the_model(run: TracedRun, setting: Setting, kind: str, check: Check) 
         problem = f"The model cannot be simulated beside it. {error}"
     check()
     size = recipe.arguments(run.known)
-    how = f"The model is simulated at the sliders' values{f', with {size} as in the trace' * bool(size)}."
+    fixed = f", with {run.parameter} = {run.size} as in the trace" * bool(size)
+    how = f"The model is simulated at the sliders' values{fixed}."
     remarks = [how] if simulated else [] if problem else [NO_TIMELINE]
     html = markup.image(run.trace.plot(kind=KINDS[kind], beside=simulated), kind) + markup.remarks(remarks)
     code = [f"simulated = model.bind({size}).simulate(trace=True).trace" if simulated else "simulated = None"]

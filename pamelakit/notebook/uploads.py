@@ -16,14 +16,15 @@ Files = list[tuple[str, bytes]]
 _LONGEST_NAME = 60  # characters, of up to 4 bytes each
 
 
-def upload_button(description: str, tooltip: str, multiple: bool, arrived: Callable[[Files], None]) -> widgets.Widget:
+def upload_button(noun: str, tooltip: str, multiple: bool, arrived: Callable[[Files], None]) -> widgets.Widget:
     def changed(change: dict[str, Any]) -> None:
         if files := [(_plain(file["name"]), bytes(file["content"])) for file in change["new"]]:
             button.value = ()  # so that the same file can come again
             arrived(files)
 
-    layout = widgets.Layout(width="170px")
-    button = widgets.FileUpload(description=description, tooltip=tooltip, multiple=multiple, layout=layout)
+    layout = widgets.Layout(width="140px")
+    button = widgets.FileUpload(description=f"Upload {noun}", tooltip=tooltip, multiple=multiple, layout=layout)
+    button.add_class("pamelakit-upload").add_class(f"pamelakit-{noun}")
     button.observe(changed, "value")
     return button
 

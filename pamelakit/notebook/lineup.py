@@ -1,0 +1,97 @@
+"""Changes which panels there are: by a table of timings from the browser, or by a machine from the library."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import ipywidgets as widgets
+import pandas as pd
+
+from pamelakit import library, markup
+from pamelakit.errors import PamelaError
+from pamelakit.fitting import observations
+from pamelakit.measurements import as_runs
+from pamelakit.notebook import parts
+from pamelakit.notebook.bench import Bench, Inputs, Tabled
+from pamelakit.notebook.tasks import Check, Task
+from pamelakit.notebook.uploads import Files, read_uploaded, upload_button
+
+_PROMPT = "add a machine…"
+
+
+class Lineup:
+    """If no column of a table is named like a parameter, it asks which one is the `x` axis."""
+
+    def __init__(self, bench: Bench, x: Callable[[], str]) -> None:
+        self._bench, self._x = bench, x
+        self.task: Task[Tabled | pd.DataFrame] = Task()
+        self._file, self._doing = "", ""
+        self._unnamed: pd.DataFrame | None = None
+        tooltip = "A table of measured runs: CSV, xlsx and others. It replaces the present one."
+        upload = upload_button("timings", tooltip, False, lambda files: bench.act(partial(self._arrived, files)))
+        self._machines = parts.labelled(widgets.Dropdown, "", 160, tooltip="Compare a machine from the library")
+        parts.reveal(self._machines, bench.program._needs_a_machine)
+        self._column = parts.labelled(widgets.Dropdown, "column", 220)
+        self._status = parts.prose()
+        self.tools, self.children = [upload, self._machines], [self._status, self._column]
+        bench.on_change(self._column, self._named)
+        bench.on_change(self._machines, self._picked)
+
+    def _arrived(self, files: Files) -> None:
+        parameters, inputs = self._bench.parameters, self._bench.inputs._replace(file=files[0][0])
+
+        def read(_: Check) -> Tabled | pd.DataFrame:
+            runs = observations.aligned(read_uploaded(files, lambda paths: as_runs(paths[0])), parameters)
+            lacking = parameters and not observations.columns_of(runs, parameters) and _numeric(runs)
+            return runs if lacking else self._reduced(inputs._replace(runs=runs))
+
+        self._file, self._doing, self._unnamed = inputs.file, f"Reading {inputs.file}…", None
+        self.task.start(read)
+
+    def _named(self) -> None:
+        if self._unnamed is not None and self._column.value:
+            runs, self._unnamed = self._unnamed.rename(columns={self._column.value: self._x()}), None
+            self._request(self._bench.inputs._replace(runs=runs, file=self._file))
+
+    def _picked(self) -> None:
+        choice, self._machines.value = self._machines.value, _PROMPT
+        if choice != _PROMPT:
+            name, inputs = choice.split()[-1], self._bench.inputs
+            others = tuple(other for other in inputs.added if other != name)
+            self._request(inputs._replace(added=others if name in inputs.added else (*others, name)))
+
+    def _request(self, inputs: Inputs) -> None:
+        self._doing = "Working out the formulas…"
+        self.task.start(lambda _: self._reduced(inputs))
+
+    def _reduced(self, inputs: Inputs) -> Tabled:
+        tabled = self._bench.tabled(inputs)
+        for target in tabled.targets:
+            with suppress(PamelaError):  # drawing meets the same error, and shows it
+                target.model.reduce()
+        return tabled
+
+    def plan(self) -> None:
+        if isinstance(read := self.task.take(), pd.DataFrame):
+            self._unnamed = read
+            parts.offer(self._column, _numeric(read), None)
+        elif read:
+            self._bench.use_table(read)
+
+    def show(self) -> None:
+        asking = self._unnamed is not None
+        question = f"No column of {self._file} is named like a parameter. Which one is {self._x()}?"
+        words = self._doing if self.task.pending else question * asking
+        self._status.value = markup.problem(self.task.problem) if self.task.problem else words and markup.text(words)
+        parts.reveal(self._status, bool(self._status.value))
+        parts.reveal(self._column, asking)
+        self._machines.disabled = self.task.pending
+
+    def offer_machines(self) -> None:
+        shown = {target.name.casefold() for target in self._bench.targets}
+        removals = (f"remove {name}" for name in self._bench.inputs.added)
+        parts.offer(self._machines, [_PROMPT, *(n for n in library.machines() if n not in shown), *removals], _PROMPT)
+
+
+def _numeric(runs: pd.DataFrame) -> list[str]:
+    return [str(name) for name in runs.select_dtypes("number") if name != "time"]

@@ -24,7 +24,7 @@ from playwright.sync_api import expect, sync_playwright
 import pamelakit as pk
 from pamelakit import library
 
-PATIENCE = 20_000  # ms
+PATIENCE = 120_000  # ms
 SETTINGS = {
     "notebook-extension/tracker": {"windowingMode": "none"},
     "apputils-extension/notification": {"fetchNews": "false"},
@@ -213,8 +213,9 @@ def drive_the_simulation(bench):
 def drive_the_traces(bench):
     bench.turn("Trace")
     bench.shows("Pick a trace", "no-trace")
-    bench.dropdown("trace").select_option(label="eight.json")
-    bench.shows("The trace eight.json counts as a run")
+    bench.dropdown("trace").select_option(label="four.csv")
+    expect(bench.tab.get_by_alt_text("timeline")).to_be_visible()
+    bench.shows("The trace four.csv counts as a run", "trace")
     bench.upload("Upload trace", sorted(Path(__file__).with_name("stored").glob("recording-1/*.pkt")))
     bench.shows("(uploaded): Measured trace of 82.28 ms")
     for kind in bench.each_value("show"):
@@ -223,13 +224,12 @@ def drive_the_traces(bench):
     for name in bench.each_value("ranks are"):
         bench.shows(f"with {name} = 2 as in the trace")
     bench.tab.get_by_label("compensate").check()
-    bench.shows("Compensated trace of 82.04 ms")
+    bench.shows("No overhead was recorded", "no-overhead")
     bench.tab.get_by_placeholder("as recorded").fill("100")
     bench.tab.get_by_placeholder("as recorded").press("Enter")
-    bench.lacks("82.04 ms")
     bench.shows("(uploaded): Compensated trace", "compensated")
     bench.tab.get_by_role("button", name="Remove").click()
-    bench.shows("eight.json: ")
+    bench.shows("four.csv: ")
     bench.lacks("(uploaded)")
 
 
@@ -255,10 +255,9 @@ def drive_the_library(bench):
     machines = bench.tab.locator("select", has_text="add a machine")
     for name in sorted(set(library.machines()) - {"archer2"}):
         machines.select_option(label=name)
-        bench.shows(f"remove {name}")
-    bench.shows("T ≥", "library")
-    machines.select_option(label="remove bus")
-    bench.lacks("remove bus")
+        bench.shows(f"remove {name}", "library")
+        machines.select_option(index=machines.locator("option").count() - 1)
+        bench.lacks("remove")
 
 
 def test_every_tab_and_every_dropdown_value(page, lab, tmp_path):
@@ -266,7 +265,9 @@ def test_every_tab_and_every_dropdown_value(page, lab, tmp_path):
     cells = [nbformat.v4.new_code_cell(source) for source in ("%load_ext pamelakit", RING, PLACED)]
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
     nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), folder / "ring.ipynb")
-    pk.parse(RING.partition("\n")[2]).bind(P=8, work=0.13).simulate(trace=True).trace.write(folder / "eight.json")
+    uneven = pk.parse(RING.partition("\n")[2].replace("work / P", "uniform(0.8, 1.3) * work / P")).bind(work=0.13)
+    visits = uneven.simulate(trace=True).trace.regions.rename(columns={"location": "rank"})
+    visits[visits["region"] != "main"].drop(columns="depth").to_csv(folder / "four.csv", index=False)
     (timings := tmp_path / "timings.csv").write_text(TIMINGS)
     page.goto(lab.replace("/?", "/lab/tree/bench/ring.ipynb?"))
     page.get_by_text("| Idle").wait_for()

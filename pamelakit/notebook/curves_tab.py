@@ -52,7 +52,7 @@ class CurvesTab(Tab):
         bench.on_change(self._x)
         bench.on_change(self.metric)
         self._simulate.on_click(lambda _: bench.act(self._ask_for_simulations))
-        self._fit.on_click(lambda _: bench.act(self._run_fits))
+        self._fit.on_click(lambda _: self._fit_clicked())
 
     def _likely_x(self) -> str | None:
         parameters = self._bench.parameters
@@ -118,8 +118,14 @@ class CurvesTab(Tab):
         for position, values in enumerate(self._sliders()):
             self._simulated[position] = Simulated(self._scene(position, values))
 
-    def _run_fits(self) -> None:
+    def _fit_clicked(self) -> None:
         self._fit.disabled = True
+        try:
+            self._bench.act(self._run_fits)
+        finally:
+            self._fit.disabled = False
+
+    def _run_fits(self) -> None:
         self._simulated.clear()
         measured = {position: target for position, target in enumerate(self._targets) if target.runs is not None}
         held = {}
@@ -147,6 +153,8 @@ class CurvesTab(Tab):
         self._simulate.description, self._simulate.disabled = "Simulating…" if running else "Simulate", running
         self._fit.disabled = all(target.runs is None for target in self._targets)
         self._lineup.show()
+        if not is_open:
+            self.image.add_class(parts.STALE)
         if len(self._scenes) < len(self._targets):
             return  # a failure says why
         panels, metric = [], self.metric.value
@@ -170,6 +178,7 @@ class CurvesTab(Tab):
             self.image.value, self.image.width = self._picture.draw(
                 panels, scene.x or "", METRICS[metric], metric == "efficiency"
             )
+            self.image.remove_class(parts.STALE)
 
     def table(self) -> pd.DataFrame | None:
         tables = []

@@ -200,6 +200,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         if self._open:
             with self._worker.lock:
                 self._attempt(partial(self._curves.show, True))
+                self._update()
         bundle, image = {**super()._repr_mimebundle_(**options), "text/plain": repr(self)}, self._curves.image
         if not image.value:
             return bundle, {}

@@ -51,14 +51,12 @@ class SimulationTab(Tab):
             self._timeline.forget()
 
     def show(self, is_open: bool) -> None:
-        if not is_open:
-            return
-        if self._usage.pending:
+        if self._usage.pending or not is_open:
             self._upper.fade("Simulating…")
         else:
             run, body = self._usage.result or (None, "")
             self._upper.show(run._headline() if run else "", body, [self._usage.problem])
-        if self._usage.pending or self._timeline.pending:
+        if self._usage.pending or self._timeline.pending or not is_open:
             self._lower.fade("Drawing the timeline…")
         else:
             self._lower.show(self._timeline_status(), self._timeline.result or "", [self._timeline.problem])

@@ -23,7 +23,7 @@ class Tab(ABC):
 
     @abstractmethod
     def show(self, is_open: bool) -> None:
-        """Brings its widgets up to date, and starts no work."""
+        """Brings its widgets up to date. A closed tab may fade them: the browser opens it before the kernel knows."""
 
     @abstractmethod
     def table(self) -> pd.DataFrame | None:

@@ -137,6 +137,7 @@ class TraceTab(Tab):
 
     def show(self, is_open: bool) -> None:
         if not is_open:
+            self._pane.fade("Working…")
             return
         self._remove.disabled = self._choice.value not in self._loaded
         parts.reveal(self._options, bool(self._loaded))

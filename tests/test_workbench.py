@@ -216,6 +216,20 @@ def test_each_view_of_a_trace_is_reproduced_and_names_stay_text(kind):
     assert not any(tag in text_of(explorer) for tag in ("<b>", "<i>"))
 
 
+def test_doubts_about_a_trace_s_time_follow_it_to_the_curves():
+    explorer = model(SIZED, "P").explore()
+    whole = (Path(__file__).parent / "stored" / "trace-1.json").read_text()
+    cut = {"cut.json": whole[: whole.index("pthread_join")]}
+    upload(explorer, "Upload timings", cut)
+    assert "Upload it in the Trace tab" in text_of(explorer)
+    turn(explorer, TRACE)
+    upload(explorer, "Upload trace", cut)
+    choose(explorer, "overhead (µs)", "1e6")
+    choose(explorer, "compensate", True)
+    turn(explorer, 0)
+    assert all(words in explorer._messages.value for words in ("truncated", "The overhead is too high"))
+
+
 def test_a_diagnosis_names_the_wait():
     explorer = model(SIZED, "P").explore()
     page = turn(explorer, TRACE)
@@ -267,7 +281,7 @@ def test_a_bad_upload_is_refused_and_changes_nothing(button, name):
     turn(explorer, TRACE * (button == "Upload trace"))
     upload(explorer, button, {name: "P,time\n1,fast"})
     assert "#d55e00" in text_of(explorer)
-    assert not any(words in text_of(explorer) for words in ("pamelakit-upload", "itself failed"))
+    assert not any(words in text_of(explorer) for words in (tempfile.gettempdir(), "itself failed"))
     assert len(explorer.runs) == 2
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import ipywidgets as widgets
 import pandas as pd
@@ -15,6 +16,7 @@ from pamelakit.notebook import parts
 from pamelakit.notebook.bench import Bench, Inputs, Tabled
 from pamelakit.notebook.tasks import Check, Task
 from pamelakit.notebook.uploads import Files, read_uploaded, upload_button
+from pamelakit.traces.reading import is_trace
 
 _PROMPT = "add a machine…"
 
@@ -41,7 +43,7 @@ class Lineup:
         parameters, inputs = self._bench.parameters, self._bench.inputs._replace(file=files[0][0])
 
         def read(_: Check) -> Tabled | pd.DataFrame:
-            runs = observations.aligned(read_uploaded(files, lambda paths: as_runs(paths[0])), parameters)
+            runs = observations.aligned(read_uploaded(files, _table), parameters)
             lacking = parameters and not observations.columns_of(runs, parameters) and _numeric(runs)
             return runs if lacking else self._reduced(inputs._replace(runs=runs))
 
@@ -91,6 +93,12 @@ class Lineup:
         shown = {target.name.casefold() for target in self._bench.targets}
         removals = (f"remove {name}" for name in self._bench.inputs.added)
         parts.offer(self._machines, [_PROMPT, *(n for n in library.machines() if n not in shown), *removals], _PROMPT)
+
+
+def _table(paths: list[Path]) -> pd.DataFrame:
+    if is_trace(paths[0]):  # read as a run, it would bring none of its notes along
+        raise PamelaError(f"{paths[0].name} is a trace.", "Upload it in the Trace tab.")
+    return as_runs(paths[0])
 
 
 def _numeric(runs: pd.DataFrame) -> list[str]:

@@ -77,4 +77,7 @@ def _notes(run: TracedRun, assumed: Mapping[str, float]) -> list[str]:
         f" at {listed(run.known)}" * bool(run.known),
         f", and is taken to have the sliders' {listed(assumed)}" * bool(assumed),
     ]
-    return ["".join(words) + ".", *(f"{run.label}: {note}" for note in filter(_INCOMPLETE.search, run.trace.notes))]
+    as_read = (run.trace.raw or run.trace).notes
+    cautions = [note for note in run.trace.notes[len(as_read) :] if not note.startswith("Compensation took")]
+    doubts = [*filter(_INCOMPLETE.search, as_read), *cautions]
+    return ["".join(words) + ".", *(f"{run.label}: {note}" for note in doubts)]

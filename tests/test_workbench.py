@@ -224,10 +224,19 @@ def test_doubts_about_a_trace_s_time_follow_it_to_the_curves():
     assert "Upload it in the Trace tab" in text_of(explorer)
     turn(explorer, TRACE)
     upload(explorer, "Upload trace", cut)
-    choose(explorer, "overhead (µs)", "1e6")
+    choose(explorer, "overhead (µs)", "15000")
     choose(explorer, "compensate", True)
     turn(explorer, 0)
-    assert all(words in explorer._messages.value for words in ("truncated", "The overhead is too high"))
+    assert all(words in explorer._messages.value for words in ("truncated", "An error of 1% in the overhead"))
+    choose(explorer, "overhead (µs)", "1e6")
+    assert "the overhead is too high" in explorer._messages.value
+    assert explorer.runs is None
+
+
+def test_a_reader_s_warning_shows_in_the_widget():
+    explorer = pk.parse(AMDAHL).explore()
+    upload(explorer, "Upload timings", {"runs.csv": "P,time\n1,8\n#2,4\n4,2"})
+    assert ">runs.csv: left out what looks like a run" in text_of(explorer)
 
 
 def test_a_diagnosis_names_the_wait():

@@ -14,16 +14,15 @@ from pamelakit.notebook import parts
 from pamelakit.notebook.board import Board
 from pamelakit.notebook.targets import Target, targets_of
 from pamelakit.notebook.traced import TracedRun, with_traces
-from pamelakit.traces.wording import counted
 
 Act = Callable[[Callable[[], object]], None]  # does what the user asked for, and brings every tab up to date
 
 
 class Inputs(NamedTuple):
-    """The table of runs, the name of its file if it was uploaded, and the machines added from the library."""
+    """The table of runs, notes on its reading, and the machines added from the library."""
 
     runs: pd.DataFrame | None
-    file: str = ""
+    notes: tuple[str, ...] = ()
     added: tuple[str, ...] = ()
 
 
@@ -92,9 +91,7 @@ class Bench:
         """Changes nothing. A model that has its formulas already stands in for one that equals it."""
         targets, notes = targets_of(self.program, inputs.runs, self._machines, inputs.added)
         targets = [replace(t, model=next((m for m in self._reduced if m == t.model), t.model)) for t in targets]
-        if inputs.file and inputs.runs is not None:
-            notes = [f"From {inputs.file}: {counted(len(inputs.runs), 'run')}.", *notes]
-        return Tabled(inputs, targets, notes)
+        return Tabled(inputs, targets, [*inputs.notes, *notes])
 
     def use_table(self, tabled: Tabled) -> None:
         self._tabled = tabled

@@ -44,7 +44,7 @@ class CurvesTab(Tab):
         self.metric = parts.labelled(widgets.Dropdown, "show", 150, options=list(METRICS), disabled=not names)
         self._simulate = parts.button("Simulate", "Add simulated points")
         self._fit = parts.button("Fit", "Move the sliders to match the runs")
-        self._lineup = Lineup(bench, lambda: self._x.value)
+        self._lineup = Lineup(bench, lambda: self._x.value, worker.lock)
         self.image = widgets.Image(format="png", layout=widgets.Layout(max_width="100%", height="auto", margin="0"))
         toolbar = parts.row([self._x, self.metric, self._simulate, self._fit, *self._lineup.tools])
         self.children, self.tasks = [toolbar, *self._lineup.children, self.image], [self._lineup.task]

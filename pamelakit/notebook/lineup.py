@@ -1,7 +1,8 @@
 """Changes which panels there are: by a table of timings from the browser, or by a machine from the library."""
 
+import warnings
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from pamelakit.notebook.bench import Bench, Inputs, Tabled
 from pamelakit.notebook.tasks import Check, Task
 from pamelakit.notebook.uploads import Files, read_uploaded, upload_button
 from pamelakit.traces.reading import is_trace
+from pamelakit.traces.wording import counted
 
 _PROMPT = "add a machine…"
 
@@ -24,11 +26,11 @@ _PROMPT = "add a machine…"
 class Lineup:
     """If no column of a table is named like a parameter, it asks which one is the `x` axis."""
 
-    def __init__(self, bench: Bench, x: Callable[[], str]) -> None:
-        self._bench, self._x = bench, x
-        self.task: Task[Tabled | pd.DataFrame] = Task()
+    def __init__(self, bench: Bench, x: Callable[[], str], lock: AbstractContextManager[bool]) -> None:
+        self._bench, self._x, self._lock = bench, x, lock
+        self.task: Task[Tabled | Inputs] = Task()
         self._file, self._doing = "", ""
-        self._unnamed: pd.DataFrame | None = None
+        self._unnamed: Inputs | None = None
         tooltip = "A table of measured runs: CSV, xlsx and others. It replaces the present one."
         upload = upload_button("timings", tooltip, False, lambda files: bench.act(partial(self._arrived, files)))
         self._machines = parts.labelled(widgets.Dropdown, "", 160, tooltip="Compare a machine from the library")
@@ -40,20 +42,24 @@ class Lineup:
         bench.on_change(self._machines, self._picked)
 
     def _arrived(self, files: Files) -> None:
-        parameters, inputs = self._bench.parameters, self._bench.inputs._replace(file=files[0][0])
+        parameters, added, name = self._bench.parameters, self._bench.inputs.added, files[0][0]
 
-        def read(_: Check) -> Tabled | pd.DataFrame:
-            runs = observations.aligned(read_uploaded(files, _table), parameters)
+        def read(_: Check) -> Tabled | Inputs:
+            with self._lock:  # drawing also changes how warnings are handled, which all threads share
+                runs, cautions = read_uploaded(files, _table)
+            runs = observations.aligned(runs, parameters)
+            inputs = Inputs(runs, (f"From {name}: {counted(len(runs), 'run')}.", *cautions), added)
             lacking = parameters and not observations.columns_of(runs, parameters) and _numeric(runs)
-            return runs if lacking else self._reduced(inputs._replace(runs=runs))
+            return inputs if lacking else self._reduced(inputs)
 
-        self._file, self._doing, self._unnamed = inputs.file, f"Reading {inputs.file}…", None
+        self._file, self._doing, self._unnamed = name, f"Reading {name}…", None
         self.task.start(read)
 
     def _named(self) -> None:
-        if self._unnamed is not None and self._column.value:
-            runs, self._unnamed = self._unnamed.rename(columns={self._column.value: self._x()}), None
-            self._request(self._bench.inputs._replace(runs=runs, file=self._file))
+        if self._unnamed and self._unnamed.runs is not None and self._column.value:
+            runs = self._unnamed.runs.rename(columns={self._column.value: self._x()})
+            self._request(Inputs(runs, self._unnamed.notes, self._bench.inputs.added))
+            self._unnamed = None
 
     def _picked(self) -> None:
         choice, self._machines.value = self._machines.value, _PROMPT
@@ -74,9 +80,9 @@ class Lineup:
         return tabled
 
     def plan(self) -> None:
-        if isinstance(read := self.task.take(), pd.DataFrame):
+        if isinstance(read := self.task.take(), Inputs):
             self._unnamed = read
-            parts.offer(self._column, _numeric(read), None)
+            parts.offer(self._column, _numeric(read.runs), None)
         elif read:
             self._bench.use_table(read)
 
@@ -95,11 +101,16 @@ class Lineup:
         parts.offer(self._machines, [_PROMPT, *(n for n in library.machines() if n not in shown), *removals], _PROMPT)
 
 
-def _table(paths: list[Path]) -> pd.DataFrame:
+def _table(paths: list[Path]) -> tuple[pd.DataFrame, list[str]]:
+    """With the reader's warnings, which from this thread would show nowhere."""
     if is_trace(paths[0]):  # read as a run, it would bring none of its notes along
         raise PamelaError(f"{paths[0].name} is a trace.", "Upload it in the Trace tab.")
-    return as_runs(paths[0])
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        runs = as_runs(paths[0])
+    said = (str(each.message) for each in caught if each.category is UserWarning)
+    return runs, [words.replace(str(paths[0]), paths[0].name) for words in said]
 
 
-def _numeric(runs: pd.DataFrame) -> list[str]:
-    return [str(name) for name in runs.select_dtypes("number") if name != "time"]
+def _numeric(runs: pd.DataFrame | None) -> list[str]:
+    return [] if runs is None else [str(name) for name in runs.select_dtypes("number") if name != "time"]

@@ -1,5 +1,6 @@
 """Traces as measured runs: each is one more row beside its machine's."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,6 +11,8 @@ from pamelakit.markup import rounded
 from pamelakit.measurements.traces import _INCOMPLETE
 from pamelakit.notebook.targets import Target
 from pamelakit.traces.trace import Trace
+
+_ROUTINE = re.compile(r"Compensation took the duration from \S+ \S+ to \S+ \S+")
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,10 @@ def with_traces(targets: list[Target], traced: Sequence[TracedRun]) -> tuple[lis
             notes.append(f"The trace {run.label} is not drawn: the machines have changed. Remove it and load it again.")
             continue
         target = targets[position]
+        if not run.trace.duration:
+            why = ", so the overhead is too high" * bool(run.trace.raw)
+            notes.append(f"The trace {run.label} is not drawn: it takes no time{why}.")
+            continue
         if run.parameter is None and target.parameters:
             notes.append(f"The trace {run.label} is not drawn. In the Trace tab, say which parameter counts its ranks.")
             continue
@@ -78,6 +85,6 @@ def _notes(run: TracedRun, assumed: Mapping[str, float]) -> list[str]:
         f", and is taken to have the sliders' {listed(assumed)}" * bool(assumed),
     ]
     as_read = (run.trace.raw or run.trace).notes
-    cautions = [note for note in run.trace.notes[len(as_read) :] if not note.startswith("Compensation took")]
+    cautions = [note for note in run.trace.notes[len(as_read) :] if not _ROUTINE.fullmatch(note)]
     doubts = [*filter(_INCOMPLETE.search, as_read), *cautions]
     return ["".join(words) + ".", *(f"{run.label}: {note}" for note in doubts)]

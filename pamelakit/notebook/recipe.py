@@ -1,0 +1,53 @@
+"""Python that makes the explorer's models and runs again. Users' text appears only in string literals."""
+
+import keyword
+import textwrap
+from collections.abc import Mapping
+
+from pamelakit import library
+from pamelakit.markup import rounded
+from pamelakit.model import Model, load
+from pamelakit.notebook.bench import Bench
+
+_WIDTH = 90
+
+
+def arguments(values: Mapping[str, float]) -> str:
+    if all(name.isascii() and name.isidentifier() and not keyword.iskeyword(name) for name in values):
+        return ", ".join(f"{name}={_number(value)}" for name, value in values.items())
+    return "**{" + ", ".join(f"{name!r}: {_number(value)}" for name, value in values.items()) + "}"
+
+
+def _number(value: float) -> str:
+    return short if float(short := rounded(value, 6)) == value else repr(float(value))
+
+
+def _text(source: str) -> str:
+    readable = source.replace("\n", "").isprintable() and not {"\\", '"'} & set(source)
+    return f'"""{source}"""' if readable else repr(source)
+
+
+def _declared(model: Model) -> str:
+    if model.name in (*library.programs(), *library.machines()) and load(model.name).source == model.source:
+        return f"pk.load({model.name!r})"
+    return f"pk.parse({_text(model.source)}, name={model.name!r})"
+
+
+def _placed(model: Model) -> str:
+    return f".on({_declared(model.machine)}{_placed(model.machine)})" if model.machine else ""
+
+
+def preamble(bench: Bench) -> list[str]:
+    """It defines `models`, `model` and `runs`."""
+    runs = bench.runs
+    lines = [*["import pandas as pd"] * (runs is not None), "import pamelakit as pk", ""]
+    lines += [f"program = {_declared(bench.program)}", "models = {"]
+    for setting in map(bench.setting, range(len(bench.targets))):
+        values = textwrap.wrap(arguments(setting.values), _WIDTH, break_long_words=False, break_on_hyphens=False)
+        lines.append(f"    {setting.machine!r}: program{_placed(setting.model)}.bind(")
+        lines += [*(f"        {line}" for line in values), "    ),"]
+    lines += ["}", f"model = models[{bench.setting().machine!r}]"]
+    if runs is None:
+        return [*lines, "runs = None"]
+    columns = (f"    {name!r}: {column.tolist()!r}," for name, column in runs.items())
+    return [*lines, "runs = pd.DataFrame({", *columns, "})"]

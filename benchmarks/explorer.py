@@ -61,7 +61,8 @@ def drag(explorer: Any, name: str) -> list[float]:
     """The seconds from each step of a drag to its image. Each step is a hundredth of the slider, or so."""
     slider = explorer._bench.board.controls[0][name].slider
     ratio = slider.base ** ((slider.max - slider.min) / 100)
-    return [timed(setattr, slider, "value", slider.value * ratio) for _ in range(STEPS)]
+    values = (slider.value * ratio for _ in range(STEPS))
+    return [timed(setattr, slider, "value", value) for value in values if value < slider.base**slider.max]
 
 
 def slider_rows() -> Iterator[tuple[str, float, float | None]]:

@@ -85,7 +85,7 @@ def savings() -> None:
     model = pk.parse(REPAIR)
     formula = model.reduce().time
     for P, N in ((10, 10), (100, 100), (1000, 200)):
-        own, peer = best(partial(formula, P=P, N=N)), best(model.bind(P=P, N=N).simulate, 2)
+        own, peer = best(partial(formula, P=P, N=N)), best(partial(model.bind(P=P, N=N).simulate, engine="compiled"))
         print(f"  P = {P}, N = {N}: {own * 1e6:.0f} µs against {peer * 1000:.1f} ms, {peer / own:,.0f} times less")
 
 

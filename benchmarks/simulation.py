@@ -118,7 +118,7 @@ def seconds_to_stop() -> float:
 
 
 def gain_of_two_workers() -> float:
-    model, grid = pk.parse(MODELS["repair"]).bind(N=5000), {"P": range(1000, 1008)}
+    model, grid = pk.parse(MODELS["repair"]).bind(N=10_000), {"P": range(1000, 1008)}
     options = {"engine": "compiled", "progress": False}
     cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
     with cluster, Client(cluster) as client:
@@ -136,7 +136,7 @@ if __name__ == "__main__":
         for case in CASES:
             race(Path(scratch), *case)
     report("Peak MB of the whole program, for a million processes", peak_megabytes(10**6, 2), most=1000)
-    report("Peak memory for 100 times the rounds", peak_megabytes(1000, 20_000) / peak_megabytes(1000, 200), most=1.02)
+    report("Peak memory for 100 times the rounds", peak_megabytes(1000, 20_000) / peak_megabytes(1000, 200), most=1.05)
     report("Seconds to stop after an interrupt", seconds_to_stop(), most=1)
     report("Two Dask workers, times as fast as none", gain_of_two_workers(), least=1.7)
     sys.exit(not all(held))

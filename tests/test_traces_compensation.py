@@ -251,3 +251,8 @@ def test_the_graph_agrees_with_relaxing_event_by_event(seed):
         expected[event] = max(causes, default=log.time[event])
     graph = Graph(log, Dependencies(source, target, source, source, np.zeros(0)))
     assert graph.retimed(step, weight) == pytest.approx(expected)
+
+
+def test_an_overhead_that_leaves_nothing_is_too_high():
+    trace = pk.parse("process step = delay(0.01)  process main = step").simulate(trace=True).trace.compensate(1.0)
+    assert trace.duration == 0 and "too high" in repr(trace)

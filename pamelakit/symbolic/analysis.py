@@ -11,6 +11,7 @@ from pamelakit.symbolic import algebra, chance, outline, requirements
 from pamelakit.symbolic.costs import PATH, TIME, UNCONTENDED, Cost, combined, longest, longest_round, with_contention
 from pamelakit.symbolic.effects import Check, Definition, Draw, Effects, Load, merged
 from pamelakit.symbolic.facts import Facts
+from pamelakit.symbolic.interruption import checkpoint
 from pamelakit.symbolic.maxima import largest
 from pamelakit.symbolic.peaks import peak
 from pamelakit.symbolic.ranges import Range
@@ -59,6 +60,7 @@ class Analysis:
     # Processes
 
     def _cost(self, node: ast.Node, outside: _Place) -> Cost:
+        checkpoint()
         place = _Place(outside.names, outside.facts)
         cost, form = self._process(node, place)
         part = _part(form, place.parts, cost, place)

@@ -22,6 +22,7 @@ from pamelakit.traces.wording import counted, seconds
 
 Overhead = float | Iterable[float] | Mapping[int, float] | None
 
+_NOTHING_LEFT = 1e-6  # of the duration
 _MOST_DEBT = 64  # overheads that short gaps may pass on to later ones
 _HOW = "Give the seconds that each entry to a region or exit costs: one number, or one for each location."
 
@@ -53,6 +54,8 @@ def compensated(log: Log, overhead: Overhead) -> Log:
     notes = list(cautions(log, result, edges, np.bincount(log.location, cost, len(log.locations))))
     if (excess := np.bincount(log.location, charged - cost).max(initial=0)) > WORTH_A_NOTE * duration:
         notes.append(f"The overhead is too high: on one location, {seconds(excess)} of it did not fit between events.")
+    elif duration <= _NOTHING_LEFT * log.time.max(initial=0) > 0:
+        notes.append("The overhead is too high: it leaves nothing of the run.")
     if cyclic := int(graph.cyclic.sum()):
         notes.append(f"{counted(cyclic, 'wait', 'was', 'were')} ignored, for depending on each other in a circle.")
     locations = tuple(location._replace(overhead=0.0, call_overhead=math.nan) for location in log.locations)

@@ -10,8 +10,9 @@ BENCHMARKS := reduction.py library.py estimates.py compensation.py trace_speed.p
 lab: .venv/.installed
 	$(BIN)/pamelakit lab notebooks $(JUPYTER_OPTIONS)
 
+# One more worker than CI has cores, since the real programs under test mostly sleep.
 test: .venv/.installed
-	$(BIN)/pytest --nbval --nbval-current-env -n 2 --dist loadfile
+	$(BIN)/pytest --nbval --nbval-current-env -n 3 --dist loadfile
 
 lint: .venv/.installed
 	$(BIN)/ruff check .
@@ -28,5 +29,5 @@ lessons: .venv/.installed
 .venv/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pamelakit needs Python 3.11 or later: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[dev]"
 	touch $@

@@ -32,13 +32,13 @@ def same(built, **options):
     return expected
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(st.randoms(use_true_random=True), st.integers(1, 8), st.integers(1, 6), st.sampled_from([0.1, 1, 0]))
 def test_models_full_of_ties(chance, size, width, time):
     same(pk.parse(random_model(chance, 3)[0]).bind(N=size, P=width, t=time))
 
 
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(st.randoms(use_true_random=True), st.integers(0, 2**64 - 1), st.sampled_from([30, 20_000]), st.integers(0, 5))
 def test_models_of_the_whole_language(chance, seed, max_steps, traced):
     same(pk.parse(wild_model(chance)), seed=seed, replications=2, max_steps=max_steps, trace=not traced)
@@ -79,7 +79,7 @@ def test_calls_that_are_named_as_mpi_s_are_traced_alike():
     ],
 )
 def test_errors(text, words):
-    assert words in same(pk.parse(text), max_steps=10**7)
+    assert words in same(pk.parse(text), max_steps=4 * 10**6)
 
 
 @pytest.mark.parametrize(

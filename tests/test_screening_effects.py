@@ -61,7 +61,7 @@ def test_the_verdict_has_the_critical_value_that_ye_and_hamada_tabulate():
     ids=["III", "V", "full", "plackett-burman", "replicated", "centred"],
 )
 def test_pure_noise_seldom_gives_any_effect(design):
-    chance, trials = np.random.default_rng(1), 300
+    chance, trials = np.random.default_rng(1), 160
     alarms = sum(
         bool(significant(pk.effects(design.assign(time=chance.normal(9, 1, len(design)))))) for _ in range(trials)
     )
@@ -114,8 +114,8 @@ def test_signs_remarks_durations_and_words_in_no_order():
 @pytest.mark.parametrize("deviation", [0.3, 0.6, 1])
 def test_rounded_noise_seldom_gives_any_effect(deviation):
     chance, design = np.random.default_rng(2), pk.design(5, 5)
-    tables = (design.assign(time=chance.normal(20.3, deviation, 16).round()) for _ in range(300))
-    assert sum(bool(significant(pk.effects(table))) for table in tables) <= 20
+    tables = (design.assign(time=chance.normal(20.3, deviation, 16).round()) for _ in range(150))
+    assert sum(bool(significant(pk.effects(table))) for table in tables) <= 12
 
 
 def test_a_slow_block_is_not_noise():

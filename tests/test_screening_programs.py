@@ -40,7 +40,7 @@ def python(text):
 
 
 def screen(*arguments, **keywords):
-    return pk.screen(*arguments, **{"progress": False, "seed": 0, "delay": 0.4, "budget": 60} | keywords)
+    return pk.screen(*arguments, **{"progress": False, "seed": 0, "delay": 0.4, "budget": 30} | keywords)
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def screen(*arguments, **keywords):
     ],
 )
 def test_causes_are_told_apart(causes, problem, cause, worth):
-    screening = screen([causes, problem], delay=0.15)
+    screening = screen([causes, problem], delay=0.2, budget=60)
     assert screening.conclusive and screening.causes.loc["work", "cause"] == cause, screening.causes.to_dict()
     row = screening.effects.loc["work"]
     assert row["worth"] == pytest.approx(worth, rel=0.3 + row["margin"] / row["effect"])
@@ -105,7 +105,9 @@ def team(*works, kind=threading.Thread):
 
 @pytest.mark.parametrize("kind", ["threading.Thread", "__import__('multiprocessing').get_context('fork').Process"])
 def test_workers_that_cannot_be_told_apart_are_still_uneven(kind):
-    screening = screen(python(f"{TEAM}nap('setup', 50); team(('work', 10), ('work', 10), ('work', 130), kind={kind})"))
+    screening = screen(
+        python(f"{TEAM}nap('setup', 50); team(('work', 10), ('work', 10), ('work', 130), kind={kind})"), budget=60
+    )
     assert screening.effects["worth"]["work"] == pytest.approx(0.13, rel=0.5) and screening.effects.index[0] == "work"
     assert screening.causes["cause"]["work"] == "load imbalance"
 

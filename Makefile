@@ -10,9 +10,9 @@ BENCHMARKS := reduction.py library.py estimates.py compensation.py trace_speed.p
 lab: .venv/.installed
 	$(BIN)/pamelakit lab notebooks $(JUPYTER_OPTIONS)
 
-# One more worker than CI has cores, since the real programs under test mostly sleep.
+# The workers fill the cores, so BLAS gets no threads. Reordering would leave the slow browser tests for last.
 test: .venv/.installed
-	$(BIN)/pytest --nbval --nbval-current-env -n 3 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --nbval --nbval-current-env -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

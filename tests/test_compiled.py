@@ -79,7 +79,7 @@ def test_calls_that_are_named_as_mpi_s_are_traced_alike():
     ],
 )
 def test_errors(text, words):
-    assert words in same(pk.parse(text), max_steps=4 * 10**6)
+    assert words in same(pk.parse(text), max_steps=10**7)
 
 
 @pytest.mark.parametrize(

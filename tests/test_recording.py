@@ -12,6 +12,7 @@ from planted_runs import assert_causal
 
 import pamelakit as pk
 from pamelakit.cli import main
+from pamelakit.recording.running import run
 
 PROGRAMS = Path(__file__).with_name("programs")
 MPIEXEC = [str(Path(sys.executable).with_name("mpiexec.gforker")), "-n"]
@@ -193,18 +194,33 @@ def test_an_abort_with_a_sitecustomize_of_the_user_s_and_a_late_start(tmp_path, 
     (tmp_path / "sitecustomize.py").write_text("greeting = 'hello'")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     program = """
-        import mpi4py, sitecustomize
+        import mpi4py, os, psutil, sitecustomize
         mpi4py.rc.initialize = False
         from mpi4py import MPI
         MPI.Init()
         assert MPI.COMM_WORLD.bcast(sitecustomize.greeting) == "hello"
         MPI.COMM_WORLD.Barrier()
+        for area in psutil.Process().memory_maps():  # an abort would leave it, to fail a later run with this pid
+            if MPI.COMM_WORLD.rank and area.path.startswith("/dev/shm/mpich_"):
+                os.unlink(area.path)
         MPI.COMM_WORLD.Abort(5) if MPI.COMM_WORLD.rank else MPI.COMM_WORLD.recv()
     """
     trace = pk.record(python(program, 2), timeout=60)
     assert trace.locations["rank"].tolist() == [0, 1]
     assert calls(trace)["MPI_Bcast"] == 2
     assert "may be incomplete" in trace.notes[0]
+
+
+def test_a_time_out_leaves_none_of_mpich_s_shared_memory(tmp_path):
+    program = f"""
+        import pathlib, psutil, time
+        from mpi4py import MPI
+        paths = [area.path for area in psutil.Process().memory_maps() if area.path.startswith("/dev/shm/mpich_")]
+        pathlib.Path({str(tmp_path)!r}, str(MPI.COMM_WORLD.rank)).write_text(paths[0])
+        time.sleep(600)
+    """
+    assert run(python(program, 2), timeout=4, capture=True).timed_out
+    assert not Path((tmp_path / "0").read_text()).exists()
 
 
 def test_a_full_disk_ends_the_recording_and_not_the_program():

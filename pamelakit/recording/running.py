@@ -13,6 +13,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from numbers import Real
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
@@ -101,6 +102,8 @@ def run(
             timer.cancel()
             _end_all(root, mark)
             process.wait()
+            if late.is_set():
+                timer.join()
         output.seek(max(0, output.seek(0, os.SEEK_END) - _TAIL))
         return Outcome(seconds, process.returncode, timed_out, output.read().decode(errors="replace").strip())
 
@@ -133,9 +136,11 @@ def _started(root: psutil.Process, mark: str) -> set[psutil.Process]:
 def _end_all(root: psutil.Process, mark: str) -> None:
     """Asks first, so that a launcher can end its ranks on other nodes."""
     asked: set[psutil.Process] = set()
+    segments: set[Path] = set()
     deadline = time.monotonic() + _GRACE
     try:
         while (alive := _started(root, mark) | set(filter(_lives, asked))) and time.monotonic() < deadline + _GRACE:
+            segments.update(*map(_mpich_segments, alive - asked))
             for process in alive - asked if time.monotonic() < deadline else alive:
                 with suppress(psutil.Error):
                     process.terminate() if time.monotonic() < deadline else process.kill()
@@ -146,6 +151,17 @@ def _end_all(root: psutil.Process, mark: str) -> None:
             with suppress(psutil.Error):
                 process.kill()
         raise
+    finally:
+        for segment in segments:
+            with suppress(OSError):
+                segment.unlink()
+
+
+def _mpich_segments(process: psutil.Process) -> set[Path]:
+    """An MPICH job that is ended leaves these, and the next launcher to get its process id fails on them."""
+    with suppress(psutil.Error, AttributeError):  # macOS has no memory_maps
+        return {path for area in process.memory_maps() if (path := Path(area.path)).match("/dev/shm/mpich_*")}
+    return set()
 
 
 def _lives(process: psutil.Process) -> bool:

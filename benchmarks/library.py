@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import pamelakit as pk
 from pamelakit import library
-from pamelakit.plots.curves import spaced
+from pamelakit.plots.scales import spaced
 
 FAMILIES = ("bus", "numa", "cluster", "mesh", "vector")
 REDUCTION_TARGET = 2.0

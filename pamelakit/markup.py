@@ -20,6 +20,12 @@ def one_line(words: str, stand_in: str) -> str:
     return "".join(character if character.isprintable() else stand_in for character in words)
 
 
+def columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    """A table in plain text."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
 def for_spreadsheet(cell: Any) -> Any:
     """A spreadsheet would take text that starts like this for a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

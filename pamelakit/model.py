@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -133,11 +133,13 @@ class Model:
         used = ast.reachable(self._program, checks.require_main(self._program))
         return {name: parameter for name, parameter in self._parameters.items() if name in used}
 
-    def _job(self, seed: int, engine: str, max_steps: int | None = None, trace: bool = False) -> Job:
-        used = self._used_parameters()
-        if missing := [parameter for parameter in used.values() if parameter.setting is None]:
+    def _require_values(self, but: Collection[str] = ()) -> None:
+        if missing := [p for name, p in self._used_parameters().items() if p.setting is None and name not in but]:
             raise missing_value(missing)
-        values = {name: parameter.setting or 0 for name, parameter in used.items()}
+
+    def _job(self, seed: int, engine: str, max_steps: int | None = None, trace: bool = False) -> Job:
+        self._require_values()
+        values = {name: parameter.setting or 0 for name, parameter in self._used_parameters().items()}
         return Job(self._program, values, seed, engine, max_steps, tuple(self._declarations) if trace else None)
 
     def simulate(

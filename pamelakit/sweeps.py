@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pamelakit.errors import PamelaError
-from pamelakit.language.parameters import missing_value, require_known
+from pamelakit.language.parameters import require_known
 from pamelakit.simulation.replications import Job
 from pamelakit.simulation.simulation import checked, simulate
 from pamelakit.workers import Progress, gathered, require_executor
@@ -35,10 +35,7 @@ def sweep(model: "Model", grid: Any, method: str, settings: Settings) -> pd.Data
         raise PamelaError(f"There is no method {method!r}.", "Use 'bound', 'estimate' or 'simulation'.")
     require_executor(settings.executor)
     table, errors = _points(model, grid), dict[int, PamelaError]()
-    if missing := [
-        each for name, each in model._used_parameters().items() if each.setting is None and name not in grid
-    ]:
-        raise missing_value(missing)
+    model._require_values(but=grid)
     times = np.full(len(table), np.nan)
     if method == "simulation":
         points: Any = table.to_dict("records") if grid else [{}]

@@ -15,9 +15,10 @@ from test_notebook import AMDAHL, RUNS, drawn, parts, press, sliders, text_of  #
 import pamelakit as pk
 from pamelakit.notebook import curves_tab
 from pamelakit.notebook.prediction import Prediction
-from pamelakit.plots.curves import Panel, Spread, side_by_side
+from pamelakit.plots.curves import side_by_side
 from pamelakit.plots.live import LivePicture
 from pamelakit.plots.scales import scales_of
+from pamelakit.plots.series import Panel, Spread
 from pamelakit.symbolic import reducer
 from pamelakit.symbolic.interruption import checkpoint
 

@@ -171,3 +171,16 @@ def test_real_runs_fit_within_a_tenth(reference):
     assert len(fit.machines) == 4
     assert max(fit.error.values()) < 0.1
     assert [machine for machine in fit.machines if not fit.undetermined[machine]] == ["cirrus"]
+
+
+def test_an_unknown_that_one_run_alone_sets_is_named():
+    model = pk.parse(
+        "numeric parameter P  numeric parameter a  numeric parameter b  process main = delay(max(a, b * P))"
+    )
+    runs = pd.DataFrame({"P": [1, 2, 4, 8, 16, 32], "time": [1.0, 1.01, 0.99, 1.0, 1.6, 3.25]})
+    assert [note[:38] for note in model.fit(runs[:5]).notes] == ["b rests on one time alone, at P = 16. "]
+    assert not model.fit(runs).notes
+    apart = pd.concat([runs[:4].assign(machine="small"), runs[:5].assign(machine="large")])
+    assert [note[:44] for note in model.fit(apart, shared=True).notes] == [
+        "large: b rests on one time alone, at P = 16."
+    ]

@@ -104,7 +104,7 @@ def test_one_fit_moves_the_panel_of_a_machine_with_no_runs(drawn):
     parts(explorer, widgets.Text)[3].value = "8"  # b's rate, which the fit must hold
     press(explorer, "Fit")
     assert drawn[2].bound == pytest.approx(8 / drawn[2].x, rel=1e-4)
-    assert [panel.band is None for panel in drawn] == [False, False, True]
+    assert (drawn[2].band[1] > 1.5 * drawn[2].bound).all() and (drawn[0].band[1] < 1.01 * drawn[0].bound).all()
 
 
 def test_a_fit_does_not_repeat_what_a_machine_assumes():

@@ -11,10 +11,11 @@ import pandas as pd
 import pytest
 from examples import REPAIR, model, refused
 from ipywidgets.widgets.widget import _instances
-from test_explorer_latency import click, gate, shell, threads  # noqa: F401  (fixtures)
+from test_explorer_latency import Gate, click, gate, shell, threads  # noqa: F401  (fixtures)
 from test_notebook import AMDAHL, RUNS, drawn, parts, press, sliders, text_of  # noqa: F401
 
 import pamelakit as pk
+from pamelakit.plots.colours import machine_colours
 
 SIMULATION, TRACE, SCREENING = 1, 2, 3
 SIZED = "numeric parameter N = 10  numeric parameter idle = 1 process main = par (p = 1, P) delay(N / P + idle / 1e4)"
@@ -326,6 +327,66 @@ def fitted_apart():
     return explorer
 
 
+def fitted_together_and_simulated():
+    source = (
+        "numeric parameter P = 2 in 1..16  numeric parameter w  process main = par (p = 0, P - 1) compute(p, w / P, 0)"
+    )
+    runs = pd.DataFrame({"machine": "cirrus", "P": [1, 2, 4], "time": [4.1, 2.0, 1.05]})
+    explorer = pk.parse(source).explore(runs, ["cirrus", "archer2"])
+    explorer.fit()
+    explorer.simulate()
+    return explorer
+
+
+def test_a_forecast_for_a_machine_with_no_runs_has_the_band_of_the_shared_fit(drawn):  # noqa: F811
+    explorer = fitted_together_and_simulated()
+    expected = explorer._bench.program.fit(explorer.runs).predict(P=drawn[1].x, machine="archer2")
+    assert np.allclose(drawn[1].band, expected[["low", "high"]].T, rtol=1e-3)
+    assert "archer2: It has no runs" in text_of(explorer)
+
+
+def test_a_fit_leaves_the_sliders_live_and_follows_those_that_it_holds(monkeypatch):
+    door, fit = Gate(), pk.Model.fit
+    monkeypatch.setattr(pk.Model, "fit", lambda *arguments: door.hold() or fit(*arguments))
+    source = (
+        "numeric parameter P  numeric parameter N = 2  numeric parameter t  process main = seq (i = 1, N) delay(t / P)"
+    )
+    explorer = pk.parse(source).explore(pd.DataFrame({"P": [1, 2, 4], "time": [12, 6, 3]}))
+    parts(explorer, widgets.Button, "Fit")[0].click()
+    door.await_call()
+    assert parts(explorer, widgets.Button, "Fitting…")[0].disabled
+    type_in(explorer, "N", 4)
+    door.let_through(for_good=True)
+    assert explorer.model.parameters["t"].value == pytest.approx(3)
+
+
+def test_a_fit_that_fails_says_why_until_a_slider_moves():
+    explorer = pk.parse(AMDAHL).explore(pd.DataFrame({"P": [1, 2, 4], "time": [12, 6, 0]}))
+    with refused("time of 0"):
+        explorer.fit()
+    assert "time of 0" in repr(explorer)
+    type_in(explorer, "work", 4)
+    assert repr(explorer) == "<Explorer>"
+    with refused("no runs"):
+        pk.parse(AMDAHL).explore().fit()
+
+
+def test_a_machine_has_one_colour_wherever_it_stands():
+    def colours(*names):
+        runs = pd.concat(pd.DataFrame({"machine": name, "P": [1, 2, 4], "time": [5, 3, 2]}) for name in names)
+        return {
+            name: axes.lines[0].get_color()
+            for name, axes in zip(names, pk.parse(AMDAHL).fit(runs).plot().axes, strict=True)
+        }
+
+    first = colours("mine", "Cirrus", "archer2")
+    assert first == colours("archer2", "mine", "Cirrus")
+    names = ["mine", *pk.library.machines()]
+    assert len(set(machine_colours(names))) == len(names) == len(set(machine_colours(["bus"] * len(names))))
+    explorer = pk.load("amdahl").explore(machines=["cirrus"])
+    assert explorer._bench.setting().colour == first["Cirrus"]
+
+
 def on_machines():
     explorer = pk.load("stencil").explore(machines=["archer2", pk.load("cirrus").bind(flop_rate=1e8), "archer2"])
     type_in(explorer, "N", 500)
@@ -338,7 +399,7 @@ def with_awkward_names():
     return pk.parse(source).explore(x="lambda")
 
 
-@pytest.mark.parametrize("make", [fitted_apart, on_machines, with_awkward_names])
+@pytest.mark.parametrize("make", [fitted_apart, fitted_together_and_simulated, on_machines, with_awkward_names])
 def test_its_code_draws_the_same_curves(make):
     explorer = make()
     explorer._worker.wait()

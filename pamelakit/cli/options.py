@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from pamelakit import markup
 from pamelakit.errors import PamelaError
 
 
@@ -43,9 +44,7 @@ def axis(word: str) -> tuple[str, list[str]]:
 
 
 def print_table(header: list[str], rows: list[list[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    for row in (header, *rows):
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    print(*markup.columns([header, *rows]), sep="\n")
 
 
 def print_report(result: Any) -> None:

@@ -16,6 +16,10 @@ from pamelakit.cli.options import axis, pair, print_report, require_new, write_n
 from pamelakit.errors import PamelaError
 
 
+def _new_name() -> Path:
+    return Path(time.strftime(f"pamelakit-%Y%m%d-%H%M%S-{os.getpid()}"))
+
+
 def _measure(options: argparse.Namespace) -> int:
     keywords = {"timeout": options.timeout, "environment": dict(options.env), "output": options.output}
     with warnings.catch_warnings():
@@ -28,7 +32,7 @@ def _measure(options: argparse.Namespace) -> int:
 def _record(options: argparse.Namespace) -> int:
     from pamelakit.recording.record import record_into
 
-    output = options.output or Path(time.strftime(f"pamelakit-%Y%m%d-%H%M%S-{os.getpid()}"))
+    output = options.output or _new_name()
     is_file = output.name.lower().endswith((".json", ".json.gz"))
     require_new(output if is_file else None)
     folder = output.with_name(f"{output.name}.{os.getpid()}.recording") if is_file else output
@@ -51,7 +55,7 @@ def _screen(options: argparse.Namespace) -> int:
     if not options.command and not options.log:
         raise PamelaError("There is nothing to screen.", "Give a command after --, or a --log to read.")
     if options.command:
-        log = options.log or Path(time.strftime(f"pamelakit-%Y%m%d-%H%M%S-{os.getpid()}.jsonl"))
+        log = options.log or _new_name().with_suffix(".jsonl")
         keywords = {
             name: getattr(options, name)
             for name in ("repeats", "budget", "delay", "spin", "explain", "timeout", "seed")

@@ -145,9 +145,7 @@ class Fit:
         return [f"{label}: " * bool(label) + fit.heading for label, fit in self._fits.items() if fit.heading]
 
     def __repr__(self) -> str:
-        rows = self._rows()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        lines = markup.columns(self._rows())
         notes = [f"Note: {note}" for note in self.notes]
         return "\n".join([f"Fit, with {LEVEL:.0%} intervals", *self._headings(), *lines, *notes])
 

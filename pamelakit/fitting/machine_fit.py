@@ -1,8 +1,9 @@
 """The fit to one machine's runs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -70,6 +71,7 @@ class MachineFit(ABC):
 @dataclass(frozen=True)
 class LeastSquaresFit(MachineFit):
     doubt: Uncertainty
+    first_row: int = 0  # of its observations, among those of all the machines that share the fit
 
     @property
     def intervals(self) -> dict[str, tuple[float, float]]:
@@ -82,6 +84,8 @@ class LeastSquaresFit(MachineFit):
             notes.append(
                 "There are no more distinct runs than unknowns, so nothing tests the model. Measure more sizes."
             )
+        else:
+            notes += self._untested()
         extents = []
         for name in self.undetermined:
             low, high = map(rounded, self.intervals[name])
@@ -98,6 +102,16 @@ class LeastSquaresFit(MachineFit):
         if (worst := np.abs(self.errors).max()) > POOR_FIT:
             notes.append(f"The model misses a measured time by {worst:.0%}, so it may lack a term.")
         return notes
+
+    def _untested(self) -> Iterator[str]:
+        for row in range(len(self.seen.time)):
+            if (unknown := self.doubt.lone.get(self.first_row + row)) is not None:
+                where = ", ".join(f"{name} = {rounded(column[row], 6)}" for name, column in self.seen.settings.items())
+                if (name := list(self.values)[unknown]) not in self.undetermined:
+                    yield (
+                        f"{name} rests on one time alone{f', at {where}' * bool(where)}. Nothing tests its term, so "
+                        "its interval and the band may be too narrow. Measure another size near there."
+                    )
 
     def predict(self, given: Mapping[str, Any]) -> tuple[Array, Array, Array]:
         point = {**self.values, **given}
@@ -135,7 +149,11 @@ def fit_together(parts: list[tuple["Model", Observations]], free: list[Parameter
             raise PamelaError(message, "Add the work that those runs do, or leave them out.")
         doubt = assess(problem, *solution, pooled([seen for _, seen in parts]))
     values = {p.name: int(value) if p.count else float(value) for p, value in zip(free, solution[0], strict=True)}
-    return [LeastSquaresFit(with_steady_columns(model, seen), seen, values, doubt) for model, seen in parts]
+    first_rows = accumulate((len(seen.time) for _, seen in parts), initial=0)
+    return [
+        LeastSquaresFit(with_steady_columns(model, seen), seen, values, doubt, first_row)
+        for (model, seen), first_row in zip(parts, first_rows, strict=False)
+    ]
 
 
 def with_steady_columns(model: "Model", seen: Observations) -> "Model":

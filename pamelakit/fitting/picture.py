@@ -7,7 +7,9 @@ import numpy as np
 
 from pamelakit.errors import PamelaError
 from pamelakit.fitting.machine_fit import MachineFit
-from pamelakit.plots.curves import MOST_PANELS, Panel, Spread, overlay, side_by_side, spaced
+from pamelakit.plots.curves import MOST_PANELS, overlay, side_by_side
+from pamelakit.plots.scales import spaced
+from pamelakit.plots.series import Panel, Spread
 
 _BEYOND = 8
 

@@ -18,6 +18,7 @@ _LEAST_NOISE = 1e-6
 _OFFSETS = np.logspace(-7, 5, 25)
 _SHRINKING = np.logspace(-0.5, -5, 10)
 _RAYS = 400
+_ALONE = 0.995  # leverage
 
 
 @dataclass(frozen=True)
@@ -28,26 +29,31 @@ class Uncertainty:
     noise: float  # relative misfit of one observation; infinite if no observation is spare
     quantile: float
     spare: int
+    lone: dict[int, int]  # from each observation that nothing else can check, to the unknown that it sets
 
 
 def assess(problem: Problem, best: Array, scale: Array, seen: Observations) -> Uncertainty:
     here = problem.residuals(best[None])
     steps = np.where(problem.whole, 1, 1e-6 * np.maximum(best, scale))
     jacobian = slopes(problem.residuals, best[None], here, steps[None])[0] * scale[:, None]
-    directions, strengths, _ = np.linalg.svd(jacobian, full_matrices=False)
+    directions, strengths, mixes = np.linalg.svd(jacobian, full_matrices=False)
     felt = strengths > 1e-5 * strengths.max()
     spare = len(seen.time) - int(felt.sum())
     cost = float(squares(here)[0])
+    # One with all the leverage is matched whatever its time, as when it alone lies beyond the knee of a max.
+    pull = np.abs((directions[:, felt] / strengths[felt]) @ mixes[felt])
+    lone = {int(row): int(pull[:, row].argmax()) for row in np.flatnonzero((mixes[felt] ** 2).sum(axis=0) > _ALONE)}
     freedom = spare or int((seen.repeats - 1).sum())
     if not freedom:
-        return Uncertainty(problem.low, problem.high, best[None], np.inf, 1, spare)
+        return Uncertainty(problem.low, problem.high, best[None], np.inf, 1, spare, lone)
     # A few points can fit well by luck, but not better than their repeats agree.
     noise = max(np.sqrt(cost / spare) if spare else 0, seen.scatter * np.sqrt(np.mean(1 / seen.repeats)), _LEAST_NOISE)
     quantile = float(stdtrit(freedom, (1 + LEVEL) / 2))
     limit = cost + (quantile * noise) ** 2
     low, high, profiles = _profiles(problem, best, scale, limit)
     axes = (directions[:, felt] / strengths[felt]).T * scale * quantile * noise
-    return Uncertainty(low, high, np.vstack([profiles, _edge(problem, best, axes, limit)]), noise, quantile, spare)
+    plausible = np.vstack([profiles, _edge(problem, best, axes, limit)])
+    return Uncertainty(low, high, plausible, noise, quantile, spare, lone)
 
 
 def _profiles(problem: Problem, best: Array, scale: Array, limit: float) -> tuple[Array, Array, Array]:

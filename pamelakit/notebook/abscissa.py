@@ -9,7 +9,8 @@ from pamelakit.fitting import observations
 from pamelakit.fitting.observations import Array
 from pamelakit.markup import rounded
 from pamelakit.notebook.targets import Target
-from pamelakit.plots.curves import Spread, spaced
+from pamelakit.plots.scales import spaced
+from pamelakit.plots.series import Spread
 
 
 def extent(targets: list[Target], x: str) -> tuple[float, float]:

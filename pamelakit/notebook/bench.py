@@ -38,7 +38,7 @@ class Setting(NamedTuple):
     """A machine and its sliders at one moment, which work in the background can keep."""
 
     machine: str
-    position: int
+    colour: str
     unbound: Model
     values: Mapping[str, float]
 
@@ -72,7 +72,7 @@ class Bench:
         """By default, of the chosen machine."""
         position = (self.machine.index or 0) if position is None else position
         target = self.targets[position]
-        return Setting(target.name, position, target.model, self.board.values(position))
+        return Setting(target.name, self.board.colours[position], target.model, self.board.values(position))
 
     @property
     def runs(self) -> pd.DataFrame | None:

@@ -10,7 +10,7 @@ from pamelakit.notebook import parts
 from pamelakit.notebook.abscissa import extent
 from pamelakit.notebook.sliders import Control, starting_value
 from pamelakit.notebook.targets import Target, share_unknowns
-from pamelakit.plots.curves import machine_colour
+from pamelakit.plots.colours import machine_colours
 
 
 class _Place(NamedTuple):
@@ -24,6 +24,7 @@ class Board:
         self.box = widgets.VBox()
         self.controls: list[dict[str, Control]] = []
         self.readings: list[widgets.HTML] = []
+        self.colours: list[str] = []
         self._moved = moved
         self._targets: list[Target] = []
         self._places: list[tuple[str, dict[str, _Place]]] = []
@@ -40,7 +41,7 @@ class Board:
         first = next(iter(earlier.values()), {})
         self._targets, self._places, self.controls, self.readings = targets, places, [], []
         shared: dict[str, Control] = {}
-        rows = []
+        rows, self.colours = [], machine_colours(target.name for target in targets)
         for position, (target, (_, placed)) in enumerate(zip(targets, places, strict=True)):
             own: dict[str, Control] = {}
             for name, place in placed.items():
@@ -54,7 +55,7 @@ class Board:
                     (own if place.own else shared)[name] = control
             self.controls.append({name: own.get(name) or shared[name] for name in placed})
             self.readings.append(widgets.HTML(layout=widgets.Layout(flex="1 0 310px")))
-            heading = [_heading(target.name, position)] if len(targets) > 1 else []
+            heading = [_heading(target.name, self.colours[position])] if len(targets) > 1 else []
             rows.append(parts.row([*heading, *own.values(), self.readings[-1]]))
         parts.refill(self.box, [parts.row(list(shared.values())), *rows])
 
@@ -71,8 +72,8 @@ class Board:
                 control._dom_classes = (mark,) if control in marked else ()
 
 
-def _heading(name: str, position: int) -> widgets.HTML:
-    style = f"font-weight: bold; padding-left: 5px; border-left: 5px solid {machine_colour(position)}"
+def _heading(name: str, colour: str) -> widgets.HTML:
+    style = f"font-weight: bold; padding-left: 5px; border-left: 5px solid {colour}"
     return widgets.HTML(markup.text(name, style), layout=widgets.Layout(flex="0 0 110px", overflow="hidden"))
 
 

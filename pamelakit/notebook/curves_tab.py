@@ -8,16 +8,17 @@ import ipywidgets as widgets
 import pandas as pd
 
 from pamelakit import markup
-from pamelakit.fitting.fit import Fit
-from pamelakit.notebook import parts
+from pamelakit.notebook import parts, recipe
 from pamelakit.notebook.abscissa import extent
 from pamelakit.notebook.bench import Bench
+from pamelakit.notebook.fitted import Fitted, fit_panels, held_for
 from pamelakit.notebook.lineup import Lineup
 from pamelakit.notebook.prediction import Prediction
 from pamelakit.notebook.scene import METRICS, Scene
 from pamelakit.notebook.simulated import Simulated
 from pamelakit.notebook.tab import Tab
-from pamelakit.notebook.targets import Target, fit_shared, share_unknowns
+from pamelakit.notebook.targets import Target
+from pamelakit.notebook.tasks import Task
 from pamelakit.notebook.worker import Abandoned, Job, Worker
 from pamelakit.plots.live import LivePicture
 from pamelakit.symbolic.interruption import checking
@@ -32,7 +33,9 @@ class CurvesTab(Tab):
     def __init__(self, bench: Bench, x: str | None, worker: Worker) -> None:
         self._bench, self._worker = bench, worker
         self._targets: list[Target] = []
-        self._fits: dict[int, Fit] = {}
+        self._fits: dict[int, Fitted] = {}
+        self._panels_fitted = 0
+        self.fitting: Task[dict[int, Fitted]] = Task()
         self._simulated: dict[int, Simulated] = {}
         self._scenes: dict[int, Scene] = {}
         self._sliders_seen: list[dict[str, float]] = []
@@ -47,12 +50,13 @@ class CurvesTab(Tab):
         self._lineup = Lineup(bench, lambda: self._x.value, worker.lock)
         self.image = widgets.Image(format="png", layout=widgets.Layout(max_width="100%", height="auto", margin="0"))
         toolbar = parts.row([self._x, self.metric, self._simulate, self._fit, *self._lineup.tools])
-        self.children, self.tasks = [toolbar, *self._lineup.children, self.image], [self._lineup.task]
+        self.children = [toolbar, *self._lineup.children, self.image]
+        self.tasks = [self._lineup.task, self.fitting]
 
         bench.on_change(self._x)
         bench.on_change(self.metric)
-        self._simulate.on_click(lambda _: bench.act(self._ask_for_simulations))
-        self._fit.on_click(lambda _: self._fit_clicked())
+        self._simulate.on_click(lambda _: bench.act(self.ask_for_simulations))
+        self._fit.on_click(lambda _: bench.act(self.ask_for_a_fit))
 
     def _likely_x(self) -> str | None:
         parameters = self._bench.parameters
@@ -70,6 +74,7 @@ class CurvesTab(Tab):
         is_first = not self._targets
         if self._targets is not self._bench.targets:
             self._start_afresh()
+        self._follow_the_fit()
         self._drop_stale_results()
         self._update_scenes(math.inf if is_first else _LONGEST_ESTIMATES)
 
@@ -77,6 +82,10 @@ class CurvesTab(Tab):
         self._targets, names = self._bench.targets, list(self._bench.parameters)
         for results in (self._fits, self._simulated, self._scenes):
             results.clear()
+        if self.fitting.pending:
+            self.ask_for_a_fit()
+        else:
+            self.fitting.forget()
         self._lineup.offer_machines()
         self._extents = {name: extent(self._targets, name) for name in names}
         self._estimate_seconds = [0.0 for _ in self._targets]
@@ -92,10 +101,8 @@ class CurvesTab(Tab):
         for position, now in enumerate(self._sliders_seen if self._sliders_seen != before else []):
             if position in self._simulated and not self._simulated[position].scene.has_the_curve_of(now):
                 del self._simulated[position]
-            if position in self._fits:
-                fitted = self._fits[position].model.parameters
-                if any(fitted[name].value is not None and float(fitted[name].value or 0) != now[name] for name in now):
-                    del self._fits[position]
+            if position in self._fits and not self._fits[position].holds_at(now):
+                del self._fits[position]
 
     def _scene(self, position: int, values: dict[str, float]) -> Scene:
         x, scene = self._x.value, self._scenes.get(position)
@@ -114,44 +121,39 @@ class CurvesTab(Tab):
             for position, part in lacking:
                 self._estimate_seconds[position] = part.work_out_estimate()
 
-    def _ask_for_simulations(self) -> None:
+    def ask_for_simulations(self) -> None:
         for position, values in enumerate(self._sliders()):
             self._simulated[position] = Simulated(self._scene(position, values))
 
-    def _fit_clicked(self) -> None:
-        self._fit.disabled = True
-        try:
-            self._bench.act(self._run_fits)
-        finally:
-            self._fit.disabled = False
+    def ask_for_a_fit(self) -> None:
+        self.fitting.forget()
+        self._want_a_fit()
 
-    def _run_fits(self) -> None:
-        self._simulated.clear()
-        measured = {position: target for position, target in enumerate(self._targets) if target.runs is not None}
-        held = {}
-        for position, target in measured.items():
-            loose = (*target.unknowns, *target.columns)
-            held[position] = {name: v for name, v in self._bench.board.values(position).items() if name not in loose}
-        together = fit_shared(measured, held) if share_unknowns(self._targets) else None
-        for position, target in measured.items():
-            fit = (
-                together[target.name]
-                if together
-                else target.model.bind(**held[position]).fit(target.runs, target.unknowns)
-            )
-            self._fits[position] = fit
-            for name, value in fit.values.items():
-                self._bench.board.controls[position][name].show(value)
-        self._sliders_seen = self._sliders()
+    def _want_a_fit(self) -> None:
+        targets, held = self._targets, held_for(self._targets, self._sliders())
+        self.fitting.want(held, lambda _: fit_panels(targets, held))
+
+    def _follow_the_fit(self) -> None:
+        """If a slider that it holds has moved, one under way starts again, and an old failure is forgotten."""
+        if self.fitting.pending or self.fitting.result:
+            self._want_a_fit()
+        elif self.fitting.problem and self._sliders() != self._sliders_seen:
+            self.fitting.forget()
+        if fits := self.fitting.take():
+            self._fits, self._panels_fitted = fits, len(fits)
+            for position, fit in fits.items():
+                for name, value in fit.values.items():
+                    self._bench.board.controls[position][name].show(value)
 
     # Showing
 
     def show(self, is_open: bool) -> None:
         """From the scenes, and not the sliders: one may have moved, with its stale results not yet dropped."""
-        self.problems, self.notes = [], self._bench.notes
+        self.problems, self.notes = list(filter(None, [self.fitting.problem])), self._bench.notes
         running = any(simulated.waiting for simulated in self._simulated.values())
         self._simulate.description, self._simulate.disabled = "Simulating…" if running else "Simulate", running
-        self._fit.disabled = all(target.runs is None for target in self._targets)
+        self._fit.description = "Fitting…" if self.fitting.pending else "Fit"
+        self._fit.disabled = self.fitting.pending or all(target.runs is None for target in self._targets)
         self._lineup.show()
         if not is_open:
             self.image.add_class(parts.STALE)
@@ -165,7 +167,7 @@ class CurvesTab(Tab):
                 scene.reading(), "font-size: 85%; line-height: 14px; padding-top: 7px"
             )
             self.problems += [str(part.problem) for part in (scene, simulated) if part and part.problem]
-            own = [note for note in fit.notes if note not in fit.model._assumed] if fit else []  # those have a fold
+            own = fit.notes if fit else []
             if is_open:
                 panels.append(scene.panel(metric, simulated.spread if simulated else None, fit))
                 own = [*scene.notes, *(simulated.notes if simulated else ()), *own]
@@ -189,8 +191,15 @@ class CurvesTab(Tab):
         return pd.concat(tables, ignore_index=True) if len(tables) == len(self._targets) else None
 
     def code(self) -> list[str]:
-        lines = [f"view = program.explore(runs, models, x={self._x.value!r})"]
+        """Fit and Simulate act on every panel, so what is left of either on only some cannot be made again."""
+        fits = [self._fits.get(position) for position in range(len(self._targets))]
+        refits = bool(self._fits) and len(self._fits) == self._panels_fitted
+        resimulates = len(self._simulated) == len(self._targets)
+        lines = recipe.unfitted(self._bench, [fit.values if fit else {} for fit in fits]) if refits else []
+        lines += [f"view = program.explore(runs, {'unfitted' if refits else 'models'}, x={self._x.value!r})"]
         lines += [f"view.metric = {self.metric.value!r}"] * (self.metric.value != "time")
+        for call, shown, whole in (("fit", self._fits, refits), ("simulate", self._simulated, resimulates)):
+            lines += [f"view.{call}()" if whole else f"# view.{call}() would change other panels too"] * bool(shown)
         return [*lines, "table = view.table", "view"]
 
     # In the background

@@ -75,6 +75,8 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
     @property
     def model(self) -> Model:
         """The program on the chosen machine, with every slider's value bound."""
+        if self._curves.fitting.pending:
+            self._worker.wait()
         with self._worker.lock:
             return self._bench.setting().model
 
@@ -109,6 +111,20 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         if name not in list(METRICS):
             raise PamelaError(f"The curves cannot show {name!r}.", f"Use one of {tuple(METRICS)}.")
         self._curves.metric.value = name
+
+    def fit(self) -> None:
+        """Presses Fit, and waits for the result."""
+        if self.runs is None:
+            raise PamelaError("There are no runs to fit.", "Give some, as in model.explore(runs).")
+        self._act(self._curves.ask_for_a_fit)
+        self._worker.wait()
+        if self._curves.fitting.problem:
+            raise PamelaError(self._curves.fitting.problem)
+
+    def simulate(self) -> None:
+        """Presses Simulate, and waits for the points."""
+        self._act(self._curves.ask_for_simulations)
+        self._worker.wait()
 
     # Acting
 

@@ -2,7 +2,7 @@
 
 import keyword
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from pamelakit import library
 from pamelakit.markup import rounded
@@ -37,16 +37,28 @@ def _placed(model: Model) -> str:
     return f".on({_declared(model.machine)}{_placed(model.machine)})" if model.machine else ""
 
 
+def _models(variable: str, bench: Bench, unbound: Sequence[Collection[str]]) -> list[str]:
+    lines = [f"{variable} = {{"]
+    for position, left_out in enumerate(unbound):
+        setting = bench.setting(position)
+        words = arguments({name: value for name, value in setting.values.items() if name not in left_out})
+        values = textwrap.wrap(words, _WIDTH, break_long_words=False, break_on_hyphens=False)
+        lines.append(f"    {setting.machine!r}: program{_placed(setting.model)}.bind(")
+        lines += [*(f"        {line}" for line in values), "    ),"]
+    return [*lines, "}"]
+
+
+def unfitted(bench: Bench, unknowns: Sequence[Collection[str]]) -> list[str]:
+    """It defines `unfitted`, which is `models` with each one's unknowns left to find."""
+    return _models("unfitted", bench, unknowns)
+
+
 def preamble(bench: Bench) -> list[str]:
     """It defines `models`, `model` and `runs`."""
     runs = bench.runs
     lines = [*["import pandas as pd"] * (runs is not None), "import pamelakit as pk", ""]
-    lines += [f"program = {_declared(bench.program)}", "models = {"]
-    for setting in map(bench.setting, range(len(bench.targets))):
-        values = textwrap.wrap(arguments(setting.values), _WIDTH, break_long_words=False, break_on_hyphens=False)
-        lines.append(f"    {setting.machine!r}: program{_placed(setting.model)}.bind(")
-        lines += [*(f"        {line}" for line in values), "    ),"]
-    lines += ["}", f"model = models[{bench.setting().machine!r}]"]
+    lines += [f"program = {_declared(bench.program)}", *_models("models", bench, [() for _ in bench.targets])]
+    lines.append(f"model = models[{bench.setting().machine!r}]")
     if runs is None:
         return [*lines, "runs = None"]
     columns = (f"    {name!r}: {column.tolist()!r}," for name, column in runs.items())

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from pamelakit.errors import PamelaError
-from pamelakit.fitting.fit import Fit
 from pamelakit.fitting.observations import Array
 from pamelakit.markup import rounded
 from pamelakit.notebook.abscissa import Abscissa
+from pamelakit.notebook.fitted import Fitted
 from pamelakit.notebook.prediction import Prediction
 from pamelakit.notebook.targets import Target
-from pamelakit.plots.curves import Panel, Spread
+from pamelakit.plots.series import Panel, Spread
 
 METRICS = {"time": "time (s)", "speed-up": "speed-up", "efficiency": "efficiency"}
 
@@ -34,7 +34,7 @@ class Scene:
         kept = earlier if earlier and earlier.abscissa.serves(values, x) else None
         self.abscissa: Abscissa = kept.abscissa if kept else Abscissa(target, values, x, span)
         xs, columns = self.abscissa.xs, self.abscissa.columns
-        self._band: tuple[Fit, tuple[Array, Array]] | None = None
+        self._band: tuple[Fitted, tuple[Array, Array]] | None = None
         self._estimate_was_seen: bool = earlier is not None and earlier._estimate() is not None
         self._remarks: list[str] = []
         # The sliders' own point is the curve's last, and is not drawn: one more point costs far less than a call.
@@ -79,14 +79,14 @@ class Scene:
             return np.full(len(self.abscissa.xs), np.nan) if self._estimate_was_seen else None
         return self._above_bound(self.curve.estimate)
 
-    def _band_of(self, fit: Fit) -> tuple[Array, Array]:
+    def _band_of(self, fit: Fitted) -> tuple[Array, Array]:
         if not self._band or self._band[0] is not fit:
             point = {**self.values, **self.abscissa.columns}
             prediction = fit.predict(**{name: value for name, value in point.items() if name not in fit.values})
             self._band = fit, (prediction["low"].to_numpy(), prediction["high"].to_numpy())
         return self._band[1]
 
-    def panel(self, metric: str, simulated: Spread | None, fit: Fit | None) -> Panel:
+    def panel(self, metric: str, simulated: Spread | None, fit: Fitted | None) -> Panel:
         xs, curve = self.abscissa.xs, self.curve
         bound = curve.bound[: len(xs)]
         self._remarks = []

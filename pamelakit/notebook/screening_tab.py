@@ -13,7 +13,7 @@ from pamelakit.notebook.bench import Bench, Setting
 from pamelakit.notebook.tab import Pane, Tab
 from pamelakit.notebook.tasks import Check, Task
 from pamelakit.plots.effects import Effects, pareto
-from pamelakit.screening.models import _METHODS, _levels
+from pamelakit.screening.models import METHODS, levels_of
 
 _CHANGES = [(f"±{change:.0%}", change) for change in (0.05, 0.1, 0.25, 0.5)]
 _LEAST_SENSITIVITY = 0.05  # with no noise, even the slightest effect is significant
@@ -41,7 +41,7 @@ class ScreeningTab(Tab):
         self._last: _Outcome | None = None
         self._problem = ""
         self._ticks: dict[str, widgets.Checkbox] = {}
-        self._method = parts.labelled(widgets.Dropdown, "method", options=_METHODS)
+        self._method = parts.labelled(widgets.Dropdown, "method", options=METHODS)
         self._change = parts.labelled(widgets.Dropdown, "change", 140, options=_CHANGES, value=0.1)
         self._run = parts.button("Run", "Screen the ticked factors")
         self._factors, self._pane = parts.row([]), Pane()
@@ -64,7 +64,7 @@ class ScreeningTab(Tab):
         """Processes and resources have no slider, and start unticked."""
         setting = self._bench.setting()
         try:
-            names, self._problem = list(_levels(setting.model, None, self._change.value, [])), ""
+            names, self._problem = list(levels_of(setting.model, None, self._change.value, [])), ""
         except PamelaError as error:
             self._problem = str(error)
             return

@@ -7,7 +7,7 @@ import numpy as np
 from pamelakit.errors import DeclinedError, PamelaError
 from pamelakit.markup import rounded
 from pamelakit.notebook.scene import Scene
-from pamelakit.plots.curves import Spread
+from pamelakit.plots.series import Spread
 from pamelakit.simulation.simulation import Simulation
 
 _POINTS = 7

@@ -12,7 +12,6 @@ from pamelakit.notebook.bench import Bench, Setting
 from pamelakit.notebook.simulated import REPLICATIONS, STEPS_FOR_A_POINT
 from pamelakit.notebook.tab import Pane, Tab
 from pamelakit.notebook.tasks import Check, Task
-from pamelakit.plots.curves import machine_colour
 from pamelakit.plots.utilisation import utilisation
 from pamelakit.simulation.simulation import Simulation
 from pamelakit.traces.trace import Trace
@@ -85,7 +84,7 @@ def _usage(setting: Setting, check: Check) -> tuple[Simulation, str]:
         return run, markup.remarks([*run.notes, "The run uses no resources, so there is no utilisation to show."])
     busiest = shares.nlargest(_MOST_BARS)
     caption = f"the busiest {len(busiest)} of {len(shares):,} resources" * (len(busiest) < len(shares))
-    picture = utilisation(list(busiest.index), busiest.tolist(), machine_colour(setting.position), caption)
+    picture = utilisation(list(busiest.index), busiest.tolist(), setting.colour, caption)
     return run, markup.remarks(run.notes) + markup.image(picture, "utilisation")
 
 

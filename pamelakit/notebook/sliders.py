@@ -8,7 +8,7 @@ import ipywidgets as widgets
 
 from pamelakit.language.parameters import Parameter
 from pamelakit.markup import rounded
-from pamelakit.plots.curves import is_wide
+from pamelakit.plots.scales import is_wide
 
 _LONGEST_INTEGER_SLIDER = 128
 

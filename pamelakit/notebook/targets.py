@@ -12,7 +12,6 @@ import pandas as pd
 from pamelakit import library
 from pamelakit.errors import PamelaError
 from pamelakit.fitting import observations
-from pamelakit.fitting.fit import Fit
 from pamelakit.language.parameters import Parameter
 from pamelakit.model import Model
 from pamelakit.plots.curves import MOST_PANELS
@@ -95,19 +94,6 @@ def share_unknowns(targets: list[Target]) -> bool:
         and all(target.runs is not None and "machine" in target.runs for target in measured)
         and not any(map(measured[0].belongs_to_machine, measured[0].unknowns))
     )
-
-
-def fit_shared(targets: Mapping[int, Target], held: Mapping[int, dict[str, float]]) -> Fit:
-    """One fit to all these targets' runs, with each one's other parameters `held` at those values."""
-    runs, machines = [], {}
-    of_program: dict[str, float] = {}
-    for position, target in targets.items():
-        assert target.runs is not None and target.model.machine
-        own = {name: value for name, value in held[position].items() if target.belongs_to_machine(name)}
-        of_program |= {name: value for name, value in held[position].items() if name not in own}
-        machines[target.name] = target.model.machine.bind(**own)
-        runs.append(target.runs.assign(machine=target.name))
-    return target.model.bind(**of_program).fit(pd.concat(runs), target.unknowns, machines=machines, shared=True)
 
 
 def _in_use(model: Model) -> dict[str, Parameter]:

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import stats
 
 from pamelakit.markup import rounded
-from pamelakit.plots.curves import Array
 from pamelakit.plots.panels import key, panels, short, titled
+from pamelakit.plots.series import Array
 
 _RAISES, _LOWERS, _NOISE = "#d55e00", "#0072b2", "#a9b3bd"
 _MOST_BARS, _MOST_LABELS = 20, 10

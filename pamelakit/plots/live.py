@@ -5,8 +5,9 @@ from typing import Any, cast
 
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from pamelakit.plots.curves import DOTS_PER_INCH, Sheet, missing_glyphs_allowed
+from pamelakit.plots.curves import Sheet
 from pamelakit.plots.marks import key_of
+from pamelakit.plots.picture import DOTS_PER_INCH, missing_glyphs_allowed
 from pamelakit.plots.png import Encoder
 from pamelakit.plots.scales import Scale, scales_of
 from pamelakit.plots.series import Panel

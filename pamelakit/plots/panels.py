@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from pamelakit.errors import PamelaError
-from pamelakit.plots.curves import Picture
+from pamelakit.plots.picture import Picture
 
 _LABEL_WIDTH = 34
 
@@ -17,14 +17,18 @@ def short(text: str, width: int = _LABEL_WIDTH) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
+def require_axes(ax: Any) -> None:
+    if not isinstance(ax, Axes):
+        raise PamelaError(f"`ax` takes matplotlib axes, not {type(ax).__name__}.", "Name the other arguments.")
+
+
 def panels(ax: Any, count: int, size: tuple[float, float], across: bool, **sharing: Any) -> tuple[Any, list[Axes]]:
     """What to give back, and the axes to draw in."""
     if ax is None:
         figure = Picture(figsize=size, layout="constrained")
         shape = (1, count) if across else (count, 1)
         return figure, list(figure.subplots(*shape, squeeze=False, **sharing).flat)
-    if not isinstance(ax, Axes):
-        raise PamelaError(f"`ax` takes matplotlib axes, not {type(ax).__name__}.", "Name the other arguments.")
+    require_axes(ax)
     if count == 1:
         return ax, [ax]
     ax.set_axis_off()
@@ -38,9 +42,14 @@ def titled(axes: Axes, title: str, caption: str = "") -> None:
     axes.tick_params(labelsize=8.5)
 
 
-def key(owner: Any, entries: Sequence[tuple[str, str]], **where: Any) -> None:
+def legend(owner: Any, handles: Sequence[Any], labels: Sequence[str], **style: Any) -> None:
     # The labels are set afterwards, because a legend may drop one that starts with '_'.
+    drawn = owner.legend(handles, ["-"] * len(handles), frameon=False, fontsize=8.5, **style)
+    for text, label in zip(drawn.get_texts(), labels, strict=True):
+        text.set(text=label, parse_math=False)
+
+
+def key(owner: Any, entries: Sequence[tuple[str, str]], **where: Any) -> None:
+    """A patch of each colour, with its name."""
     patches = [Patch(color=colour) for _, colour in entries]
-    legend = owner.legend(patches, ["-"] * len(patches), frameon=False, fontsize=8.5, handlelength=1.2, **where)
-    for text, (name, _) in zip(legend.get_texts(), entries, strict=True):
-        text.set(text=short(name), parse_math=False)
+    legend(owner, patches, [short(name) for name, _ in entries], handlelength=1.2, **where)

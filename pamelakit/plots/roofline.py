@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
-from pamelakit.errors import PamelaError
 from pamelakit.markup import rounded
-from pamelakit.plots.curves import _COLOURS, Array, Picture
+from pamelakit.plots.colours import PALETTE
+from pamelakit.plots.panels import legend, panels
+from pamelakit.plots.series import Array
 
 _MARKERS = "osD^vP*X<>"
 _ROOF_STYLES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 3)))
@@ -30,14 +31,11 @@ class Point(NamedTuple):
 
 
 def _axes(ax: Any, width: float, height: float) -> Axes:
-    if ax is None:
-        ax = Picture(figsize=(width, height), layout="constrained").add_subplot()
-    elif not isinstance(ax, Axes):
-        raise PamelaError(f"ax must be matplotlib's Axes, not {type(ax).__name__}.", "Leave it out for a new figure.")
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.tick_params(labelsize=8.5)
-    ax.set_axisbelow(True)
-    return ax  # type: ignore[no-any-return]
+    _, (axes,) = panels(ax, 1, (width, height), False)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.tick_params(labelsize=8.5)
+    axes.set_axisbelow(True)
+    return axes
 
 
 def roofline(roofs: Sequence[Roof], points: Sequence[Point], remarks: Sequence[str], ax: Any) -> Any:
@@ -48,7 +46,7 @@ def roofline(roofs: Sequence[Roof], points: Sequence[Point], remarks: Sequence[s
     for roof, style in zip(roofs, _ROOF_STYLES, strict=False):
         handles += axes.plot(roof.intensities, roof.rates / _GIGA, color="0.25", lw=1.8, ls=style)
     for position, point in enumerate(points):
-        colour = _COLOURS[position % len(_COLOURS)]
+        colour = PALETTE[position % len(PALETTE)]
         if math.isnan(point.rate):
             handles.append(axes.axvline(point.intensity, color=colour, lw=1.2, ls=(0, (2, 2))))
         else:
@@ -60,11 +58,8 @@ def roofline(roofs: Sequence[Roof], points: Sequence[Point], remarks: Sequence[s
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(FuncFormatter(lambda value, _: rounded(value, 6)))
         axis.set_minor_formatter(FuncFormatter(lambda value, _: ""))
-    # The labels are set afterwards, because a legend may drop one that starts with '_'.
     outside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if ax is None else {}
-    legend = axes.legend(handles, ["-"] * len(handles), frameon=False, fontsize=8.5, **outside)
-    for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set(text=label, parse_math=False)
+    legend(axes, handles, labels, **outside)
     caption = "\n".join(line for remark in remarks for line in textwrap.wrap(remark, 100))
     axes.set_title(caption, loc="left", fontsize=7.5, color="0.35", parse_math=False)
     return axes.figure if ax is None else axes
@@ -74,7 +69,7 @@ def ranking(bars: Sequence[tuple[str, float, str]], label: str, ax: Any) -> Any:
     """Each bar has a name, a share of the whole, and its own figure as text."""
     axes = _axes(ax, 7, 0.9 + 0.27 * len(bars))
     names, shares, figures = zip(*bars, strict=True)
-    drawn = axes.barh(range(len(bars)), shares, color=_COLOURS[0])
+    drawn = axes.barh(range(len(bars)), shares, color=PALETTE[0])
     axes.bar_label(drawn, figures, padding=3, fontsize=8)
     axes.set_yticks(range(len(bars)), names, parse_math=False)
     axes.set_ylim(len(bars) - 0.4, -0.6)

@@ -9,8 +9,8 @@ from matplotlib.colors import LogNorm, Normalize, to_rgb
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from pamelakit.plots.curves import Array
 from pamelakit.plots.panels import key, panels, short, titled
+from pamelakit.plots.series import Array
 
 # Work is cool and communication is warm, a contrast that colour-blind readers keep.
 WORK = ("#0072b2", "#009e73", "#56b4e9", "#332288", "#99dcc4", "#aa77b0")

@@ -26,7 +26,7 @@ from pamelakit.traces.places import quoted
 if TYPE_CHECKING:
     from pamelakit.model import Model
 
-_METHODS = ("auto", "bound", "estimate", "simulation")
+METHODS = ("auto", "bound", "estimate", "simulation")
 _FEW_FACTORS = 6
 _RESOLVED = 0.05  # the least sensitivity that an experiment must be able to see
 Levels = dict[str, tuple[float, float]]
@@ -35,8 +35,8 @@ Levels = dict[str, tuple[float, float]]
 def screen_model(
     model: "Model", factors: Any, method: str, change: Any, resolution: Any, alpha: Any, settings: Settings
 ) -> Screening:
-    if method not in _METHODS:
-        raise PamelaError(f"There is no method {method!r}.", f"Use one of {_METHODS}.")
+    if method not in METHODS:
+        raise PamelaError(f"There is no method {method!r}.", f"Use one of {METHODS}.")
     if not isinstance(change, Real) or not 0 < float(change) < 1:
         raise PamelaError(f"The change cannot be {change!r}.", "Give a share between 0 and 1, such as 0.1.")
     program, alpha, notes = model._program, require_alpha(alpha), list(model._assumed)
@@ -45,7 +45,7 @@ def screen_model(
     method = ("simulation" if synchronises else "bound") if method == "auto" else method
     if synchronises and method != "simulation":
         notes.append("The formulas leave out waiting on conditions and channels. Use method='simulation'.")
-    levels = _levels(model, factors, float(change), notes)
+    levels = levels_of(model, factors, float(change), notes)
     if resolution is None:
         resolution = 5 if len(levels) <= (MOST_AT_V if method == "bound" else _FEW_FACTORS) else 4
     signs = design(list(levels), resolution).to_numpy()
@@ -83,7 +83,7 @@ def screen_model(
     )
 
 
-def _levels(model: "Model", factors: Any, change: float, notes: list[str]) -> Levels:
+def levels_of(model: "Model", factors: Any, change: float, notes: list[str]) -> Levels:
     """A process or a resource has levels of the factor on its time."""
     program, parameters = model._program, model._used_parameters()
     used = ast.reachable(program, program["main"])
@@ -115,10 +115,7 @@ def _levels(model: "Model", factors: Any, change: float, notes: list[str]) -> Le
         if factors is not None:
             raise PamelaError(f"The two levels of {listed(fixed)} are the same.", "Give them, as in {'a': (0, 1)}.")
         notes.append(f"Left out, for having no room to change by a share: {listed(fixed)}.")
-    if missing := [
-        parameter for name, parameter in parameters.items() if parameter.setting is None and name not in levels
-    ]:
-        raise missing_value(missing)
+    model._require_values(but=levels)
     if len(fixed) == len(levels):
         raise PamelaError("The model has nothing to screen.", "Give it parameters, named processes or resources.")
     return {name: pair for name, pair in levels.items() if name not in fixed}

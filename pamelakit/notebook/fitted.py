@@ -1,0 +1,67 @@
+"""What the Fit button finds for each panel."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import NamedTuple
+
+import pandas as pd
+
+from pamelakit.fitting.fit import Fit
+from pamelakit.model import Model
+from pamelakit.notebook.targets import Target, share_unknowns
+
+Values = Mapping[str, float]
+_FORECAST = "It has no runs, so its curve is a forecast from the other machines, and its band allows for that."
+
+
+class Fitted(NamedTuple):
+    """It holds while the sliders stay at the `values` that it found, and at those that were `held`."""
+
+    values: Values
+    held: Values
+    notes: list[str]
+    predict: Callable[..., pd.DataFrame]
+
+    def holds_at(self, sliders: Values) -> bool:
+        return all(sliders[name] == value for name, value in {**self.held, **self.values}.items())
+
+
+def held_for(targets: list[Target], sliders: list[dict[str, float]]) -> list[Values]:
+    """For each target, the sliders that a fit leaves as they are."""
+    first = next((target for target in targets if target.runs is not None), targets[0])
+    like = [first if target.runs is None else target for target in targets]
+    return [
+        {name: value for name, value in values.items() if name not in (*target.unknowns, *target.columns)}
+        for target, values in zip(like, sliders, strict=True)
+    ]
+
+
+def fit_panels(targets: list[Target], held: list[Values]) -> dict[int, Fitted]:
+    """By position. A panel with no runs has a fit only if the machines share their unknowns."""
+    together = _shared(targets, held) if share_unknowns(targets) else None
+    found = {}
+    for position, (target, own) in enumerate(zip(targets, held, strict=True)):
+        if target.runs is not None:
+            fit = together[target.name] if together else target.model.bind(**own).fit(target.runs, target.unknowns)
+            notes = [note for note in fit.notes if note not in fit.model._assumed]  # those have a fold
+            found[position] = Fitted(fit.values, own, notes, fit.predict)
+        elif together and target.model._needs_a_machine:
+            forecast = partial(together.predict, machine=_machine(target, own))
+            found[position] = Fitted(together.values, own, [_FORECAST], forecast)
+    return found
+
+
+def _machine(target: Target, held: Values) -> Model:
+    assert target.model.machine
+    return target.model.machine.bind(**{name: v for name, v in held.items() if target.belongs_to_machine(name)})
+
+
+def _shared(targets: list[Target], held: list[Values]) -> Fit:
+    runs, machines = [], {}
+    of_program: dict[str, float] = {}
+    for target, own in zip(targets, held, strict=True):
+        if target.runs is not None:
+            of_program |= {name: value for name, value in own.items() if not target.belongs_to_machine(name)}
+            machines[target.name], measured = _machine(target, own), target
+            runs.append(target.runs.assign(machine=target.name))
+    return measured.model.bind(**of_program).fit(pd.concat(runs), measured.unknowns, machines=machines, shared=True)

@@ -132,6 +132,14 @@ def test_streams_give_the_bandwidth_where_ping_pongs_stop_short(calibrate, title
     assert figures(machine, "latency", "bandwidth") == pytest.approx([4e-6, 3e9], rel=0.03)
 
 
+@pytest.mark.parametrize("given", [{"latency": 0.25e-6}, {"bandwidth": 50e9}])
+def test_the_handshake_does_not_undo_a_given_figure(calibrate, given):
+    machine = calibrate(osu("MPI Latency", NETWORK), cores=16, figures=given)
+    expected = line(*({"latency": 2.5e-6, "bandwidth": 5e9} | given).values())
+    assert times(machine, "move(0, 16, size)", size=SIZES) == pytest.approx(list(expected.values()), rel=0.3)
+    assert noted(machine, "ping-pong between nodes misses")
+
+
 def test_short_messages_alone_leave_the_bandwidth_assumed(calibrate):
     machine = calibrate(osu("MPI Latency", line(4e-6, 3e9, SIZES[:9])))
     assert re.search(r"parameter bandwidth .*# assumed", machine.source)

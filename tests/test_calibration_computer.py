@@ -23,6 +23,23 @@ def test_this_computer_is_measured(capsys):
     assert "Measuring this computer" in capsys.readouterr().err
 
 
+def test_given_messages_owe_nothing_to_the_pipes(monkeypatch):
+    def samples(cores, footprint, sizes):
+        yield from [("flops", 1, 30e9, 1), ("memory", 1, 10e9, 1)]
+        yield from (("message", size, 13e-6 + size / 0.8e9, 1) for size in sizes)
+
+    monkeypatch.setattr(this_computer, "_samples", samples)
+    given = {"local_latency": 0.3e-6, "local_bandwidth": 8e9}
+    machine = pk.calibrate(cores=1, figures=given)
+    message = pk.parse("process main = move(0, 0, 65536)")
+    assert (
+        message.on(machine).reduce().time()
+        == message.on("cluster").bind(**given, memory_bandwidth=10e9).reduce().time()
+    )
+    assert "numeric local_handshake = 2  # assumed" in machine.source
+    assert not any("pipes" in note or "Poor fit" in note for note in machine.notes)
+
+
 def test_failures_are_explained(monkeypatch, tmp_path):
     with pytest.raises(pk.PamelaError, match="may use only"):
         pk.calibrate(cores=100_000)

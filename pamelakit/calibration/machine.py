@@ -44,7 +44,8 @@ def calibrate(
     elif stated.ranks or stated.ranks_per_node or stated.local:
         raise PamelaError("There are no files for these keywords to describe.", "Name the benchmarks' files too.")
     else:
-        results, node_size = this_computer.measure(cores, notes)
+        needs_messages = not fixed.keys() >= {"local_latency", "local_bandwidth"}
+        results, node_size = this_computer.measure(cores, needs_messages, notes)
     known["cores_per_node"], cores = node_size, int(node_size.value)
     results = layout.place(results, cores, stated, notes)
     pairs = routes.decide(_only(Messages, results), stated.local)

@@ -51,7 +51,9 @@ def figures_of(curves: Sequence[Messages], figures: Figures, fixed: Figures, not
         widths |= {handshake: 3.0, limit: 3.0}
     elif ping_pongs[0].rough:
         notes.add(f"HPCC times only two sizes, so {handshake} and {limit}, which shape those between, are assumed.")
-    free = {name: width for name, width in widths.items() if name not in fixed}
+    # A given latency or bandwidth replaces the fitted one afterwards. Held fixed, it would leave the handshake to make
+    # up any difference from the curves.
+    free = {name: width for name, width in widths.items() if name in (latency, bandwidth) or name not in fixed}
     starts = [{limit: size, latency: min(curve.latency for curve in ping_pongs)} for size in _EAGER_LIMITS]
     fitted = fit([Timings.of(ping_pongs)], figures | found | fixed, free, starts)
     return found | {name: Figure(value, f"fitted to {cite(files)}") for name, value in fitted.items()}

@@ -26,8 +26,8 @@ while size := int.from_bytes(sys.stdin.buffer.read(4), "big"):
 """
 
 
-def sample_count(cores: int) -> int:
-    return ROUNDS * (1 + len({1, cores}) + len(SIZES))
+def sample_count(cores: int, sizes: Sequence[int]) -> int:
+    return ROUNDS * (1 + len({1, cores}) + len(sizes))
 
 
 def _report(kind: str, setting: int, value: float, share: float = 1) -> None:
@@ -75,11 +75,11 @@ def _stream(threads: int, footprint: int, seconds: float) -> None:
         _sustain("memory", steps, seconds)
 
 
-def _ping_pong(seconds: float) -> None:
+def _ping_pong(sizes: list[int], seconds: float) -> None:
     buffer = memoryview(bytearray(SIZES[-1]))
     with subprocess.Popen([sys.executable, "-I", "-c", _ECHO], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as echo:
         assert echo.stdin and echo.stdout
-        for size in SIZES * ROUNDS:
+        for size in sizes * ROUNDS:
             message, times = size.to_bytes(4, "big") + buffer[:size], list[float]()
             end = time.perf_counter() + seconds
             while (start := time.perf_counter()) < end or len(times) < 3:
@@ -92,8 +92,8 @@ def _ping_pong(seconds: float) -> None:
 
 
 if __name__ == "__main__":
-    cores, footprint, seconds = json.loads(sys.argv[1])
+    cores, footprint, sizes, seconds = json.loads(sys.argv[1])
     _multiply(cores, seconds)
     for threads in sorted({1, cores}):
         _stream(threads, footprint, seconds)
-    _ping_pong(seconds / 10)
+    _ping_pong(sizes, seconds / 10)

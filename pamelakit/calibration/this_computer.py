@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tqdm.auto import tqdm
 
@@ -25,7 +25,7 @@ _ONE_THREAD = dict.fromkeys(
 )
 
 
-def measure(cores: int | None, notes: Notes) -> tuple[list[Result], Figure]:
+def measure(cores: int | None, with_messages: bool, notes: Notes) -> tuple[list[Result], Figure]:
     """The results, and the number of cores that they are of."""
     allowed = allowance.cores()
     if cores and cores > allowed:
@@ -39,22 +39,24 @@ def measure(cores: int | None, notes: Notes) -> tuple[list[Result], Figure]:
     footprint = int(min(max(FOOTPRINT, 4 * node.CACHE_PER_CORE * cores), budget))
 
     times, rates = defaultdict[int, list[float]](list), defaultdict[tuple[str, int], list[tuple[float, float]]](list)
-    progress = tqdm(_samples(cores, footprint), "Measuring this computer", probe.sample_count(cores), leave=False)
-    for kind, setting, value, share in progress:
+    sizes = probe.SIZES if with_messages else ()
+    samples, total = _samples(cores, footprint, sizes), probe.sample_count(cores, sizes)
+    for kind, setting, value, share in tqdm(samples, "Measuring this computer", total, leave=False):
         if kind == "message":
             times[setting].append(value)
         else:
             rates[kind, setting].append((value, share))
 
-    notes.add(
-        "Messages were timed through pipes between Python processes. MPI's shared memory is often ten times faster: "
-        "for MPI, calibrate from osu_latency."
-    )
-    notes.add(f"Above P = {cores}, processes run on further computers like this one, over an assumed network.")
     # Other work only ever slows a sample, so the best of each kind counts.
-    results: list[Result] = [
-        Messages(file=THIS_COMPUTER, sizes=tuple(times), times=tuple(map(min, times.values())), local=True)
-    ]
+    results: list[Result] = []
+    if times:
+        fastest = tuple(map(min, times.values()))
+        results.append(Messages(file=THIS_COMPUTER, sizes=tuple(times), times=fastest, local=True))
+        notes.add(
+            "Messages were timed through pipes between Python processes. MPI's shared memory is often ten times "
+            "faster: for MPI, calibrate from osu_latency."
+        )
+    notes.add(f"Above P = {cores}, processes run on further computers like this one, over an assumed network.")
     best = {key: max(samples) for key, samples in rates.items()}
     for (kind, threads), (rate, _) in best.items():
         if kind == "flops":
@@ -66,9 +68,9 @@ def measure(cores: int | None, notes: Notes) -> tuple[list[Result], Figure]:
     return results, size
 
 
-def _samples(cores: int, footprint: int) -> Iterator[tuple[str, int, float, float]]:
+def _samples(cores: int, footprint: int, sizes: Sequence[int]) -> Iterator[tuple[str, int, float, float]]:
     # -P keeps the probe's neighbours, whose names are common ones, off its path.
-    command = [sys.executable, "-P", probe.__file__, json.dumps([cores, footprint, SAMPLE_SECONDS])]
+    command = [sys.executable, "-P", probe.__file__, json.dumps([cores, footprint, sizes, SAMPLE_SECONDS])]
     environment = os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     with (
         tempfile.TemporaryFile("w+", errors="replace") as errors,

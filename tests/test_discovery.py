@@ -120,6 +120,7 @@ def test_a_disturbed_run_is_set_aside_and_named():
         (table([1, 2], [10, 5.5]), {}, "too few"),
         (table(P, [1, 9, 0.5, 20, 2]), {}, "does not fit well"),
         (table(P, 100 / P), {"scaling": "weak"}, "does not fit well"),
+        (table([1, 2, 4, 6, 8], [1.18, 1.2, 1.22, 1.22, 1.33]), {}, "on average 6% above the runs"),
         (table(P, np.log2(P)), {}, "no time at P = 1"),
         (table(P, 5 + np.log2(P), N=100 * P), {}, "N changes only together with P"),
         (table(GRID_P, (1 + GRID_N / 1e4) / GRID_P, N=GRID_N), {"x": "P"}, "also vary in N"),

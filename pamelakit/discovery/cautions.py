@@ -17,6 +17,7 @@ _ENOUGH_SIZES = 4
 _ENOUGH_RANGE = 4
 _POOR_ON_AVERAGE = 0.1
 _SLIGHT = 0.02
+_LEANING = 0.03  # of the mean error, which least squares would make 0
 _FEW_POINTS = 12
 _MOST_NOISE = 0.06
 _DISAGREEMENT = 2
@@ -73,6 +74,11 @@ def of_errors(blend: Blend, variables: Variables, predicted: Array) -> Iterator[
         yield (
             f"The model does not fit well: it misses the time at {variables.describe(blend.points[:, worst])} by "
             f"{abs(errors[worst]):.0%}. The runs are noisy, or change their behaviour in a way that few of them show."
+        )
+    elif abs(leaning := errors.mean()) > _LEANING:
+        yield (
+            f"The model is on average {abs(leaning):.0%} {'above' if leaning > 0 else 'below'} the runs. It is chosen "
+            "to forecast beyond them, so the largest count most."
         )
 
 

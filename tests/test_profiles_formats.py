@@ -67,6 +67,12 @@ def test_perf_s_text_in_any_locale(read, marks):
         '{"counter-value" : "1500,000000", "unit" : "msec", "event" : "task-clock", "pcnt-running" : 100,00, '
         '"metric-value" : "0,750000", "metric-unit" : "CPUs utilized"}\n{"metric-value" : 1, "metric-unit" : "x"}\n'
         '{"counter-value" : "6000,000000", "unit" : "", "event" : "cycles", "pcnt-running" : 50,00, \n',
+        '{"interval": 2E+0, "counter-value": 1.5e3, "unit": " msec ", "event": "task-clock", "metric-value": -nan}\n'
+        '{"interval": 20e-1, "counter-value": "6e3", "unit": "", "event": "cycles", "pcnt-running": 5e1}\n',
+        '{"counter-value": "1500.0", "unit": "msec", "event": "task-clock", "metric-value": 7.50e-1, '
+        '"metric-unit": "CPUs utilized"}\n{"counter-value": 6000, "event": "cycles", "pcnt-running": 50}\n',
+        "1000000000,,user_time,1,100.00\n500000000,,system_time,1,100.00\n2000000000,,duration_time,1,100.00\n"
+        "6000,,cycles,9,50.00\n",
         report("  1500.000000   task-clock (msec)   #  0.750 CPUs utilized", "  6,000 cycles  # 1 GHz  [50.00%]"),
     ],
 )
@@ -185,6 +191,10 @@ def test_likwid_s_regions_and_groups_that_take_turns(read):
         ("5,,cycles,9,100.00,,\n12", "truncated: expected line 2"),
         ("5,,cycles,9,100.00,,\nhello6,,branches,9,100.00,,\n", "line 2: expected a count"),
         ('{"counter-value" : "5", "unit" : "", "eve', "truncated"),
+        (json.dumps([{"counter-value": "5", "event": "cycles"}] * 2), "one object on each line"),
+        (json.dumps({"counter-value": "5", "event": "cycles"}, indent=1), "one object on each line"),
+        ('{"interval": null, "counter-value": "5", "event": "cycles"}\n', "line 1: expected a count"),
+        ('{"counter-value": "5", "unit": "msec.", "event": "task-clock"}\n', "unit of time for 'task-clock'"),
         ("events: Ir\nfn=(3)\n1 2\n", "line 2: expected a function that an earlier line has named"),
         ("events: Ir\nfn=f\n1 2 3\n", "line 3: expected at most 1 counts"),
         ("events: Ir\nfn=f\n1 2\nsummary: 3\n", "add up to 3"),
@@ -220,11 +230,11 @@ def test_marshal_data_that_would_hang_or_crash_python_is_refused_quickly(read):
     shared = ((),)
     for _ in range(60):
         shared = (shared, shared, shared)
-    start = time.perf_counter()
+    start = time.thread_time()
     for tail in (marshal.dumps(shared), b"(\xff\xff\xff\x7f", b")\x01" * 10**5, b"\xa9\x01r\0\0\0\0", b"c" + bytes(99)):
         with pytest.raises(pk.PamelaError, match="expected"):
             read(b"{)\x03" + tail)
-    assert time.perf_counter() - start < 2
+    assert time.thread_time() - start < 2
 
 
 def test_random_damage_gives_a_profile_or_our_own_error(read):

@@ -87,6 +87,11 @@ def standard_from(own: pd.DataFrame, recipes: Mapping[str, Iterable[str]]) -> di
     return found
 
 
+def decimal(text: str) -> float:
+    """Tools print a decimal point or a comma, as the locale has it."""
+    return float(text.replace(",", "."))
+
+
 def truncated(source: str, expected: str) -> PamelaError:
     return PamelaError(
         f"{source} is truncated: expected {expected}.", "Copy the whole file, or profile again and let the run finish."

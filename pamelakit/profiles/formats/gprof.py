@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 
 from pamelakit.errors import PamelaError
-from pamelakit.profiles.counts import Counts, by_region, truncated
+from pamelakit.profiles.counts import Counts, by_region, decimal, truncated
 from pamelakit.tables.table import quote
 
 _NUMBER = r"\d{1,15}[.,]\d{1,9}"
@@ -47,20 +47,16 @@ def read(source: str, text: str) -> Counts:
     if not rows:
         raise PamelaError(f"{source} lists no functions.", "Compile and link with -pg, and let the program exit.")
     notes = ["Gprof samples CPU time outside shared libraries, so it sees no waiting and may miss other threads."]
-    period = _decimal(sample[1]) if (sample := _SAMPLE.search(text)) else 0.01
+    period = decimal(sample[1]) if (sample := _SAMPLE.search(text)) else 0.01
     if period and (samples := sum(row["time"] for row in rows.values()) / period) < _FEW_SAMPLES:
         notes.append(f"The times rest on {samples:.0f} samples, so they are rough. Profile a longer run.")
     return Counts("gprof", by_region(rows), tuple(notes))
 
 
-def _decimal(text: str) -> float:
-    return float(text.replace(",", "."))
-
-
 def _add(rows: Rows, match: re.Match[str], **more: float) -> None:
     """Static functions of one name, in different files, become one region."""
     row = rows[_TAGS.sub("", match["name"].strip(), count=1)]
-    figures = {"time": _decimal(match["own"]), "calls": float(match["calls"] or math.nan), **more}
+    figures = {"time": decimal(match["own"]), "calls": float(match["calls"] or math.nan), **more}
     row.update({name: row.get(name, 0) + value for name, value in figures.items()})
 
 
@@ -70,11 +66,11 @@ def _flat(source: str, text: str, start: int) -> Rows:
     lines = text[start:].split("\n")
     for offset, line in enumerate(lines):
         if match := _FLAT_ROW.fullmatch(line):
-            if abs(so_far + _decimal(match["own"]) - (so_far := _decimal(match["so_far"]))) > 3.1 * _ROUNDING:
+            if abs(so_far + decimal(match["own"]) - (so_far := decimal(match["so_far"]))) > 3.1 * _ROUNDING:
                 raise truncated(
                     source, f"the cumulative seconds to add up, but rows are missing above {quote(match['name'])}"
                 )
-            percentages.append(_decimal(match["percent"]))
+            percentages.append(decimal(match["percent"]))
             _add(rows, match)
         elif re.match(r"\s*\d", line):
             number = text.count("\n", 0, start) + offset + 1
@@ -94,8 +90,6 @@ def _graph(text: str) -> Rows:
     for match in _GRAPH_ROW.finditer(text):
         if not match["name"].startswith("<cycle"):
             # Gprof knows only what a whole cycle costs, and not what each member does with its callees.
-            inclusive = (
-                math.nan if " <cycle " in match["name"] else _decimal(match["own"]) + _decimal(match["children"])
-            )
+            inclusive = math.nan if " <cycle " in match["name"] else decimal(match["own"]) + decimal(match["children"])
             _add(rows, match, inclusive=inclusive)
     return dict(rows)

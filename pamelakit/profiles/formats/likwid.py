@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from pamelakit.errors import PamelaError
-from pamelakit.profiles.counts import WHOLE_RUN, Counts, standard_from, tabulate, truncated
+from pamelakit.profiles.counts import WHOLE_RUN, Counts, decimal, standard_from, tabulate, truncated
 from pamelakit.tables.table import quote
 
 _START = re.compile(r'^"?(?:STRUCT"?([,;\t]) ?"?Info|TABLE"?([,;\t]) ?"?(?:Region|Group) )', re.M | re.I)
@@ -140,7 +140,7 @@ def _add_row(table: _Table, cells: list[str], place: str) -> None:
         table.remaining -= 1
     if not table.is_summary:
         try:
-            figures = [math.nan if cell == "-" else float(cell.replace(",", ".")) for cell in cells[table.labels :]]
+            figures = [math.nan if cell == "-" else decimal(cell) for cell in cells[table.labels :]]
         except ValueError:
             figures = []
         if not figures or len(figures) != len(table.places):

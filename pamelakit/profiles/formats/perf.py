@@ -3,20 +3,24 @@
 import math
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 
 import pandas as pd
 
 from pamelakit.errors import DeclinedError, PamelaError
-from pamelakit.profiles.counts import KEYS, Counts, tabulate
+from pamelakit.profiles.counts import KEYS, Counts, decimal, tabulate
 from pamelakit.profiles.formats import perf_events, perf_lines
+from pamelakit.profiles.formats.perf_events import CLOCKS, LINE
 from pamelakit.profiles.formats.perf_lines import Count, Report
+from pamelakit.tables.table import quote
+from pamelakit.tables.units import SECONDS
 from pamelakit.traces.wording import percent, some
 
 recognises = perf_lines.recognises
 
-_UNITS = {"sec": 1, "msec": 1e-3, "ms": 1e-3, "usec": 1e-6, "us": 1e-6, "nsec": 1e-9, "ns": 1e-9}
+_UNITS = {name: float(size) for name, size in SECONDS.items()}
 _UNITS |= {"kib": 2**10, "mib": 2**20, "gib": 2**30, "kb": 1e3, "mb": 1e6, "gb": 1e9}
-_CLOCKS = perf_events.CLOCKS
+_TIMERS = ("duration_time", "user_time", "system_time")  # which perf keeps itself, in nanoseconds
 _EXACTLY = 0.003  # of a whole number of CPUs
 _NOISY = 5  # per cent
 _SHORT = 0.005  # seconds; perf may start its clock after the program
@@ -29,6 +33,7 @@ def read(source: str, text: str) -> Counts:
         raise PamelaError(
             f"{source} has a report of perf stat with no counts.", "Run it without --metric-only or --null."
         )
+    _require_units_of_time(source, reports)
     notes: list[str] = []
     if len(reports) > 1:
         notes.append(
@@ -70,12 +75,21 @@ def _watched_cpus(report: Report) -> bool:
     return not first.is_thread and bool(first.place or re.match(r"system wide|CPU\(s\) ", report.title))
 
 
+def _require_units_of_time(source: str, reports: list[Report]) -> None:
+    for count in (count for report in reports for count in report.counts):
+        if count.unit and count.unit.lower() not in SECONDS and _name(count) in (*CLOCKS, *_TIMERS):
+            message = f"{source}: expected a unit of time for {quote(count.event)}, not {quote(count.unit)}."
+            raise PamelaError(message, "Give the file as perf wrote it.")
+
+
 def _in_base_units(count: Count) -> float:
     """Seconds and bytes."""
-    if not count.unit and _name(count) in _CLOCKS:  # old versions mean milliseconds, and some new ones nanoseconds
+    if not count.unit and _name(count) in CLOCKS:  # old versions mean milliseconds, and some new ones nanoseconds
         return count.value * (1e-9 if count.is_whole else 1e-3)
+    if not count.unit and _name(count) in _TIMERS:
+        return count.value * 1e-9
     if not count.unit and _name(count).startswith(("cas_count", "unc_m_cas_count")):
-        return count.value * perf_events.LINE
+        return count.value * LINE
     return count.value * _UNITS.get(count.unit.lower(), 1)
 
 
@@ -108,13 +122,13 @@ def _elapsed(report: Report, notes: list[str]) -> float:
     if stamps := [count.interval for count in report.counts if count.interval]:
         return max(stamps)
     if durations := [count for count in report.counts if _name(count) == "duration_time" and count.value > 0]:
-        return durations[0].value * _UNITS.get(durations[0].unit, 1e-9)
-    clocks = [count for count in report.counts if count.utilised and _name(count) in _CLOCKS and count.value > 0]
+        return _in_base_units(durations[0])
+    clocks = [count for count in report.counts if count.utilised and _name(count) in CLOCKS and count.value > 0]
     clock = max(clocks, key=lambda count: count.value, default=None)
-    if not clock or not (utilised := perf_lines.decimal(clock.utilised)):
+    if not clock or not (utilised := decimal(clock.utilised)):
         notes.append("The report has no elapsed time. Add the event duration_time.")
         return math.nan
-    doubt = 0.5 * 10 ** -len(re.sub(r"^\d*\D?", "", clock.utilised)) / utilised
+    doubt = 0.5 * 10.0 ** int(Decimal(clock.utilised.replace(",", ".")).as_tuple().exponent) / utilised
     if doubt > 0.01:
         notes.append(
             f"The elapsed time comes from perf's rounded 'CPUs utilized', so it may be {percent(doubt)} out. "
@@ -136,8 +150,8 @@ def _cautions(reports: list[Report], values: pd.DataFrame) -> Iterator[str]:
     if noisy := [count for count in counts if count.spread > _NOISY]:
         most = percent(max(count.spread for count in noisy) / 100)
         yield f"Repeats leave {some(count.event for count in noisy)} uncertain by up to {most}."
-    clocks = {_name(count) for count in counts if not count.place} & set(_CLOCKS)
-    busy = [perf_lines.decimal(count.utilised) for count in counts if count.utilised and _name(count) in clocks]
+    clocks = {_name(count) for count in counts if not count.place} & set(CLOCKS)
+    busy = [decimal(count.utilised) for count in counts if count.utilised and _name(count) in clocks]
     is_full = any(abs(cpus - round(cpus)) < _EXACTLY * cpus and cpus > 1.5 for cpus in busy)
     if (clocks == {"cpu-clock"} or is_full) and not reports[0].seconds:
         yield "This form does not say whether perf ran with -a or -C. If it did, CPU time includes idle time."

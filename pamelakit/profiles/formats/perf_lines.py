@@ -4,10 +4,11 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from pamelakit.errors import PamelaError
-from pamelakit.profiles.counts import WHOLE_RUN, truncated
+from pamelakit.profiles.counts import WHOLE_RUN, decimal, truncated
 from pamelakit.tables.table import quote
 
 _LONGEST = 2000  # a longer line is the program's own
@@ -16,7 +17,7 @@ _ABSENT = r"<not (?:supported|counted)>"
 _DECIMAL = r"\d{1,30}(?:[.,]\d{1,30})?"
 _STAMP = r"\d{1,12}[.,]\d{9}"
 _GROUP_OF_CPUS = r"[SN]\d+(?:-[A-Z]+\d+)*"
-_TITLE = re.compile(r"Performance counter stats for (.*?)(?: \((\d+) runs\))?:?\s*$", re.IGNORECASE)
+_TITLE = re.compile(r"Performance counter stats for (.*?)(?: \(\d+ runs\))?:?\s*$", re.IGNORECASE)
 _INTERVAL_TITLE = re.compile(r"#\s+time\s.*\bcounts\s.*events")
 _FOOTER = re.compile(rf"\s*({_DECIMAL})(?: \+- {_DECIMAL})?\s+seconds\s+(time elapsed|user|sys)\b", re.IGNORECASE)
 _TEXT_ROW = re.compile(
@@ -28,7 +29,7 @@ _TEXT_ROW = re.compile(
 )
 _SHARE = re.compile(rf"[(\[]\s*({_DECIMAL})%[)\]]\s*$")
 _SPREAD = re.compile(rf"\+-\s*({_DECIMAL})%")
-_JSON_FIELD = re.compile(rf'"([\w-]+)"\s*:\s*(?:"((?:[^"\\]|\\.)*+)"|({_DECIMAL}))')
+_JSON_FIELD = re.compile(r'"([\w-]+)"\s*:\s*(?:"((?:[^"\\]|\\.)*+)"|([^\s,}]+(?:,\d+)?))')
 _JSON_PLACES = ("thread", "cpu", "core", "cache", "cluster", "die", "socket", "node")
 
 
@@ -49,7 +50,6 @@ class Count:
 @dataclass
 class Report:
     title: str = WHOLE_RUN
-    runs: int = 1
     counts: list[Count] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)  # the footer
 
@@ -70,10 +70,6 @@ def reports(source: str, text: str) -> list[Report]:
         else:
             found.append(Report())
     return [report for report in found if report.counts]
-
-
-def decimal(text: str) -> float:
-    return float(text.replace(",", "."))
 
 
 def _lines(text: str) -> list[str]:
@@ -112,7 +108,7 @@ def _from_text(source: str, lines: list[str]) -> list[Report]:
         if title := _TITLE.search(line):
             if in_intervals:  # --summary adds them up itself
                 found.pop()
-            found.append(Report(title[1].removeprefix("'").removesuffix("'"), int(title[2] or 1)))
+            found.append(Report(title[1].removeprefix("'").removesuffix("'")))
             in_intervals = False
         elif _INTERVAL_TITLE.match(line):
             found += [] if in_intervals else [Report()]
@@ -205,31 +201,44 @@ def _from_cells(source: str, lines: list[str]) -> Iterator[Count | None]:
 def _from_json(source: str, lines: list[str]) -> Iterator[Count | None]:
     """Perf's JSON is not always valid: some versions write decimal commas, or leave an object open."""
     for number, line in enumerate(lines, 1):
-        fields = {key: text or figure for key, text, figure in _JSON_FIELD.findall(line)}
         if line.startswith("# started on"):
             yield None
         elif number == len(lines) and line.startswith("{") and not line.rstrip().endswith("}"):
             raise truncated(source, f"the object on line {number} to close")
-        elif '"counter-value"' in line:
-            place = next((f"{key} {fields[key]}" for key in _JSON_PLACES if key in fields), "")
+        elif (counts := line.count('"counter-value"')) > 1 or (counts and "{" not in line):
+            raise PamelaError(
+                f"{source}, line {number}: expected one object on each line, as perf stat -j writes them.",
+                "Give the file as perf wrote it, and not as an array or indented.",
+            )
+        elif counts:
             try:
-                value = fields["counter-value"]
-                count = Count(
-                    " ".join(filter(None, (fields["event"], fields.get("cgroup")))),
-                    math.nan if value.startswith("<") else decimal(value),
-                    fields.get("unit", ""),
-                    place,
-                    "thread" in fields,
-                    decimal(fields["interval"]) if "interval" in fields else None,
-                    decimal(fields.get("pcnt-running", "100")),
-                    decimal(fields.get("variance", "0")),
-                    not re.search(r"[.,]0*[1-9]", value),
-                )
-                if re.search("CPUs.utilized", fields.get("metric-unit", "")):
-                    count.utilised = re.sub(r"[^\d.,].*", "", fields.get("metric-value", ""))
-                    decimal(count.utilised or "0")
+                yield _json_count({key: text.strip() or bare for key, text, bare in _JSON_FIELD.findall(line)})
             except (KeyError, ValueError):
                 raise _unreadable(source, number, line) from None
-            if count.value < 0 or count.value == math.inf:
-                raise _unreadable(source, number, line)
-            yield count
+
+
+def _json_count(fields: dict[str, str]) -> Count:
+    value = fields["counter-value"]
+    count = Count(
+        " ".join(filter(None, (fields["event"], fields.get("cgroup")))),
+        math.nan if value.startswith("<") else _amount(value),
+        fields.get("unit", ""),
+        next((f"{key} {fields[key]}" for key in _JSON_PLACES if key in fields), ""),
+        "thread" in fields,
+        _amount(fields["interval"]) if "interval" in fields else None,
+        # Perf itself may print nan for these, where it counted nothing.
+        decimal(fields.get("pcnt-running", "100")),
+        decimal(fields.get("variance", "0")),
+        not re.search(r"[.,]0*[1-9]", value),
+    )
+    if re.search("CPUs.utilized", fields.get("metric-unit", "")):
+        with suppress(KeyError, ValueError):  # perf's metrics can be nan, inf or "none"
+            _amount(fields["metric-value"])
+            count.utilised = fields["metric-value"]
+    return count
+
+
+def _amount(text: str) -> float:
+    if not 0 <= (value := decimal(text)) < math.inf:
+        raise ValueError
+    return value

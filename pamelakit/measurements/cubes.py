@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from pamelakit.errors import PamelaError, did_you_mean
-from pamelakit.measurements.traces import REGION, _renamed
+from pamelakit.errors import PamelaError
+from pamelakit.measurements.regions import checked_metric, with_regions
 from pamelakit.profiles.formats import cube
 from pamelakit.traces.reading import folders_of_traces
 
@@ -22,8 +22,7 @@ def are_cubes(path: Path) -> bool:
 
 
 def read(path: Path, columns: Mapping[str, str], metric: str | None) -> pd.DataFrame:
-    if metric not in (None, "inclusive", "exclusive"):
-        raise PamelaError(f"CUBE profiles are not read with metric={metric!r}.", "Use 'inclusive' or 'exclusive'.")
+    column = "time" if checked_metric(metric) == "exclusive" else "inclusive"
     folders = sorted(each for each in path.iterdir() if each.is_dir() and not each.name.startswith("."))
     files = {folder: cube.file_in(folder) for folder in folders}
     if not any(files.values()):
@@ -46,14 +45,8 @@ def read(path: Path, columns: Mapping[str, str], metric: str | None) -> pd.DataF
             raise PamelaError(f"{folder} names other parameters than the folders before it.", _REMEDY)
         table = cube.read(file).table
         rows.append(point | {"time": table["time"].groupby(level="location").sum().max()})
-        regions.append(_mean_over_ranks(table["time" if metric == "exclusive" else "inclusive"]))
-    runs, times = pd.DataFrame(rows), pd.DataFrame(regions).fillna(0.0).reset_index(drop=True)
-    times = times[times.sum().sort_values(ascending=False, kind="stable").index].add_prefix(REGION)
-    runs = pd.concat([runs, times], axis=1).sort_values(list(runs.columns[:-1]), kind="stable", ignore_index=True)
-    known = [*runs.columns, *(name.removeprefix(REGION) for name in times.columns)]
-    for name in columns.keys() - set(known):
-        raise PamelaError(f"The profiles have no parameter or region {name!r}.", did_you_mean(name, known))
-    return _renamed(runs.rename_axis(columns=None), columns)
+        regions.append(_mean_over_ranks(table[column]))
+    return with_regions(pd.DataFrame(rows), regions, columns)
 
 
 def _point(folder: Path, has_prefix: bool) -> dict[str, float]:

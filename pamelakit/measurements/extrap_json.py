@@ -1,14 +1,13 @@
 """Extra-P's formats that are built on JSON: the new one, the old one with ids, JSON Lines and TaLPas."""
 
-import json
 import re
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import pandas as pd
 
 from pamelakit.errors import PamelaError
+from pamelakit.measurements import strict_json
 from pamelakit.measurements.extrap import DEFAULT, ROOT, Measurement, point_of, to_runs
 from pamelakit.tables.table import Options, quote
 
@@ -26,29 +25,9 @@ def read(source: str, text: str, options: Options) -> pd.DataFrame:
     first = text.lstrip().partition("\n")[0]
     if '"measurements"' not in first and re.search(r'"(?:params|value)"\s*:|\}\s*;', first):
         return to_runs(source, _lines(source, text), options)
-    document = _expect(source, _parse(source, text), dict, "the top level")
+    document = _expect(source, strict_json.parse(source, text), dict, "the top level")
     measurements = _with_ids if "callpaths" in document else _nested
     return to_runs(source, measurements(source, document), options)
-
-
-def _parse(source: str, text: str, line: int | None = None) -> object:
-    place = f"{source}, line {line}" if line else source
-
-    def without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-        if len(result := dict(pairs)) < len(pairs):  # json would keep only the last
-            key = Counter(key for key, _ in pairs).most_common(1)[0][0]
-            raise PamelaError(f"{place}: the key {quote(key)} occurs twice in one object.", "Merge the two.")
-        return result
-
-    try:
-        return json.loads(text, object_pairs_hook=without_repeats)
-    except json.JSONDecodeError as error:
-        message = f"{source}, line {line or error.lineno}, column {error.colno}: this is not valid JSON ({error.msg})."
-        raise PamelaError(message, "Check that the file is complete, and has no comments.") from None
-    except RecursionError:
-        raise PamelaError(f"{place}: the JSON is nested too deeply.", _REMEDY) from None
-    except ValueError:
-        raise PamelaError(f"{place}: a number has too many digits.", "Correct it.") from None
 
 
 def _expect(place: str, value: object, kind: type[_T], what: str) -> _T:
@@ -75,7 +54,7 @@ def _lines(source: str, text: str) -> Iterator[Measurement]:
             # TaLPas is JSON Lines with semicolons for commas. Those within a name must stay.
             line = re.sub(r'("(?:[^"\\]|\\.)*+"?)|;', lambda match: match[1] or ",", line)
             place = f"{source}, line {number}"
-            entry = _expect(place, _parse(source, line, number), dict, "each line")
+            entry = _expect(place, strict_json.parse(source, line, number), dict, "each line")
             yield Measurement(
                 f"line {number}",
                 _get(place, entry, "parameters" if "parameters" in entry else "params", dict),

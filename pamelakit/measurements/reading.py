@@ -10,7 +10,8 @@ from typing import Any
 import pandas as pd
 
 from pamelakit.errors import PamelaError
-from pamelakit.measurements import benchmarks, cubes, extrap_json, extrap_text, traces, workbook
+from pamelakit.measurements import cubes, extrap_json, extrap_text, google_benchmark, hyperfine, traces, workbook
+from pamelakit.measurements.regions import without_regions
 from pamelakit.measurements.runs import from_cells, from_frame
 from pamelakit.tables import delimited
 from pamelakit.tables.table import SIZE_LIMIT, SIZE_REMEDY, Options
@@ -36,8 +37,7 @@ def read_measurements(
     """
     options = _options({} if columns is None else columns, unit, decimal, sheet, metric)
     if traces.are_traces(path):
-        for name, value in {"unit": unit, "decimal": decimal, "sheet": sheet}.items():
-            _refuse_unused("A trace or a profile", name, value)
+        _refuse_unused("A trace or a profile", options, "unit", "decimal", "sheet")
         if isinstance(path, str | os.PathLike) and cubes.are_cubes(Path(os.path.expanduser(path))):
             return cubes.read(Path(os.path.expanduser(path)), options.columns, metric)
         return traces.read(path, options.columns, metric)
@@ -61,39 +61,34 @@ def read_columns(path: str | os.PathLike[str], response: str, **hints: str | Non
 
 
 def _read(source: str, options: Options) -> pd.DataFrame:
-    data, metric, sheet = _contents(source), options.metric, options.sheet
+    data = _contents(source)
     if data.startswith(b"PK\x03\x04"):
-        _refuse_unused(source, "metric", metric)
+        _refuse_unused(source, options, "metric")
         return workbook.read(source, data, options)
-    _refuse_unused(source, "sheet", sheet)
+    _refuse_unused(source, options, "sheet")
     text = _text(source, data)
-    if benchmarks.tool_of(text):
-        for name, value in {"unit": options.unit, "decimal": options.decimal, "metric": metric}.items():
-            _refuse_unused(source, name, value)
-        return benchmarks.read(source, text, options)
+    if hyperfine.recognises(text) or google_benchmark.recognises(text):
+        _refuse_unused(source, options, "unit", "decimal", "metric")
+        return (hyperfine.read if hyperfine.recognises(text) else google_benchmark.read)(source, text, options)
     if extrap_json.recognises(text):
         return extrap_json.read(source, text, options)
     if extrap_text.recognises(text):
         return extrap_text.read(source, text, options)
-    _refuse_unused(source, "metric", metric)
+    _refuse_unused(source, options, "metric")
     return from_cells(delimited.table(source, text, options.columns), options)
 
 
 def as_runs(frame_or_path: Any) -> pd.DataFrame:
     """The runs in a file, in traces or in a DataFrame, checked, with `time` in seconds and no regions' times."""
     if isinstance(frame_or_path, pd.DataFrame):
-        return from_frame(_without_regions(frame_or_path))
+        return from_frame(without_regions(frame_or_path))
     items = frame_or_path if isinstance(frame_or_path, list | tuple) and frame_or_path else [frame_or_path]
     if all(isinstance(item, str | os.PathLike | Trace) for item in items):
-        return _without_regions(read_measurements(frame_or_path))
+        return without_regions(read_measurements(frame_or_path))
     raise PamelaError(
         f"Measurements must be a DataFrame or the path of a file, not {type(frame_or_path).__name__}.",
         "Pass one like pd.DataFrame({'P': [1, 2], 'time': [8.0, 4.1]}).",
     )
-
-
-def _without_regions(runs: pd.DataFrame) -> pd.DataFrame:
-    return runs.loc[:, [not str(name).startswith(traces.REGION) for name in runs]] if len(runs.columns) else runs
 
 
 def _options(
@@ -111,9 +106,10 @@ def _options(
     return Options(columns, unit, decimal, sheet, metric)
 
 
-def _refuse_unused(source: str, name: str, value: str | None) -> None:
-    if value is not None:
-        raise PamelaError(f"{source} is in a format that has no {name}s.", f"Leave out {name}=.")
+def _refuse_unused(source: str, options: Options, *names: str) -> None:
+    for name in names:
+        if getattr(options, name) is not None:
+            raise PamelaError(f"{source} is in a format that has no {name}s.", f"Leave out {name}=.")
 
 
 def _contents(source: str) -> bytes:

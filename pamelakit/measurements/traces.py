@@ -10,13 +10,13 @@ from typing import Any
 
 import pandas as pd
 
-from pamelakit.errors import PamelaError, did_you_mean
+from pamelakit.errors import PamelaError
+from pamelakit.measurements.regions import checked_metric, with_regions
 from pamelakit.traces.draft import SeveralRunsError
 from pamelakit.traces.formats.chrome import RANKS_BY_ORDER
 from pamelakit.traces.reading import folders_of_traces, is_trace, read_trace, trace_files
 from pamelakit.traces.trace import Trace
 
-REGION = "time: "  # before a region's name, in that of its column
 _INCOMPLETE = re.compile(  # in notes that put the run time in doubt
     r"truncated|incomplete|missing \(|stopped before|disk was full|ranks are here|duration is wrong|has no bound"
 )
@@ -75,8 +75,7 @@ def _in_folder(folder: Path, may_hold_runs: bool) -> Iterator[tuple[str, Trace]]
 
 
 def read(source: object, columns: Mapping[str, str], metric: str | None) -> pd.DataFrame:
-    if metric not in (None, "inclusive", "exclusive"):
-        raise PamelaError(f"Traces have no metric {metric!r}.", "Use 'inclusive' or 'exclusive'.")
+    metric = checked_metric(metric)
     rows, regions = [], []
     for name, trace in _traces(source):
         for note in filter(_INCOMPLETE.search, trace.notes):
@@ -84,31 +83,13 @@ def read(source: object, columns: Mapping[str, str], metric: str | None) -> pd.D
         threads = trace.locations.groupby("rank").size()
         rows.append({"P": len(threads), "threads": threads.max(), "time": trace.duration})
         visits = trace.profile(by_location=True).join(trace.locations["rank"], on="location")
-        busiest = visits.groupby(["region", "rank"])[metric or "inclusive"].max()
+        busiest = visits.groupby(["region", "rank"])[metric].max()
         regions.append(busiest.groupby("region").sum() / len(threads))
     if not rows:
         raise PamelaError("The list of traces is empty.", "Give a path or a Trace for each run.")
-    runs, times = pd.DataFrame(rows), pd.DataFrame(regions).fillna(0.0).reset_index(drop=True)
+    runs = pd.DataFrame(rows)
     if runs["threads"].nunique() == 1:
         runs = runs.drop(columns="threads")
     elif (runs["P"] == 1).all():
         runs = runs.drop(columns="P").rename(columns={"threads": "P"})
-    times = times[times.sum().sort_values(ascending=False, kind="stable").index].add_prefix(REGION)
-    runs = pd.concat([runs, times], axis=1).sort_values(list(runs.columns[:-1]), kind="stable", ignore_index=True)
-    return _renamed(runs, columns)
-
-
-def _renamed(runs: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
-    """A region that is called `time` takes the place of the run's."""
-    known = {name.removeprefix(REGION): name for name in reversed(runs.columns)} | {name: name for name in runs.columns}
-    for name in columns.keys() - known.keys():
-        raise PamelaError(
-            f"The traces have no column or region {name!r}.", did_you_mean(name, known, "Check its name.")
-        )
-    renames = {known[name]: target for name, target in columns.items()}
-    if "time" in renames.values():
-        renames.setdefault("time", f"{REGION}whole run")
-    runs = runs.rename(columns=renames)
-    if runs.columns.has_duplicates or "time" not in runs:
-        raise PamelaError("`columns` gives two columns one name, or leaves no 'time'.", "Rename only one to 'time'.")
-    return runs
+    return with_regions(runs, regions, columns)

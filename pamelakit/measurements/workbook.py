@@ -16,7 +16,7 @@ from openpyxl.worksheet.worksheet import Worksheet
 
 from pamelakit.errors import PamelaError, did_you_mean
 from pamelakit.measurements.runs import from_cells
-from pamelakit.tables.layout import Row, find_header, find_table, is_comment
+from pamelakit.tables.layout import HEADER_WITHIN, Row, find_header, find_table, is_comment
 from pamelakit.tables.names import names_a_time
 from pamelakit.tables.table import SIZE_LIMIT, SIZE_REMEDY, Options, listed, quote
 from pamelakit.tables.units import SECONDS, fold
@@ -86,7 +86,7 @@ def _rows(sheet: Worksheet, columns: Mapping[str, str]) -> list[Row]:
     filled = [any(cell != "" for cell in cells) for cells in grid]
     # A label that is merged down over several runs belongs to each. A time does not: it was measured once.
     for merged in sheet.merged_cells.ranges:
-        above = [cells[merged.min_col - 1] for cells in grid[: min(merged.min_row - 1, 200)]]
+        above = [cells[merged.min_col - 1] for cells in grid[: min(merged.min_row - 1, HEADER_WITHIN)]]
         if not names_a_time([cell for cell in above if isinstance(cell, str)][-1:], columns):
             for cells in grid[merged.min_row : merged.max_row]:
                 cells[merged.min_col - 1] = grid[merged.min_row - 1][merged.min_col - 1]

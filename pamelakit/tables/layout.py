@@ -145,7 +145,7 @@ def find_table(
         [[row.cells[i] for i in named] for row in body],
         [f"{noun} {row.number}" for row in body],
         remarks=" ".join(name for row in remarks for name in row.names),
-        point_is_decimal=separator not in (None, "", "\t", ";"),  # those are how spreadsheets save 1.234,5
+        point_is_decimal=separator not in ("", "\t", ";"),  # those are how spreadsheets save 1.234,5
     )
 
 

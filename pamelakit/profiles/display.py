@@ -4,15 +4,12 @@ import math
 
 import pandas as pd
 
-from pamelakit.markup import one_line, rounded
+from pamelakit.markup import Titled, one_line, rounded
 from pamelakit.profiles.counts import METRICS, RATIOS
 from pamelakit.profiles.metrics import Tables
 from pamelakit.traces.wording import percent, seconds
 
-NOT_MEASURED = "not measured"
 _ROWS_SHOWN = 10
-
-Cells = tuple[str, list[str], list[list[str]]]  # a table's title, header and rows
 
 
 def short(name: str, width: int = 60) -> str:
@@ -22,7 +19,7 @@ def short(name: str, width: int = 60) -> str:
 
 def figure(name: str, value: float) -> str:
     if math.isnan(value):
-        return NOT_MEASURED
+        return "not measured"
     if name in ("time", "inclusive", "elapsed", "cpu_time"):
         return seconds(value)
     if name in ("l1_miss_ratio", "llc_miss_ratio", "branch_miss_ratio", "imbalance"):
@@ -39,7 +36,7 @@ def summary(tables: Tables) -> list[str]:
     return [line for line in (known, unknown and f"Not measured: {unknown}") if line]
 
 
-def regions(tables: Tables) -> Cells:
+def regions(tables: Tables) -> Titled:
     table = tables.regions
     wanted = dict.fromkeys([tables.cost, "calls", "inclusive", *METRICS, *tables.formulas])
     names = [name for name in wanted if table[name].notna().any()]
@@ -54,7 +51,7 @@ def _cell(name: str, row: "pd.Series[float]") -> str:
     return "-" if name in RATIOS and row[RATIOS[name][1]] == 0 else figure(name, row[name])
 
 
-def patterns(table: pd.DataFrame) -> Cells:
+def patterns(table: pd.DataFrame) -> Titled:
     verdicts = ["can't tell" if pd.isna(found) else "found" if found else "not found" for found in table["found"]]
     rows = [
         [name, verdict, one_line(evidence, " "), remedy * (verdict != "not found")]

@@ -10,6 +10,7 @@ import pandas as pd
 
 from pamelakit.markup import rounded
 from pamelakit.profiles.counts import RATIOS
+from pamelakit.profiles.display import figure
 from pamelakit.profiles.metrics import Tables
 from pamelakit.tables.table import quote
 from pamelakit.traces.wording import counted, percent, seconds
@@ -48,7 +49,7 @@ class Verdict(NamedTuple):
 
 
 def _rate(value: float) -> str:
-    return f"{rounded(value / 1e9)} GB/s"
+    return figure("memory_bandwidth", value)
 
 
 def _where(tables: Tables, region: object) -> str:

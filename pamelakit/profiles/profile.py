@@ -3,8 +3,7 @@
 import math
 import numbers
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -13,8 +12,6 @@ import pandas as pd
 from pamelakit import markup
 from pamelakit.errors import PamelaError
 from pamelakit.profiles import definitions, display, patterns
-from pamelakit.profiles.counts import Counts
-from pamelakit.profiles.formulas import Formula
 from pamelakit.profiles.metrics import Tables
 from pamelakit.traces.wording import counted
 
@@ -30,21 +27,16 @@ class Profile:
     """What another tool measured in one run. In its tables NaN means "not measured"."""
 
     _name: str
-    _counts: Counts
-    _formulas: Mapping[str, Formula] = field(default_factory=dict)
-
-    @cached_property
-    def _tables(self) -> Tables:
-        return Tables(self._counts, self._formulas)
+    _tables: Tables
 
     @property
     def tool(self) -> str:
-        return self._counts.tool
+        return self._tables.counts.tool
 
     @property
     def notes(self) -> tuple[str, ...]:
         """What was estimated, and what the tool could not see."""
-        return self._counts.notes
+        return self._tables.counts.notes
 
     @property
     def regions(self) -> pd.DataFrame:
@@ -71,7 +63,7 @@ class Profile:
         tables = self._tables
         for name, formula in formulas.items():
             tables = definitions.define(tables, name, formula)
-        return replace(self, _counts=tables.counts, _formulas=tables.formulas)
+        return Profile(self._name, tables)
 
     def patterns(self, machine: Any = None, *, cores: int | None = None) -> pd.DataFrame:
         """A row for each common bottleneck. Where `found` is NA, `remedy` says how to collect what is missing.

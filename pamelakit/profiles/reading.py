@@ -13,6 +13,7 @@ import pandas as pd
 from pamelakit.errors import DeclinedError, PamelaError
 from pamelakit.profiles.counts import KEYS, Counts, truncated
 from pamelakit.profiles.formats import cprofile, cube, gprof, likwid, perf, valgrind
+from pamelakit.profiles.metrics import Tables
 from pamelakit.profiles.profile import Profile
 from pamelakit.tables.delimited import decoded
 from pamelakit.traces.formats.files import Source
@@ -48,8 +49,8 @@ def read_profile(path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
     paths = [each for each in paths if not _is_placeholder(each, paths)]
     counts = list(map(_counts_in, paths))
     if len(paths) == 1:
-        return Profile(paths[0].name, counts[0])
-    return Profile(f"{paths[0].name} and {len(paths) - 1} more", _joined(paths, counts))
+        return Profile(paths[0].name, Tables(counts[0], {}))
+    return Profile(f"{paths[0].name} and {len(paths) - 1} more", Tables(_joined(paths, counts), {}))
 
 
 def _is_placeholder(path: Path, paths: list[Path]) -> bool:

@@ -101,7 +101,10 @@ def test_units(read, name, cell, seconds):
         ("P,time (s)\n,ms\n1,2\n", "line 2: 'ms' contradicts"),
         ("P,time\n,ticks\n1,2\n", "line 2"),
         ("a,2\nmachine,time\nb,1\n", "line 1: these numbers have no header"),
-        ("P,time,State\n1,2,COMPLETED\n2,60,TIMEOUT\n", "line 3: this run did not finish"),
+        *(
+            (f"P|Elapsed|State\n1|01:00:00|COMPLETED\n2|00:03:10|{state}\n", "line 3: this run did not finish")
+            for state in ("TIMEOUT", "PREEMPTED", "RUNNING", "OUT_OF_ME+")
+        ),
         ("# P time\n# measured as ms\n1 2\n", "title or comment mentions 'ms'"),
         pytest.param("P,time\n" + "1," * 1001, "line 2 has more than 1,000 cells", id="wide"),
         pytest.param("x" * 100_001, "line 1 has more than 100,000 characters", id="long"),

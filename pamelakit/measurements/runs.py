@@ -21,7 +21,11 @@ _T = TypeVar("_T")
 _PROSE = re.compile(r"notes?|comments?|remarks?|version|commit|date")
 _GAPS = {"", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
 _SUMMARY = re.compile(r"(?:(?:grand |sub)?totals?|sum|mean|average|avg|median|min|max|std|stdev|overall)\W*")
-_FAILURE = re.compile(r"fail|error|time[d ]*out|cancel|kill|crash|abort|oom|out.of.mem|node.fail", re.IGNORECASE)
+_FAILURE = re.compile(
+    r"fail|error|time[d _-]*out|cancel|kill|crash|abort|oom|out.of.me|(?:node|boot).fail|deadline|preempt|requeue"
+    r"|revoked|running|pending|suspended|stopped",  # sacct lists jobs that have not ended, and cuts states at 9 letters
+    re.IGNORECASE,
+)
 _NOT_A_RUN = "Correct the row, or remove it if it is not a run."
 
 

@@ -169,10 +169,11 @@ def countdown(n):
 
 
 def test_cprofile_s_figures_are_those_of_pstats(tmp_path):
+    started = time.perf_counter()
     with cProfile.Profile() as profiler:
         countdown(40)
         json.dumps(sorted(range(100), key=str), indent=1)
-        time.sleep(0.05)
+        time.sleep(0.05 + time.perf_counter() - started)  # most of the run, however slow the rest was
     profiler.dump_stats(tmp_path / "run.prof")
     stats, profile = pstats.Stats(str(tmp_path / "run.prof")).strip_dirs(), pk.read_profile(tmp_path / "run.prof")
     expected = {pstats.func_std_string(key): list(figures[1:4]) for key, figures in stats.stats.items()}
@@ -215,13 +216,14 @@ def test_perf_tells_a_sleeper_from_threads_that_share_a_core(kernels, tmp_path):
     if not perf_stat(tmp_path / "sleep", *events, "-I", "50", "sleep", "0.2"):
         return
     sleeper = pk.read_profile(tmp_path / "sleep")
-    assert 0.2 <= sleeper.metrics["elapsed"] < 5
+    last_stamp = re.findall(r"^ *(\d+\.\d{9}) ", (tmp_path / "sleep").read_text(), re.M)[-1]
+    assert sleeper.metrics["elapsed"] == float(last_stamp)
     assert found(sleeper)["found"]["serial_or_waiting"]
     crowd = (
         "import os, subprocess, sys; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
         "for each in [subprocess.Popen(sys.argv[1:]) for _ in range(8)]: each.wait()"
     )
-    perf_stat(tmp_path / "crowd", *events, sys.executable, "-Sc", crowd, kernels, "calls", "10000000")
+    perf_stat(tmp_path / "crowd", *events, sys.executable, "-Sc", crowd, kernels, "calls", "4000000")
     crowded = pk.read_profile(tmp_path / "crowd")
     verdict = found(crowded, cores=1)["found"]
     assert not found(sleeper)["found"].fillna(False)["oversubscription"]

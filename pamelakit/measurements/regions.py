@@ -29,9 +29,7 @@ def without_regions(runs: pd.DataFrame) -> pd.DataFrame:
 
 def _renamed(runs: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
     """A region that is called `time` takes the place of the run's."""
-    known = {name.removeprefix(_PREFIX): name for name in reversed(runs.columns)} | {
-        name: name for name in runs.columns
-    }
+    known = {name.removeprefix(_PREFIX): name for name in runs.columns} | {name: name for name in runs.columns}
     for name in columns.keys() - known.keys():
         raise PamelaError(f"The runs have no column or region {name!r}.", did_you_mean(name, known, "Check its name."))
     renames = {known[name]: target for name, target in columns.items()}

@@ -63,6 +63,37 @@ def test_an_unmodified_mpi4py_program_is_recorded_and_unchanged(tmp_path):
     assert ((trace.locations.overhead > 0) & (trace.locations.call_overhead > trace.locations.overhead)).all()
 
 
+def test_a_collective_has_the_bytes_that_it_uses_of_its_buffers():
+    program = """
+        from array import array
+        from mpi4py import MPI
+
+        class Count:  # as NumPy's integers are
+            def __index__(self): return 3
+
+        world, big = MPI.COMM_WORLD, lambda: array("d", [0] * 100)
+        three, six, own = lambda: big()[:3], lambda: big()[:6], big()[: 1 + world.rank]
+        world.Alltoall([big(), 3, MPI.DOUBLE], [big(), 3, MPI.DOUBLE])
+        world.Allgather(three(), [big(), 3])
+        world.Gather(three(), six(), root=1)
+        world.Iscatter([big(), 3, "d"], three()).Wait()
+        world.Gatherv(own, [big(), [1, 2]])
+        world.Scatterv([big(), ([1, 2], [0, 50]), MPI.DOUBLE], own)
+        world.Alltoallv([big(), [2, 2], [0, 50], MPI.DOUBLE], [big(), (2, None), MPI.DOUBLE])
+        world.Bcast([big(), (3, 10), MPI.DOUBLE])
+        world.Bcast([big(), Count(), "B"])
+        world.Reduce(three(), big() if world.rank else three())
+        world.Reduce_scatter_block([big(), 3], [big(), 3])
+    """
+    trace = pk.record(python(program, 2), timeout=120)
+    assert trace.notes == ()
+    assert trace.collectives.groupby("instance").bytes.agg(list).tolist() == [
+        *([48, 48], [48, 48], [24, 48], [48, 24]),
+        *([24, 16], [24, 16], [32, 32]),
+        *([24, 24], [3, 3], [24, 24], [48, 48]),
+    ]
+
+
 def test_regions_in_every_form_and_in_threads_and_processes():
     trace = pk.record(
         python("""

@@ -6,11 +6,21 @@ import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from operator import index
 from typing import Any, NamedTuple
 
 from pamelakit.recording.stream import Stream
+from pamelakit.traces.calls import ALL_TO_ONE, ONE_TO_ALL, Operation
 from pamelakit.traces.formats import slots
 from pamelakit.traces.formats.slots import DATA
+
+# The buffer that only a root uses, and those whose count is of one member's block.
+_OF_ROOT: dict[int, str] = dict.fromkeys(ONE_TO_ALL, "sendbuf") | dict.fromkeys(ALL_TO_ONE, "recvbuf")
+_IN_BLOCKS: dict[int, tuple[str, ...]] = {
+    **dict.fromkeys((Operation.SCATTER, Operation.SCATTERV, Operation.REDUCE_SCATTER_BLOCK), ("sendbuf",)),
+    **dict.fromkeys((Operation.GATHER, Operation.GATHERV, Operation.ALLGATHER, Operation.ALLGATHERV), ("recvbuf",)),
+    **dict.fromkeys((Operation.ALLTOALL, Operation.ALLTOALLV), ("sendbuf", "recvbuf")),
+}
 
 
 class Call:
@@ -140,15 +150,16 @@ class Records:
         given = call.given
         requests = given["requests"] if "requests" in given else [given["self"]]
         statuses = given["statuses"] if "statuses" in given else [given["status"]]
-        for place, index in enumerate(which(call.result, len(requests))):
-            known = self._pending.pop(id(requests[index]), None) if index >= 0 else None
-            if known and known[1] and known[0]() is requests[index]:  # else an earlier one had its address
+        for place, done in enumerate(which(call.result, len(requests))):
+            known = self._pending.pop(id(requests[done]), None) if done >= 0 else None
+            if known and known[1] and known[0]() is requests[done]:  # else an earlier one had its address
                 known[1](call, statuses[place])
 
     def collective(self, call: Call, operation: int, blocking: bool = True) -> None:
         given, stream, entered = call.given, call.stream, call.slot
-        comm, size = self.communicator(given["self"]), self._size(given)
-        first, root = slots.COLLECTIVE | (operation | (comm.member or 0) << 8) << 8, int(given.get("root", -1))
+        comm, root = self.communicator(given["self"]), int(given.get("root", -1))
+        first = slots.COLLECTIVE | (operation | (comm.member or 0) << 8) << 8
+        size = self._size(given, operation, len(comm.peers), comm.member == root)
 
         def complete(ending: Call, _: Any) -> None:
             if comm.member is not None:
@@ -160,19 +171,29 @@ class Records:
         else:
             self._remember(call.result, complete)
 
-    def _size(self, given: dict[str, Any]) -> int:
-        """Of the larger buffer, or -1 for objects."""
+    def _size(self, given: dict[str, Any], operation: int, members: int, is_root: bool) -> int:
+        """The bytes in use of the larger buffer, or -1 for objects."""
         sizes = [-1]
         for name in ("buf", "sendbuf", "recvbuf"):
             spec = given.get(name)
-            parts: Any = spec if isinstance(spec, (list, tuple)) and spec else [spec]
-            memory, rest = parts[0], parts[1:]
-            if memory is None or memory is self._mpi.IN_PLACE:
+            if spec is None or spec is self._mpi.IN_PLACE or (not is_root and name == _OF_ROOT.get(operation)):
                 continue
             with suppress(TypeError, ValueError, KeyError):
-                if rest and isinstance(rest[0], int):
-                    typed = isinstance(rest[-1], self._mpi.Datatype)
-                    sizes.append(rest[0] * (rest[-1].Get_size() if typed else memoryview(memory).itemsize))
-                else:
-                    sizes.append(memoryview(memory).nbytes)
+                memory, *rest = spec if isinstance(spec, (list, tuple)) else [spec]
+                blocks = members if name in _IN_BLOCKS.get(operation, ()) else 0
+                if memory is not None and memory is not self._mpi.IN_PLACE:
+                    sizes.append(self._bytes(memory, [] if operation == Operation.ALLTOALLW else rest, blocks))
         return max(sizes)
+
+    def _bytes(self, memory: Any, rest: list[Any], blocks: int) -> int:
+        """After a buffer mpi4py takes counts, displacements and a type. The first two may come as a pair."""
+        datatype = rest.pop() if rest and isinstance(rest[-1], (self._mpi.Datatype, str)) else None
+        counts = rest[0] if rest else None
+        if len(rest) == 1 and isinstance(counts, tuple if blocks else (tuple, list)):
+            counts = counts[0]
+        if counts is None:
+            return memoryview(memory).nbytes
+        if isinstance(datatype, str):
+            datatype = self._mpi.Datatype.fromcode(datatype)
+        items = sum(map(index, counts)) if hasattr(counts, "__len__") else index(counts) * (blocks or 1)
+        return items * (memoryview(memory).itemsize if datatype is None else int(datatype.Get_size()))

@@ -164,8 +164,9 @@ def test_a_real_program_with_its_region_really_halved(monkeypatch):
 
 
 def test_score_p_s_collectives_have_the_size_of_one_buffer(reference):
-    calls = pk.read_trace(reference / "data/traces/scorep_subcommunicators").collectives.query(
-        "operation == 'allreduce'"
-    )
-    sizes = calls.groupby(calls.groupby("instance").location.transform("size")).bytes.agg(["min", "max"])
+    calls = pk.read_trace(reference / "data/traces/scorep_subcommunicators").collectives
+    calls["members"] = calls.groupby("instance").location.transform("size")
+    sizes = calls.query("operation == 'allreduce'").groupby("members").bytes.agg(["min", "max"])
     assert sizes.to_numpy().tolist() == [[4, 8192]] * 3
+    assert set(calls.query("operation in ['bcast', 'reduce']").bytes) == {4}
+    assert set(calls.query("operation == 'gather' and is_root").eval("bytes / members")) == {4}

@@ -100,20 +100,15 @@ class Traffic:
                 if peers.members is None or self._rank not in peers.members:
                     self._lost["are of collectives between two groups, or outside their group"] += len(rows)
                     continue
-                if self._archive.sums_over_members:
-                    count, kind = len(peers.members), _OPERATIONS[operation[rows]]
-                    size[rows] = np.where(kind == Operation.ALLREDUCE, size[rows] // count, size[rows])
-                    size[rows] = np.where(np.isin(kind, PREFIX), (given + got)[rows] // (count + 1), size[rows])
                 # Members go by their place, as a scan needs, and the root may be named by its rank in the world.
                 places = np.full(max(peers.ranks.max(), peers.members.max()) + 2, NONE)
                 places[peers.members] = np.arange(len(peers.members))
                 roots = np.append(places[peers.ranks], NONE)[np.clip(root[rows], NONE, len(peers.ranks))]
+                member, kind, count = places[self._rank], _OPERATIONS[operation[rows]], len(peers.members)
+                if self._archive.sums_over_members:
+                    at_root = np.isin(kind, (Operation.BCAST, Operation.REDUCE)) & (roots == member)
+                    size[rows] //= np.where(at_root | (kind == Operation.ALLREDUCE), count, 1)
+                    size[rows] = np.where(np.isin(kind, PREFIX), (given + got)[rows] // (count + 1), size[rows])
                 self._draft.collectives(
-                    entered[rows],
-                    self._first + left[rows],
-                    _OPERATIONS[operation[rows]],
-                    peers.id,
-                    places[self._rank],
-                    roots,
-                    size[rows],
+                    entered[rows], self._first + left[rows], kind, peers.id, member, roots, size[rows]
                 )

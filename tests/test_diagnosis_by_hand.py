@@ -3,13 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from planted_runs import Run
 
 import pamelakit as pk
 
 HEADERS = {
     "regions": "rank region start end",
     "messages": "sender receiver sent received bytes",
-    "collectives": "rank operation start end is_root",
+    "collectives": "rank operation start end is_root communicator instance",
 }
 BARRIER = [(0, "w", 0, 8), (0, "MPI_Barrier", 8, 10), (1, "w", 0, 1), (1, "MPI_Barrier", 1, 10)]
 MEMBERS = [(0, "barrier", 8, 10), (1, "barrier", 1, 10)]
@@ -98,3 +99,43 @@ def test_a_model_says_where_its_means_mislead(traced):
 def test_a_malformed_finding_is_not_scored(finding):
     with pytest.raises(pk.PamelaError, match="A finding has no property"):
         pk.ats.scorecard(lambda trace: [finding], pk.ats.late_sender())
+
+
+def test_a_root_is_named_for_all_the_members_of_a_reduction(traced):
+    regions = [(0, "MPI_Reduce", 0, 10), (1, "w", 0, 8), (1, "MPI_Reduce", 8, 10)]
+    diagnosis = traced(regions, collectives=[(0, "reduce", 0, 10, True), (1, "reduce", 8, 10, False)]).diagnose()
+    assert diagnosis.complete
+    assert diagnosis.efficiency["transfer"] == pytest.approx(0.8)
+
+
+def test_each_communicator_may_number_its_own_instances(traced):
+    members = [(0, 1, 2, 0), (1, 0, 2, 0), (2, 8, 10, 1), (3, 5, 10, 1)]
+    trace = traced(
+        [(rank, "MPI_Barrier", start, end) for rank, start, end, _ in members],
+        collectives=[(rank, "barrier", start, end, False, group, 0) for rank, start, end, group in members],
+    )
+    assert trace.duration == 10
+    assert trace.diagnose().findings[["location", "time"]].to_numpy().tolist() == [[3, 3], [1, 1]]
+
+
+def test_a_matching_probe_does_not_wait_for_the_next_message(traced):
+    regions = [(0, "MPI_Mprobe", 0, 4), (0, "solve", 4, 8), (0, "MPI_Recv", 8, 8)]
+    regions += [(1, "setup", 0, 4), (1, "MPI_Send", 4, 4), (2, "w", 0, 1), (2, "MPI_Send", 1, 1)]
+    trace = traced(regions, messages=[(1, 0, 4, 4, 8), (2, 0, 1, 8, 8)])
+    assert [trace.replay({"w": factor}).duration for factor in (6, 9)] == pytest.approx([8, 9])
+
+
+@pytest.mark.parametrize("name", ["lock registry", "barrier init"])
+def test_the_name_of_a_lock_does_not_hide_its_waiting(traced, name):
+    assert not traced([*BARRIER, (0, name, 10, 20)], collectives=MEMBERS).diagnose().complete
+
+
+def test_a_window_holds_only_its_own_overhead():
+    trace = Run([[("work", 10), *[("work", 0.001)] * 100, ("Barrier",)]] * 2, overhead=0.01).trace()
+    assert "Tracing itself took up to 2.0" in trace.diagnose().notes[0]
+    assert trace.diagnose(end=10).notes == ()
+
+
+def test_calls_cost_as_much_as_other_regions_unless_the_trace_says_otherwise():
+    trace = Run([[("Barrier",)] * 100] * 2, overhead=0.01).trace()
+    assert "Tracing itself took up to 2.02 s" in trace.diagnose().notes[0]

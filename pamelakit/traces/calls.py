@@ -13,8 +13,9 @@ _MPI = (
     r"|alltoall[vw]?|(ex)?scan|reduce_scatter(_block)?)|(wait|test|start)(all|any|some)?|init(_thread)?|finalize|cancel"
     r"|put|get|accumulate)(_init|_c|_f|_f08|_f08ts)?(?!_*[a-z0-9])|(comm|cart|file|win|type|request|i?neighbor)_)"
 )
+_MARKED = r"(lock|barrier)( |$)"  # what follows is the program's own name for it
 _CALL = re.compile(
-    rf"{_MPI}|pthread_(mutex|spin|rwlock|cond|barrier|join)|sem_wait|omp_(un)?set_(nest_)?lock|(lock|barrier)( |$)"
+    rf"{_MPI}|pthread_(mutex|spin|rwlock|cond|barrier|join)|sem_wait|omp_(un)?set_(nest_)?lock|{_MARKED}"
     r"|(!\$omp|omp|OpenMP) (implicit |i)?(barrier|taskwait|critical(?! sblock)|(un)?set (nest )?lock)",
     re.IGNORECASE,
 )
@@ -36,6 +37,8 @@ def may_block(name: str) -> bool:
     """Whether a call is one that waits for another location."""
     if call := mpi_name(name):
         return bool(_BLOCKING.fullmatch(call)) or call.upper() in Operation.__members__
+    if re.match(_MARKED, name, re.IGNORECASE):
+        return True
     return is_call(name) and not re.search("unlock|unset|init|destroy|try|signal|broadcast", name.lower())
 
 

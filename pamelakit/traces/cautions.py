@@ -8,7 +8,7 @@ from pamelakit.markup import rounded
 from pamelakit.traces.activity import named
 from pamelakit.traces.calls import ALL_TO_ONE, ONE_TO_ALL, is_polling, may_block
 from pamelakit.traces.dependencies import Dependencies, Kind
-from pamelakit.traces.log import NONE, Array, Log
+from pamelakit.traces.log import Array, Log
 from pamelakit.traces.wording import counted, seconds, some
 
 WORTH_A_NOTE = 0.01  # of the duration
@@ -85,7 +85,8 @@ def empty_polls(log: Log, edges: Dependencies) -> Array:
 def _bare(log: Log, edges: Dependencies) -> Array:
     recorded = np.zeros(len(log.time) + 1, int)
     calls = log.collectives
-    rootless = np.isin(calls.operation, (*ONE_TO_ALL, *ALL_TO_ONE)) & (calls.root == NONE)
+    has_root = np.isin(calls.instance, calls.instance[calls.member == calls.root])  # some formats mark only its row
+    rootless = np.isin(calls.operation, (*ONE_TO_ALL, *ALL_TO_ONE)) & ~has_root
     for events in (log.messages.sent, log.messages.received, log.messages.completed, calls.left[~rootless]):
         recorded[events] = 1
     recorded[edges.target[edges.target < len(log.time)]] = recorded[log.locks.acquired] = 1

@@ -64,8 +64,7 @@ def compensated(log: Log, overhead: Overhead) -> Log:
 
 def _overheads(log: Log, overhead: Overhead) -> Array:
     """For each location, of a region and of a call."""
-    count = len(log.locations)
-    table = np.array([(location.overhead, location.call_overhead) for location in log.locations], float).reshape(-1, 2)
+    count, table = len(log.locations), log.overheads
     given: dict[Any, Any]
     if isinstance(overhead, Mapping | pd.Series):
         given = dict(overhead.items())
@@ -85,7 +84,6 @@ def _overheads(log: Log, overhead: Overhead) -> Array:
         ):
             raise PamelaError(f"An overhead cannot be {repr(value)[:40]}.", _HOW)
         table[int(location)] = value
-    table[:, 1] = np.where(np.isnan(table[:, 1]), table[:, 0], table[:, 1])
     return table
 
 

@@ -165,8 +165,9 @@ def _handshakes(log: Log) -> Iterator[Edges]:
 
 
 def _probes(log: Log) -> Edges:
-    """A blocking probe waits for the message that is asked for next."""
-    leave, messages = log.regions.leave[regions_called(log, "probe", "mprobe")], log.messages
+    """A blocking probe waits for the message that is asked for next, unless one arrives in the probe itself."""
+    probes, messages = regions_called(log, "probe", "mprobe"), log.messages
+    leave = log.regions.leave[probes[~np.isin(probes, log.inside[messages.received - 1])]]
     order = np.argsort(messages.posted)
     following = np.searchsorted(messages.posted[order], leave)
     leave, row = leave[following < len(order)], order[following[following < len(order)]]

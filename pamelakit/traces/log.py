@@ -134,6 +134,13 @@ class Log:
         """For each region, whether it is a call."""
         return call_rows(self.names, self.regions)
 
+    @property
+    def overheads(self) -> Array:
+        """A row for each location: that of a region, and that of a call."""
+        pairs = [(each.overhead, each.call_overhead) for each in self.locations]
+        table = np.array(pairs, float).reshape(-1, 2)
+        return np.where(np.isnan(table), table[:, :1], table)
+
 
 def call_rows(names: tuple[str, ...], regions: Regions) -> Array:
     """A last entry, false, answers for NONE."""

@@ -79,7 +79,7 @@ def collectives(calls: Collectives, time: Array, notes: list[str]) -> Collective
     stated = calls.instance != NONE
     turn = np.where(stated, calls.instance, position_in_run(caller[order]))
     group = np.where(stated, NONE, calls.communicator)
-    instance = combined(group, turn)
+    instance = combined(group, turn, calls.communicator)
     order = stable_order(instance)
     order = order[np.argsort(combined(instance[order], calls.member[order]), kind="stable")]
     calls, first, group, stated = rows(calls, order), starts(instance[order]), group[order], stated[order]

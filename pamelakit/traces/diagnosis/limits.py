@@ -73,9 +73,8 @@ def distortions(log: Log, offset: float) -> Iterator[str]:
             f"Up to {seconds(spent.max())} of collectives lie in no call, so their transfers count as useful time. "
             "Name their regions as MPI does, such as MPI_Allreduce."
         )
-    overheads = np.nan_to_num([(location.overhead, location.call_overhead) for location in log.locations])
-    location = log.location[regions.enter]
-    each = 2 * overheads.reshape(-1, 2)[location, log.calls[:-1].astype(int)] * (log.time[regions.leave] > 0)
+    location, seen = log.location[regions.enter], (log.time[regions.leave] > 0) & (log.time[regions.enter] < duration)
+    each = 2 * np.nan_to_num(log.overheads)[location, log.calls[:-1].astype(int)] * seen
     flushes = np.bincount(log.location, gaps(log) * named(log, FLUSH.__eq__)[around(log)], len(log.locations))
     if (cost := (np.bincount(location, each, len(flushes)) + flushes).max(initial=0)) > _DISTORTING * duration:
         yield (

@@ -34,7 +34,7 @@ class _Draft(NamedTuple):
 
 def extract(measured: Log) -> Model:
     log = Polls(measured).log
-    duration = float(log.time.max(initial=0))
+    duration = log.duration
     if not duration:
         raise PamelaError("The trace takes no time, so there is nothing to model.", "See its notes.")
     drafts = []

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pamelakit.traces.activity import around, communicating
+from pamelakit.traces.activity import communicating
 from pamelakit.traces.arrays import combined, last_where, starts
 from pamelakit.traces.calls import ALL_TO_ONE, ONE_TO_ALL, PREFIX, Operation
 from pamelakit.traces.dependencies import Dependencies, Kind
@@ -40,7 +40,7 @@ class Actions:
 
     def __init__(self, log: Log, edges: Dependencies, cyclic: Array, keep_order: bool) -> None:
         self._log, self._edges, self._cyclic = log, edges, cyclic
-        self._is_call, self._run = communicating(log)[around(log)], last_where(starts(around(log), log.location))
+        self._is_call, self._run = communicating(log)[log.around], last_where(starts(log.around, log.location))
         self.at: dict[int, list[Action]] = defaultdict(list)
         self.released: dict[int, list[int]] = defaultdict(list)
         self.acquired: dict[int, list[int]] = defaultdict(list)

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from pamelakit.extraction.actions import Action, Actions
-from pamelakit.traces.activity import Visits, around, communicating, gaps, named, names_of, within
+from pamelakit.traces.activity import Visits, communicating, gaps, names_of, within
 from pamelakit.traces.arrays import combined, last_where, starts
-from pamelakit.traces.calls import FLUSH
 from pamelakit.traces.dependencies import presumed
 from pamelakit.traces.graph import Graph
 from pamelakit.traces.log import NONE, Array, Log
@@ -125,7 +124,7 @@ def steps_of(log: Log, keep_order: bool) -> Steps:
             locks.append((actions.released.get(at, []), actions.acquired.get(at, [])))
     scaled = [*regions, *_main_calls(log, call, own)]
     steps = Steps(list(kinds), scaled, actions.lock_names, locks, location[first], kind, kind, locking, seconds)
-    return steps.without_slivers(float(log.time.max()))
+    return steps.without_slivers(log.duration)
 
 
 def _most_on_a_location(seconds: Array, name: Array, location: Array) -> "pd.Series[float]":
@@ -134,12 +133,11 @@ def _most_on_a_location(seconds: Array, name: Array, location: Array) -> "pd.Ser
 
 def _notable_calls(log: Log, acts: Array, own: Array) -> Array:
     """For each gap its call, or NONE. Calls that involve no one and take little time would only break up loops."""
-    region = around(log)
-    call = np.where(communicating(log)[region], region, NONE)
+    call = np.where(communicating(log)[log.around], log.around, NONE)
     idle = np.flatnonzero((call != NONE) & ~np.isin(call, call[acts]))
     name = names_of(log, call[idle])
     spent = _most_on_a_location(own[idle], name, log.location[idle])
-    call[idle[np.isin(name, spent.index[spent < _EXCLUSIVE * log.time.max(initial=0)])]] = NONE
+    call[idle[np.isin(name, spent.index[spent < _EXCLUSIVE * log.duration])]] = NONE
     return call
 
 
@@ -152,9 +150,9 @@ def _main_regions(log: Log, work: Array) -> list[str]:
     """The outermost come first."""
     regions, total = log.regions, np.cumsum(work)
     most = np.bincount(log.location, work * ~starts(log.location)).max()
-    row = np.flatnonzero(~(communicating(log) | named(log, FLUSH.__eq__))[:-1])
+    row = np.flatnonzero(~(communicating(log) | log.flushes)[:-1])
     name, location = regions.name[row], log.location[regions.enter[row]]
-    exclusive = _most_on_a_location(np.bincount(around(log) + 1, work, len(regions.name) + 1)[row + 1], name, location)
+    exclusive = _most_on_a_location(np.bincount(log.around + 1, work, len(regions.name) + 1)[row + 1], name, location)
     inclusive = _most_on_a_location((total[regions.leave] - total[regions.enter])[row], name, location)
     chosen = [
         *exclusive[exclusive > _EXCLUSIVE * most].sort_values(ascending=False).index,
@@ -168,8 +166,8 @@ def _activities(log: Log, visits: Visits, call: Array, regions: list[str]) -> tu
     """The first is work outside any main region."""
     key = np.zeros(len(call), int)
     for bit, name in enumerate(regions):
-        key |= within(log, visits, named(log, name.__eq__)[:-1]).astype(int) << bit
-    is_minor = (key == 0) & (call == NONE) & (communicating(log)[around(log)] | (gaps(log) == 0))
+        key |= within(log, visits, log.named(name.__eq__)[:-1]).astype(int) << bit
+    is_minor = (key == 0) & (call == NONE) & (communicating(log)[log.around] | (gaps(log) == 0))
     key = key[last_where(~is_minor | starts(log.location))]  # for tracers that end a region of work at each call
     codes, keys = pd.factorize(np.append(0, np.where(call == NONE, key, -1 - names_of(log, call))))
     activities = [

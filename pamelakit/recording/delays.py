@@ -58,7 +58,7 @@ class _Account:
     __slots__ = ("at", "debt", "each", "longest", "turn", "turns", "words")
 
     def __init__(self, row: int) -> None:
-        rank, label = stream.launched_rank() or 0, stream.tag(0, threading.current_thread().name) >> 8
+        rank, label = stream.launched_rank() or 0, stream.name_id(threading.current_thread().name)
         mine = (delay for delay in reversed(_PLAN) if (delay.rank, delay.label) in ((ANY, ANY), (rank, label)))
         delay = next(delay for delay in mine if delay.factor == row)
         self.each, self.debt, self.longest = delay.picoseconds / 1000 * delay.turns, 0.0, delay.longest
@@ -90,7 +90,7 @@ if IS_ACTIVE and stream.launched_rank() is not None:
 
 
 def row_of(name: str) -> int | None:
-    wanted = slots.ENTER, stream.tag(0, name) >> 8
+    wanted = slots.ENTER, stream.name_id(name)
     return next((delay.factor for delay in _PLAN if (delay.kind, delay.name) == wanted), None)
 
 

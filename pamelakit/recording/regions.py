@@ -16,7 +16,7 @@ from pamelakit.traces.formats import slots
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ROUNDS = 200  # in one trial of the cost
-_TRIAL = stream.tag(0, "trial")
+_TRIAL = stream.name_id("trial") << 8
 _GENERATOR, _COROUTINE, _ASYNC_GENERATOR = 0x20, 0x80, 0x200  # flags of a code object
 _SUSPENDS = _GENERATOR | _ASYNC_GENERATOR
 _WRAPPABLE = (FunctionType, BuiltinFunctionType, MethodType, partial)

@@ -49,7 +49,7 @@ def words_of(command: object) -> list[str]:
     if (
         not isinstance(command, list | tuple)
         or not command
-        or not all(isinstance(word, str | os.PathLike | int | float) for word in command)
+        or not all(isinstance(word, str | os.PathLike | Real) for word in command)
     ):
         raise PamelaError("A command is a list of words.", 'Write it like ["python", "app.py"].')
     return [os.fsdecode(word) if isinstance(word, os.PathLike) else str(word) for word in command]

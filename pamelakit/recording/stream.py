@@ -32,15 +32,15 @@ _PACKERS = {count: struct.Struct(f"{count}{_WORD}").pack_into for count in (4, 6
 _serial, _threads = count(), count()
 
 
-def tag(kind: int, text: str) -> int:
-    return kind | slots.name_id(_encoded(text)) << 8
+def name_id(text: str) -> int:
+    return slots.name_id(_encoded(text))
 
 
 def _encoded(text: str) -> bytes:
     return text.encode(errors="backslashreplace")[:_LONGEST_NAME]
 
 
-_FLUSH = tag(0, FLUSH)
+_FLUSH = name_id(FLUSH) << 8
 
 
 class Stream:
@@ -127,7 +127,7 @@ class Stream:
         return (self._base + self.at - 2) >> 1
 
     def define(self, text: str) -> int:
-        """Stores a name, and gives the tag that lacks only a kind."""
+        """Stores a name, and gives a slot's first word that lacks only a kind."""
         data = _encoded(text)
         lines = b"".join(bytes([slots.TEXT]) + data[i : i + 15].ljust(15, b"\0") for i in range(0, len(data), 15))
         self.reserve(len(lines) // 8 + 4)

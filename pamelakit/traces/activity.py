@@ -1,6 +1,5 @@
 """What a location is doing in the gap before each event, and the calls and teams that events belong to."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,19 +13,9 @@ def gaps(log: Log) -> Array:
     return np.where(starts(log.location), 0, np.diff(log.time, prepend=0))
 
 
-def around(log: Log) -> Array:
-    """The row of the innermost region, or NONE."""
-    return np.append(NONE, log.inside)[:-1]
-
-
-def named(log: Log, wanted: Callable[[str], bool]) -> Array:
-    """For each region, whether its name is wanted. A last entry, false, answers for NONE."""
-    return np.append(np.array(list(map(wanted, log.names)), bool)[log.regions.name], False)
-
-
 def communicating(log: Log) -> Array:
-    """Likewise for calls, with those that a simulated program makes of its machine."""
-    return named(log, lambda name: is_call(name) or (log.simulated and name in MACHINE_CALLS))
+    """Like `log.calls`, with the calls that a simulated program makes of its machine."""
+    return log.named(lambda name: is_call(name) or (log.simulated and name in MACHINE_CALLS))
 
 
 def names_of(log: Log, regions: Array) -> Array:
@@ -87,7 +76,7 @@ def within(log: Log, visits: Visits, regions: Array) -> Array:
 
 def labels(log: Log, visits: Visits) -> Array:
     """The name of each gap's region. A team's thread that is in none counts as in the one where it was forked."""
-    name = names_of(log, around(log))
+    name = names_of(log, log.around)
     bare = np.flatnonzero((name == NONE) & covered(len(name), visits.start, visits.finish))
     fork = visits.fork[np.searchsorted(visits.start, bare) - 1]
     while (found := (name[bare] == NONE) & (name[fork] != NONE)).any():

@@ -6,7 +6,7 @@ import numpy as np
 
 from pamelakit.traces import matching
 from pamelakit.traces.arrays import joined, position_in_run
-from pamelakit.traces.calls import moves_data, mpi_name
+from pamelakit.traces.calls import is_call, moves_data, mpi_name
 from pamelakit.traces.clocks import repaired
 from pamelakit.traces.draft import CALL_END, Draft
 from pamelakit.traces.log import (
@@ -20,8 +20,8 @@ from pamelakit.traces.log import (
     Messages,
     Paces,
     Table,
-    call_rows,
     lock_owners,
+    regions_named,
     rows,
 )
 from pamelakit.traces.ordering import Ordered, ordered
@@ -104,7 +104,7 @@ class _Calls:
 
     def __init__(self, events: Ordered, names: tuple[str, ...]) -> None:
         self._events, self._names = events, names
-        self._is_call = call_rows(names, events.regions)
+        self._is_call = regions_named(names, events.regions, is_call)
 
     def _column(self, event: Array, column: Array, otherwise: Array | int) -> Array:
         row = self._events.inside[event]
@@ -138,6 +138,5 @@ class _Calls:
             for where in records:
                 bare[name[events.inside[where - 1]]] = False
         names = some(self._names[code] for code in np.flatnonzero(bare))
-        return [
-            f"Calls of {names} have no message or collective records, so their traffic and waits are unknown."
-        ] * bool(names)
+        note = f"Calls of {names} have no message or collective records, so their traffic and waits are unknown."
+        return [note] if names else []

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from pamelakit.markup import rounded
-from pamelakit.traces.activity import named
 from pamelakit.traces.calls import ALL_TO_ONE, ONE_TO_ALL, is_polling, may_block
 from pamelakit.traces.dependencies import Dependencies, Kind
 from pamelakit.traces.log import Array, Log
@@ -14,15 +13,15 @@ from pamelakit.traces.wording import counted, seconds, some
 WORTH_A_NOTE = 0.01  # of the duration
 
 
-def cautions(raw: Log, log: Log, edges: Dependencies, removed: Array) -> Iterator[str]:
+def of_compensation(raw: Log, log: Log, edges: Dependencies, removed: Array) -> Iterator[str]:
     """`removed` is the overhead that each location lost."""
-    before, duration = raw.time.max(initial=0), log.time.max(initial=0)
+    before, duration = raw.duration, log.duration
     yield f"Compensation took the duration from {seconds(before, 4)} to {seconds(duration, 4)}." + (
         f" An error of 1% in the overhead changes that by about {rounded(before / duration - 1, 2)}%."
         if 0 < 2 * duration < before
         else ""
     )
-    yield from doubts(raw, log, edges)
+    yield from of_retiming(raw, log, edges)
     threaded = np.isin(log.ranks, [location.rank for location in log.locations if location.thread])
     if not log.simulated and _are_tied(edges) and removed[threaded].max(initial=0) > 10 * WORTH_A_NOTE * duration:
         yield (
@@ -31,8 +30,8 @@ def cautions(raw: Log, log: Log, edges: Dependencies, removed: Array) -> Iterato
         )
 
 
-def doubts(raw: Log, log: Log, edges: Dependencies) -> Iterator[str]:
-    duration = log.time.max(initial=0)
+def of_retiming(raw: Log, log: Log, edges: Dependencies) -> Iterator[str]:
+    duration = log.duration
     low, high = log.interval or (duration, duration)
     if high - low > WORTH_A_NOTE * duration:
         yield (
@@ -55,7 +54,7 @@ def _are_tied(edges: Dependencies) -> bool:
 
 def unseen_waits(log: Log, edges: Dependencies) -> Iterator[str]:
     """Waiting that no record explains stays as long as it was."""
-    duration = log.time.max(initial=0)
+    duration = log.duration
     if len(np.unique(log.location)) < 2:
         return
     if not _are_tied(edges):
@@ -73,13 +72,13 @@ def unseen_waits(log: Log, edges: Dependencies) -> Iterator[str]:
 
 def blind_calls(log: Log, edges: Dependencies) -> Array:
     """The rows of those that may wait, but have no record of what for."""
-    return np.flatnonzero(_bare(log, edges) & named(log, may_block)[:-1])
+    return np.flatnonzero(_bare(log, edges) & log.named(may_block)[:-1])
 
 
 def empty_polls(log: Log, edges: Dependencies) -> Array:
     """Likewise of polls that found nothing, unless they are already taken for a wait."""
     lasts = log.time[log.regions.leave] > log.time[log.regions.enter]
-    return np.flatnonzero(_bare(log, edges) & named(log, is_polling)[:-1] & lasts)
+    return np.flatnonzero(_bare(log, edges) & log.named(is_polling)[:-1] & lasts)
 
 
 def _bare(log: Log, edges: Dependencies) -> Array:

@@ -12,8 +12,7 @@ import pandas as pd
 
 from pamelakit.errors import PamelaError
 from pamelakit.traces.arrays import last_where, running_max, starts
-from pamelakit.traces.calls import FLUSH
-from pamelakit.traces.cautions import WORTH_A_NOTE, cautions
+from pamelakit.traces.cautions import WORTH_A_NOTE, of_compensation
 from pamelakit.traces.costs import Costs, readings
 from pamelakit.traces.dependencies import presumed
 from pamelakit.traces.graph import Graph
@@ -28,13 +27,12 @@ _HOW = "Give the seconds that each entry to a region or exit costs: one number, 
 
 
 def compensated(log: Log, overhead: Overhead) -> Log:
-    flushing = np.append(np.array([name == FLUSH for name in log.names], bool)[log.regions.name], False)
     overheads = _overheads(log, overhead)
-    charged = _charges(log, overheads, flushing)
+    charged = _charges(log, overheads)
     if overhead is None:
         charged *= _pace(log)
     cost = _affordable(log, charged)
-    flushed = np.append(False, flushing[log.inside])[:-1]
+    flushed = log.flushes[log.around]
     edges = presumed(log)
     graph = Graph(log, edges)
 
@@ -45,16 +43,12 @@ def compensated(log: Log, overhead: Overhead) -> Log:
         return time - time.min(initial=math.inf)  # type: ignore[no-any-return]
 
     time, *others = map(run, readings(log, edges, overheads[:, 1]))
-    duration, *ends = (float(each.max(initial=0)) for each in (time, *others))
-    low, high = min(duration, *ends), max(duration, *ends)
-    if log.interval:  # it was approximated before
-        before = log.time.max(initial=0)
-        low, high = max(0.0, low + log.interval[0] - before), high + log.interval[1] - before
-    result = replace(log, time=time, interval=(low, high))
-    notes = list(cautions(log, result, edges, np.bincount(log.location, cost, len(log.locations))))
+    result = log.approximated(time, others)
+    duration = result.duration
+    notes = list(of_compensation(log, result, edges, np.bincount(log.location, cost, len(log.locations))))
     if (excess := np.bincount(log.location, charged - cost).max(initial=0)) > WORTH_A_NOTE * duration:
         notes.append(f"The overhead is too high: on one location, {seconds(excess)} of it did not fit between events.")
-    elif duration <= _NOTHING_LEFT * log.time.max(initial=0) > 0:
+    elif duration <= _NOTHING_LEFT * log.duration > 0:
         notes.append("The overhead is too high: it leaves nothing of the run.")
     if cyclic := int(graph.cyclic.sum()):
         notes.append(f"{counted(cyclic, 'wait', 'was', 'were')} ignored, for depending on each other in a circle.")
@@ -87,11 +81,11 @@ def _overheads(log: Log, overhead: Overhead) -> Array:
     return table
 
 
-def _charges(log: Log, overheads: Array, flushing: Array) -> Array:
+def _charges(log: Log, overheads: Array) -> Array:
     """The overhead in the gap before each event."""
     regions = log.regions
     location = log.location[regions.enter]
-    each = np.where(flushing[:-1], 0, overheads[location, log.calls[:-1].astype(int)])
+    each = np.where(log.flushes[:-1], 0, overheads[location, log.calls[:-1].astype(int)])
     if np.isnan(each).any():
         where = "this trace" if np.isnan(overheads).all() else f"location {location[np.isnan(each)][0]}"
         raise PamelaError(f"No overhead was recorded for {where}.", f"{_HOW} Write trace.compensate(overhead=2e-7).")

@@ -91,8 +91,7 @@ def _new_hubs(log: Log, hubs: list[Array], times: Array) -> Array:
 
 def _messages(log: Log) -> Edges:
     messages = log.messages
-    # A simulated move is its caller's own work.
-    row = np.flatnonzero((messages.posted != messages.sent) | (messages.completed != messages.received))
+    row = np.flatnonzero(~messages.are_moves)
     return _edges(messages.sent[row], messages.received[row], Kind.MESSAGE, row)
 
 
@@ -120,7 +119,7 @@ def _collectives(log: Log, waits: Array, hubs: list[Array]) -> Iterator[Edges]:
 
 def regions_called(log: Log, *wanted: str) -> Array:
     """The rows of those MPI calls."""
-    return np.flatnonzero(np.array([mpi_name(name) in wanted for name in log.names], bool)[log.regions.name])
+    return np.flatnonzero(log.named(lambda name: mpi_name(name) in wanted))
 
 
 def _start_and_end_of_mpi(log: Log, hubs: list[Array]) -> Iterator[Edges]:

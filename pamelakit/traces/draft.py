@@ -87,7 +87,7 @@ class Draft:
         self._add("regions", enter, leave, name)
 
     def intervals(self, location: ArrayLike, name: ArrayLike, start: ArrayLike, end: ArrayLike) -> None:
-        """Regions known by their times alone, in any order. A location has these or `events`, not both."""
+        """Regions known by their times alone, in any order. They come after any `events` at the same time."""
         self._grow(2 * self._add("intervals", location, name, start, end))
 
     def instants(self, location: ArrayLike, time: ArrayLike, arriving: ArrayLike = False) -> Array:

@@ -5,14 +5,15 @@ Times alone would lose the order of simultaneous events, and with it who waits f
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pamelakit.traces.calls import SHARED_LOCK, is_call
+from pamelakit.traces.calls import FLUSH, SHARED_LOCK, is_call
 
 Array = NDArray[Any]
 Table = TypeVar("Table", bound=tuple[Array, ...])
@@ -53,6 +54,11 @@ class Messages(NamedTuple):
     synchronous: Array  # known not to complete before it is posted
     sender: Array  # the location of `sent`, but a simulated move has both its events where it was called
     receiver: Array
+
+    @property
+    def are_moves(self) -> Array:
+        """Whether each is a simulated move, which is its caller's own work."""
+        return (self.posted == self.sent) & (self.completed == self.received)  # type: ignore[no-any-return]
 
 
 class Collectives(NamedTuple):
@@ -132,7 +138,21 @@ class Log:
     @cached_property
     def calls(self) -> Array:
         """For each region, whether it is a call."""
-        return call_rows(self.names, self.regions)
+        return self.named(is_call)
+
+    @cached_property
+    def flushes(self) -> Array:
+        """Likewise whether it is the tracer's own work."""
+        return self.named(FLUSH.__eq__)
+
+    @cached_property
+    def around(self) -> Array:
+        """The row of the innermost region in the gap before each event, or NONE."""
+        return np.append(NONE, self.inside)[:-1]
+
+    @property
+    def duration(self) -> float:
+        return float(self.time.max(initial=0))
 
     @property
     def overheads(self) -> Array:
@@ -141,10 +161,21 @@ class Log:
         table = np.array(pairs, float).reshape(-1, 2)
         return np.where(np.isnan(table), table[:, :1], table)
 
+    def named(self, wanted: Callable[[str], bool]) -> Array:
+        return regions_named(self.names, self.regions, wanted)
 
-def call_rows(names: tuple[str, ...], regions: Regions) -> Array:
-    """A last entry, false, answers for NONE."""
-    return np.append(np.array(list(map(is_call, names)), bool)[regions.name], False)
+    def approximated(self, time: Array, others: Iterable[Array]) -> "Log":
+        """With these times, and an interval that spans the `others` and keeps the doubt of earlier approximations."""
+        durations = [float(each.max(initial=0)) for each in (time, *others)]
+        low, high = min(durations), max(durations)
+        if self.interval:
+            low, high = max(0.0, low + self.interval[0] - self.duration), high + self.interval[1] - self.duration
+        return replace(self, time=time, interval=(low, high))
+
+
+def regions_named(names: tuple[str, ...], regions: Regions, wanted: Callable[[str], bool]) -> Array:
+    """For each region, whether its name is wanted. A last entry, false, answers for NONE."""
+    return np.append(np.array(list(map(wanted, names)), bool)[regions.name], False)
 
 
 def lock_owners(names: tuple[str, ...], lock: Array, rank: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from pamelakit.errors import DeclinedError
-from pamelakit.traces.activity import around, communicating, entry
+from pamelakit.traces.activity import communicating, entry
 from pamelakit.traces.arrays import starts
 from pamelakit.traces.calls import ALL_TO_ONE, ONE_TO_ALL, Operation
 from pamelakit.traces.costs import Costs
@@ -20,7 +20,7 @@ MOST_MESSAGES = 1_000_000
 _BUFFERED = 2**14  # bytes. A longer message keeps its sender until it has crossed.
 _OF_MESSAGES = (Kind.MESSAGE, Kind.HANDSHAKE, Kind.POSSIBLE_HANDSHAKE, Kind.PROBE)
 
-# The machine's process that stands for each collective, and whether the smallest buffer holds a block for each member.
+# The machine's process that stands for each collective, and whether a member's bytes hold a block for each member.
 _STAND_INS = {
     **dict.fromkeys((Operation.BARRIER, Operation.OTHER), ("barrier", False)),
     Operation.BCAST: ("broadcast", False),
@@ -56,7 +56,7 @@ class Rewiring:
         self._log, self._edges, self._network, self._factor = log, edges, network, factor
         self.notes = list(network.notes)
         messages = log.messages
-        moves = (messages.posted == messages.sent) & (messages.completed == messages.received) & log.simulated
+        moves = messages.are_moves & log.simulated
         self._carried = np.flatnonzero(moves) if moves.any() else np.arange(len(moves))
         if len(self._carried) > MOST_MESSAGES:
             message = f"The trace has more than {MOST_MESSAGES:,} messages, which is the limit for another machine."
@@ -69,9 +69,9 @@ class Rewiring:
         if unknown := int((sizes == NONE).sum()):
             self.notes.append(f"{counted(unknown, 'transfer')} of unknown size count as empty, so may take longer.")
         self._replaced = self._replaced_gaps()
-        kept = np.flatnonzero((communicating(log) & ~log.calls)[around(log)] & ~self._replaced)
+        kept = np.flatnonzero((communicating(log) & ~log.calls)[log.around] & ~self._replaced)
         if len(kept):
-            names = some(log.names[code] for code in log.regions.name[around(log)[kept]])
+            names = some(log.names[code] for code in log.regions.name[log.around[kept]])
             self.notes.append(f"Calls of {names} have no sizes in a simulated trace, and keep their times.")
         if not self._replaced.any():
             self.notes.append("The trace has no messages or collectives to put on that machine.")
@@ -105,7 +105,7 @@ class Rewiring:
     def _replaced_gaps(self) -> Array:
         """All of a call's time goes, if the machine gives the time of something in it."""
         log, messages, calls = self._log, self._log.messages, self._log.collectives
-        timed, row, region = ~np.isnan(self._collective), self._carried, around(log)
+        timed, row, region = ~np.isnan(self._collective), self._carried, log.around
         ends = np.concatenate([messages.received[row], messages.completed[row], calls.left[timed]])
         begins = np.concatenate([messages.sent[row], messages.posted[row], calls.entered[timed]])
         touched = np.zeros(len(log.regions.enter) + 1, bool)

@@ -7,8 +7,9 @@ import numpy as np
 from pamelakit.errors import PamelaError
 from pamelakit.traces import intervals, nesting
 from pamelakit.traces.arrays import joined, paired, running_max, stable_order
+from pamelakit.traces.calls import is_call
 from pamelakit.traces.draft import Draft
-from pamelakit.traces.log import NONE, Array, Regions, call_rows
+from pamelakit.traces.log import NONE, Array, Regions, regions_named
 from pamelakit.traces.wording import counted, seconds, some
 
 _LONGEST = 1e12  # seconds
@@ -88,7 +89,8 @@ def ordered(draft: Draft, renumbered: Array) -> Ordered:
     if not len(instants):
         return Ordered(location, time, inside, regions, position)
 
-    before = intervals.places_of(instant_at, arriving, paired(location, time), call_rows(names, regions)[inside])
+    in_call = regions_named(names, regions, is_call)[inside]
+    before = intervals.places_of(instant_at, arriving, paired(location, time), in_call)
     order = np.lexsort((arriving, instant_at.imag, instant_at.real, before))
     before, instant_at = before[order], instant_at[order]
     inside = np.insert(inside, before, np.append(NONE, inside)[before])

@@ -43,7 +43,7 @@ def picture(logs: Titled, kind: str, start: Any, end: Any, locations: Any, ax: A
 
 def _window(logs: Titled, start: Any, end: Any) -> tuple[float, float]:
     start = 0 if start is None else start
-    end = max(log.time.max(initial=0) for _, log in logs) or 1 if end is None else end
+    end = max(log.duration for _, log in logs) or 1 if end is None else end
     if not all(isinstance(time, Real) for time in (start, end)) or not -math.inf < start < end < math.inf:
         raise PamelaError(f"There is no time from {start} to {end}.", "Give seconds, with start before end.")
     return float(start), float(end)
@@ -188,7 +188,7 @@ def _timelines(logs: Titled, window: tuple[float, float], locations: Any, ax: An
         shares.append(part.shares(np.array([*colour_of, len(key) - 1]), len(key)))
     used = np.flatnonzero(sum(each.max(axis=(1, 2)) for each in shares) > 1e-6)
     panels = [
-        part.timeline(f"{title}: {seconds(log.time.max(initial=0), 4)}", each[used])
+        part.timeline(f"{title}: {seconds(log.duration, 4)}", each[used])
         for (title, log), part, each in zip(logs, parts, shares, strict=True)
     ]
     if marks:

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from pamelakit.traces.activity import covered, entry, named
+from pamelakit.traces.activity import covered, entry
 from pamelakit.traces.arrays import starts
-from pamelakit.traces.calls import FLUSH, is_polling, mpi_name
+from pamelakit.traces.calls import is_polling, mpi_name
 from pamelakit.traces.log import NONE, Array, Log
 from pamelakit.traces.wording import seconds
 
@@ -29,7 +29,7 @@ class Polls:
     @staticmethod
     def _loops_in(log: Log, arrivals: Array) -> Array:
         """The first event of each, and that which ends it."""
-        regions, polls, flushes = log.regions, named(log, is_polling)[:-1], named(log, FLUSH.__eq__)[:-1]
+        regions, polls, flushes = log.regions, log.named(is_polling)[:-1], log.flushes[:-1]
         if not polls.any():
             return np.zeros((2, 0), int)
         empty = (polls | flushes) & (regions.leave == regions.enter + 1)
@@ -67,8 +67,8 @@ class Polls:
 
 def _nested(log: Log, arrivals: Array) -> Array:
     """The entry to each MPI call that holds other regions before its first arrival, and that arrival."""
-    regions, is_mpi = log.regions, named(log, lambda name: bool(mpi_name(name)))
-    inner = ~(log.calls | named(log, FLUSH.__eq__))[:-1] & is_mpi[log.inside[regions.enter - 1]] & (regions.depth > 0)
+    regions, is_mpi = log.regions, log.named(lambda name: bool(mpi_name(name)))
+    inner = ~(log.calls | log.flushes)[:-1] & is_mpi[log.inside[regions.enter - 1]] & (regions.depth > 0)
     if not inner.any():
         return np.zeros((2, 0), int)
     arrivals = np.unique(arrivals)

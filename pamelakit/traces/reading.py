@@ -2,9 +2,8 @@
 
 import gzip
 import os
-import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -12,7 +11,7 @@ from types import ModuleType
 from pamelakit.errors import PamelaError
 from pamelakit.traces.assembly import assemble
 from pamelakit.traces.trace import Trace
-from pamelakit.traces.wording import some
+from pamelakit.traces.wording import natural_order, some
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -26,7 +25,7 @@ _EXPECTED = (
 
 def read_trace(path: Paths) -> Trace:
     """The trace in a file, a folder, or a list of files with one for each rank."""
-    paths = as_paths(path)
+    paths = _as_paths(path)
     found = [item for each in paths for item in trace_files(each)]
     if len({reader for reader, _ in found}) > 1:
         message = f"These files are in different formats: {some({r: f.name for r, f in found}.values())}."
@@ -45,7 +44,7 @@ def read_trace(path: Paths) -> Trace:
     return Trace(log)
 
 
-def as_paths(path: Paths) -> list[Path]:
+def _as_paths(path: Paths) -> list[Path]:
     paths = [path] if isinstance(path, str | os.PathLike) or not isinstance(path, Iterable) else list(path)
     if not paths or not all(isinstance(each, str | os.PathLike) for each in paths):
         raise PamelaError("A trace is read from a path, or from a list of paths.", "Name a file or a folder.")
@@ -56,7 +55,7 @@ def trace_files(path: Path) -> list[tuple[ModuleType, Path]]:
     """Each with its reader. In a folder, other files are passed over, and rank-2 comes before rank-10."""
     try:
         if path.is_dir():
-            found = list(_recognised(sorted(filter(Path.is_file, path.iterdir()), key=_natural)))
+            found = list(_recognised(_inside(path, Path.is_file)))
         elif path.is_file():
             found = list(_recognised([path]))
         else:
@@ -73,7 +72,8 @@ def trace_files(path: Path) -> list[tuple[ModuleType, Path]]:
 def is_trace(file: Path, tables: bool = False) -> bool:
     """CSV counts only with `tables`."""
     try:
-        return file.is_file() and any(tables or _format(reader) != "csv" for reader, _ in _recognised([file]))
+        readers = [reader.__name__ for reader, _ in _recognised([file])] if file.is_file() else []
+        return any(tables or not name.endswith(".csv") for name in readers)
     except (OSError, ValueError):
         return False
 
@@ -81,7 +81,7 @@ def is_trace(file: Path, tables: bool = False) -> bool:
 def folders_of_traces(path: Path) -> list[Path]:
     """The folder itself if it holds any, and those in it that do."""
     try:
-        folders = [path, *sorted(filter(Path.is_dir, path.iterdir()), key=_natural)]
+        folders = [path, *_inside(path, Path.is_dir)]
         return [folder for folder in folders if any(is_trace(file, tables=True) for file in folder.iterdir())]
     except OSError as error:
         raise _unreadable(path, error) from None
@@ -94,10 +94,6 @@ def _passed_over(paths: list[Path], files: list[Path]) -> Iterator[str]:
     inside = (file for path in paths if path.is_dir() for file in sorted(path.iterdir()))
     if others := some(file.name for file in inside if file.suffix.lower() in suffixes and file not in known):
         yield f"Files that are not traces were passed over ({others}). If they are of this run, it is incomplete."
-
-
-def _format(reader: ModuleType) -> str:
-    return reader.__name__.rpartition(".")[2]
 
 
 def _recognised(files: list[Path]) -> Iterator[tuple[ModuleType, Path]]:
@@ -118,8 +114,8 @@ def _head(file: Path) -> bytes:
         raise gzip.BadGzipFile(f"the gzip data of {file.name} are corrupt") from error
 
 
-def _natural(file: Path) -> list[str | int]:
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", file.name))]
+def _inside(folder: Path, wanted: Callable[[Path], bool]) -> list[Path]:
+    return sorted(filter(wanted, folder.iterdir()), key=lambda path: natural_order(path.name))
 
 
 def _unreadable(path: object, error: Exception) -> PamelaError:

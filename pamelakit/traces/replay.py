@@ -10,8 +10,7 @@ import pandas as pd
 
 from pamelakit.errors import PamelaError, did_you_mean
 from pamelakit.traces import cautions, places
-from pamelakit.traces.activity import Visits, around, communicating, named, within
-from pamelakit.traces.calls import FLUSH
+from pamelakit.traces.activity import Visits, communicating, within
 from pamelakit.traces.costs import Costs, readings
 from pamelakit.traces.dependencies import Dependencies, presumed
 from pamelakit.traces.graph import Graph
@@ -33,8 +32,7 @@ def replayed(measured: Log, scale: Scale, network: Network | None) -> Log:
     factor = _factors(log, visits, scale)
     if network is None and (factor == 1).all():
         return measured
-    edges, is_call = presumed(log), communicating(log)[around(log)]
-    graph = Graph(log, edges)
+    edges, is_call = presumed(log), communicating(log)[log.around]
     measured_costs = readings(log, edges, np.zeros(len(log.ranks)))
     best, *bounds = (_scaled(edges, costs, factor, is_call) for costs in measured_costs)
     if network:
@@ -42,18 +40,16 @@ def replayed(measured: Log, scale: Scale, network: Network | None) -> Log:
         time, *others = rewiring.times(best)
         notes = rewiring.notes
     else:
+        graph = Graph(log, edges)
         time, *others = (graph.settled(graph.retimed(*costs)) for costs in (best, *bounds))
-        paths = Paths(log, edges, graph.cyclic, visits)
-        notes = list(_moves(paths, replace(log, time=time), visits, best.step - measured_costs[0].step, scale))
-    before, after, *ends = (float(each.max(initial=0)) for each in (log.time, time, *others))
-    low, high = min([after, *ends]), max([after, *ends])
-    if log.interval:
-        low, high = max(0.0, low + log.interval[0] - before), high + log.interval[1] - before
-    result = replace(log, time=time, interval=(low, high), replayed=True)
+        paths, change = Paths(log, edges, graph.cyclic, visits), best.step - measured_costs.best.step
+        notes = list(_new_critical_path(paths, replace(log, time=time), visits, change, scale))
+    result = replace(log.approximated(time, others), replayed=True)
+    before, after = log.duration, result.duration
     notes = [
         f"Replay takes the duration from {seconds(before, 4)} to {seconds(after, 4)}.",
         *notes,
-        *cautions.doubts(log, result, edges),
+        *cautions.of_retiming(log, result, edges),
         *polls.notes(cautions.WORTH_A_NOTE * before),
     ]
     return replace(result, time=polls.restored(time), notes=tuple(dict.fromkeys((*notes, *log.notes))))
@@ -63,13 +59,12 @@ def _factors(log: Log, visits: Visits, scale: Scale) -> Array:
     """For the gap before each event. A region's factor holds for all the work inside it, and not for its calls."""
     if not isinstance(scale, Mapping | pd.Series | None):
         raise PamelaError(f"`scale` maps regions to factors, and cannot be {type(scale).__name__}.", _HOW)
-    factor, region, calls = np.ones(len(log.time)), around(log), communicating(log)
-    is_work = ~(calls | named(log, FLUSH.__eq__))[region]
+    factor, is_work = np.ones(len(log.time)), ~(communicating(log) | log.flushes)[log.around]
     for key, value in () if scale is None else scale.items():
         if not isinstance(value, Real) or isinstance(value, bool) or not 0 <= float(value) <= _LARGEST_FACTOR:
             raise PamelaError(f"The factor for {repr(key)[:80]} cannot be {repr(value)[:40]}.", _HOW)
         chosen = _chosen(log, key)
-        factor[np.append(chosen, False)[region] | (within(log, visits, chosen) & is_work)] *= float(value)
+        factor[np.append(chosen, False)[log.around] | (within(log, visits, chosen) & is_work)] *= float(value)
     return factor
 
 
@@ -77,7 +72,7 @@ def _chosen(log: Log, key: object) -> Array:
     name, location = key if isinstance(key, tuple) and len(key) == 2 else (key, None)
     if not isinstance(name, str) or not isinstance(location, Integral | None):
         raise PamelaError(f"{repr(key)[:80]} does not name a region.", _HOW)
-    chosen = named(log, name.__eq__)[:-1]
+    chosen = log.named(name.__eq__)[:-1]
     if not chosen.any():
         known = [log.names[code] for code in np.unique(log.regions.name)]
         raise PamelaError(f"The trace has no region {some([name])}.", did_you_mean(name, known, "See trace.profile()."))
@@ -95,7 +90,7 @@ def _scaled(edges: Dependencies, costs: Costs, factor: Array, is_call: Array) ->
     return Costs(step, edge)
 
 
-def _moves(old: Paths, after: Log, visits: Visits, change: Array, scale: Scale) -> Iterator[str]:
+def _new_critical_path(old: Paths, after: Log, visits: Visits, change: Array, scale: Scale) -> Iterator[str]:
     """`change` is that of each step. A path's length is linear in it, so the old and the new cross at one point."""
     log, was = old.log, old.critical()
     before, duration, promised = log.time.max(), after.time.max(), float(change[was].sum())

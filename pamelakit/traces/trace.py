@@ -32,7 +32,7 @@ class Trace:
 
     @cached_property
     def duration(self) -> float:
-        return float(self._log.time.max(initial=0))
+        return self._log.duration
 
     @property
     def interval(self) -> tuple[float, float]:

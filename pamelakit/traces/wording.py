@@ -1,5 +1,6 @@
-"""Counts, names and times in notes."""
+"""Counts, names and times, as people read them."""
 
+import re
 from collections.abc import Iterable
 
 from pamelakit.markup import rounded
@@ -16,6 +17,11 @@ def some(names: Iterable[str]) -> str:
     distinct = list(dict.fromkeys(names))
     shown = ", ".join(repr(name if len(name) <= _WIDTH else name[: _WIDTH - 1] + "…") for name in distinct[:_SHOWN])
     return shown + f" and {len(distinct) - _SHOWN:,} more" * (len(distinct) > _SHOWN)
+
+
+def natural_order(name: str) -> list[str | int]:
+    """A key by which rank-2 comes before rank-10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]{1,30})", name))]
 
 
 def seconds(value: float, digits: int = 3) -> str:

@@ -47,7 +47,7 @@ def diagnose(whole: Log, threshold: Any, start: Any, end: Any) -> Diagnosis:
 
     least = float(threshold) * (duration - limits.start_up(log))
     waits = wait_states(polls.log, edges, paths, visits, workers)
-    if duration < whole.time.max(initial=0):
+    if duration < whole.duration:
         waits = waits._replace(end=clipped(waits.end), time=clipped(waits.end) - clipped(waits.end - waits.time))
         waits, edges = rows(waits, waits.time > 0), edges._replace(hubs=clipped(edges.hubs))
         graph = Graph(log, edges)
@@ -80,7 +80,7 @@ def diagnose(whole: Log, threshold: Any, start: Any, end: Any) -> Diagnosis:
 
 
 def _window(log: Log, start: Any, end: Any) -> tuple[float, float]:
-    duration = float(log.time.max(initial=0))
+    duration = log.duration
     if start is None and end is None:
         return 0.0, duration
     start, end = 0 if start is None else start, duration if end is None else end
@@ -113,7 +113,7 @@ def _findings(paths: Paths, waits: Waits, region: Array, within: Array) -> pd.Da
             "region": places.regions(log, region[first]),
             "time": time,
             "cause": pd.array([f"{what} on {place}" for what, place in zip(cause, where, strict=True)], "str"),
-            "share": time / (log.time.max(initial=0) or 1),
+            "share": time / (log.duration or 1),
             "count": np.bincount(group),
             "within": places.regions(log, within[first]),
             "cause_region": cause,
@@ -147,7 +147,7 @@ def _by_region(paths: Paths, path: Array, workers: Array) -> pd.DataFrame:
     columns = {
         "region": places.regions(log, time.index.to_numpy(int)),
         "time": time.to_numpy(),
-        "share": time.to_numpy() / (log.time.max(initial=0) or 1),
+        "share": time.to_numpy() / (log.duration or 1),
         "location": np.array([location for _, location in chief], np.int64),
         "imbalance": (time - average).clip(lower=0).to_numpy(),
     }

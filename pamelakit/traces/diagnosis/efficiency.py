@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from pamelakit.traces.activity import Visits, around, communicating, named
+from pamelakit.traces.activity import Visits, communicating
 from pamelakit.traces.arrays import starts
-from pamelakit.traces.calls import FLUSH, Link
+from pamelakit.traces.calls import Link
 from pamelakit.traces.dependencies import Dependencies, Kind
 from pamelakit.traces.graph import Graph
 from pamelakit.traces.log import NONE, Array, Log
@@ -15,17 +15,16 @@ from pamelakit.traces.paths import Paths
 
 def work(log: Log, paths: Paths) -> Array:
     """The seconds before each event that were spent neither communicating nor waiting."""
-    seconds = np.where(starts(log.location) | communicating(log)[around(log)], 0, paths.own)
+    seconds = np.where(starts(log.location) | communicating(log)[log.around], 0, paths.own)
     seconds[log.links.target[(log.links.kind == Link.FORK) & paths.waited[log.links.target]]] = 0
     return seconds
 
 
 def useful_times(log: Log, work: Array) -> Array:
     """For each location. A further thread that nothing forks, such as a GPU's stream, is idle outside its regions."""
-    region = around(log)
     alive = np.array([not location.thread for location in log.locations], bool)
     alive[log.location[log.links.target[log.links.kind == Link.FORK]]] = True
-    useful = (alive[log.location] | (region != NONE)) & ~named(log, FLUSH.__eq__)[region]
+    useful = (alive[log.location] | (log.around != NONE)) & ~log.flushes[log.around]
     return np.bincount(log.location, work * useful, len(log.locations))
 
 

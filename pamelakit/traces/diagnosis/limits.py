@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pamelakit.traces.activity import Visits, around, gaps, named
-from pamelakit.traces.calls import FLUSH, starts_mpi
+from pamelakit.traces.activity import Visits, gaps
+from pamelakit.traces.calls import starts_mpi
 from pamelakit.traces.cautions import blind_calls, empty_polls
 from pamelakit.traces.dependencies import Dependencies
 from pamelakit.traces.log import Array, Log, rows
@@ -29,7 +29,7 @@ class Spot(NamedTuple):
 
 def blind_spots(log: Log, edges: Dependencies, visits: Visits, workers: Array, least: float) -> Iterator[Spot]:
     """Less than `least` seconds on every location is not worth saying."""
-    regions, duration = log.regions, log.time.max(initial=0)
+    regions, duration = log.regions, log.duration
     if workers.sum() < 2:
         return
     blind = np.append(blind_calls(log, edges), empty_polls(log, edges))
@@ -40,13 +40,13 @@ def blind_spots(log: Log, edges: Dependencies, visits: Visits, workers: Array, l
         what = f"whom {names} waited for, in up to {percent(most / duration)} of the run"
         yield Spot(what, "there are no message records for those calls, or they name no root", most)
     messages = log.messages
-    unbounded = ~log.calls[around(log)[messages.received]] & (messages.posted == messages.received)
+    unbounded = ~log.calls[log.around[messages.received]] & (messages.posted == messages.received)
     if unbounded.any():
         yield Spot(f"who waited for {unbounded.sum():,} of its messages", "they arrive outside any call")
     if log.simulated:
         return
     ranks = log.ranks[workers]
-    if len(set(ranks)) > 1 and not len(messages.sent) and not named(log, lambda name: "MPI_" in name.upper()).any():
+    if len(set(ranks)) > 1 and not len(messages.sent) and not log.named(lambda name: "MPI_" in name.upper()).any():
         others = log.ranks[log.location[np.append(log.collectives.left, log.locks.acquired)]]
         if len(set(others)) < 2:
             yield Spot("whether ranks waited for each other", "it has no message records, and no MPI calls")
@@ -58,15 +58,15 @@ def blind_spots(log: Log, edges: Dependencies, visits: Visits, workers: Array, l
 
 def distortions(log: Log, offset: float) -> Iterator[str]:
     """`offset` is where the log's times start in the trace."""
-    duration, regions = log.time.max(initial=0), log.regions
+    duration, regions = log.duration, log.regions
     if (starting := start_up(log)) > _DISTORTING * duration:
-        ready = offset + log.time[regions.leave[named(log, starts_mpi)[:-1]]].max()
+        ready = offset + log.time[regions.leave[log.named(starts_mpi)[:-1]]].max()
         yield (
             f"Starting MPI takes {percent(starting / duration)} of the run, and counts against the efficiencies. "
             f"To leave it out, use diagnose(start={math.ceil(ready * 1e6) / 1e6:.6f})."
         )
     calls = log.collectives
-    unnamed = ~log.calls[around(log)[calls.left]] & (not log.simulated)
+    unnamed = ~log.calls[log.around[calls.left]] & (not log.simulated)
     spent = np.bincount(log.location[calls.left], unnamed * (log.time[calls.left] - log.time[calls.entered]))
     if spent.max(initial=0) > _DISTORTING * duration:
         yield (
@@ -75,7 +75,7 @@ def distortions(log: Log, offset: float) -> Iterator[str]:
         )
     location, seen = log.location[regions.enter], (log.time[regions.leave] > 0) & (log.time[regions.enter] < duration)
     each = 2 * np.nan_to_num(log.overheads)[location, log.calls[:-1].astype(int)] * seen
-    flushes = np.bincount(log.location, gaps(log) * named(log, FLUSH.__eq__)[around(log)], len(log.locations))
+    flushes = np.bincount(log.location, gaps(log) * log.flushes[log.around], len(log.locations))
     if (cost := (np.bincount(location, each, len(flushes)) + flushes).max(initial=0)) > _DISTORTING * duration:
         yield (
             f"Tracing itself took up to {seconds(cost)} on a location, and makes waits of its own. "
@@ -85,6 +85,6 @@ def distortions(log: Log, offset: float) -> Iterator[str]:
 
 def start_up(log: Log) -> float:
     """The most seconds that a rank takes to be launched and to start MPI."""
-    regions = rows(log.regions, named(log, starts_mpi)[:-1])
+    regions = rows(log.regions, log.named(starts_mpi)[:-1])
     launched = log.time[log.bounds[log.location[regions.enter]]]
     return float((launched + log.time[regions.leave] - log.time[regions.enter]).max(initial=0))

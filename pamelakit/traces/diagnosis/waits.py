@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pamelakit.traces.activity import Visits, around, communicating, entry, gaps, named
+from pamelakit.traces.activity import Visits, communicating, entry, gaps
 from pamelakit.traces.arrays import last_where, paired, running_max, starts
 from pamelakit.traces.calls import ALL_TO_ONE, ONE_TO_ALL, PREFIX, Link, Operation, starts_mpi
 from pamelakit.traces.dependencies import Dependencies, Kind
@@ -51,7 +51,7 @@ def wait_states(log: Log, edges: Dependencies, paths: Paths, visits: Visits, wor
     parts = [*finder.messages(), *finder.collectives(), finder.locks(), finder.joins(visits)]
     waits = _without_overlap(_joined([*parts, finder.others(paths)]))
     waits = _joined([waits, finder.wrong_order(waits), finder.idle(visits)])
-    return rows(waits, workers[waits.location] & (waits.time > _ROUNDING * log.time.max(initial=0)))
+    return rows(waits, workers[waits.location] & (waits.time > _ROUNDING * log.duration))
 
 
 def _joined(parts: list[Waits]) -> Waits:
@@ -68,7 +68,7 @@ def _without_overlap(waits: Waits) -> Waits:
 
 class _Finder:
     def __init__(self, log: Log, edges: Dependencies) -> None:
-        self._log, self._edges, self._around = log, edges, around(log)
+        self._log, self._edges = log, edges
         self._enter, self._leave = np.append(log.regions.enter, NONE), np.append(log.regions.leave, NONE)
 
     def _waits(self, kind: "Property | Array", location: Array, region: Array, since: Array, until: Array) -> Waits:
@@ -77,7 +77,7 @@ class _Finder:
 
     def _in_call(self, kind: "Property | Array", arrival: Array, cause: Array, asked: Array | None = None) -> Waits:
         """Outside a call, a wait is known only if it was `asked` for just before it ended."""
-        log, region = self._log, self._around[arrival]
+        log, region = self._log, self._log.around[arrival]
         is_call = log.calls[region]
         known = is_call if asked is None else is_call | (asked == arrival - 1)
         since = np.where(is_call, self._enter[region], arrival - known)
@@ -138,20 +138,20 @@ class _Finder:
         locks, released = rows(log.locks, edges.row[held]), edges.source[held]
         acquired = locks.acquired
         return self._waits(
-            Property.LOCK_CONTENTION, log.location[acquired], self._around[acquired], locks.requested, released
+            Property.LOCK_CONTENTION, log.location[acquired], log.around[acquired], locks.requested, released
         )
 
     def joins(self, visits: Visits) -> Waits:
         """The end of a team is a barrier, whether or not the tracer says so."""
         log, visits = self._log, rows(visits, visits.join != NONE)
         joins = np.unique(visits.join)
-        region = self._around[joins]
+        region = log.around[joins]
         forker = np.where(log.calls[region], self._enter[region], joins - 1)
         join, since = np.append(visits.join, joins), np.append(visits.finish, forker)
         order = np.argsort(paired(join, log.time[since]))
         join, since = join[order], since[order]
         latest = since[np.searchsorted(join, join, "right") - 1]
-        return self._waits(Property.WAIT_AT_BARRIER, log.location[since], self._around[join], since, latest)
+        return self._waits(Property.WAIT_AT_BARRIER, log.location[since], log.around[join], since, latest)
 
     def idle(self, visits: Visits) -> Waits:
         log = self._log
@@ -163,13 +163,13 @@ class _Finder:
         location = np.append(location, location[final])
         waits = self._waits(Property.IDLE_THREADS, location, np.full(len(since), NONE), since, until)
         # One simulated process makes a machine's collective for all ranks.
-        shared = np.cumsum(gaps(log) * (communicating(log) & ~log.calls)[self._around])
+        shared = np.cumsum(gaps(log) * (communicating(log) & ~log.calls)[log.around])
         is_rank = (log.ranks[location] != log.ranks[log.location[until]]) & (log.location[since] == log.location[until])
         return waits._replace(time=waits.time - is_rank * (shared[until] - shared[since]))
 
     def others(self, paths: Paths) -> Waits:
         log = self._log
-        waited = paths.waited & ~starts(log.location) & ~named(log, starts_mpi)[self._around]
+        waited = paths.waited & ~starts(log.location) & ~log.named(starts_mpi)[log.around]
         waited[log.links.target[log.links.kind == Link.FORK]] = False
         waited[self._edges.target[self._edges.kind == Kind.LOCK]] = False
         arrival = np.flatnonzero(waited)

@@ -108,18 +108,11 @@ def _ranks(files: list[Columns], tracks: list[list[int]], notes: list[str]) -> l
             raise several_runs([file.path for file in files])
         stated = {process: rank for rank, process in enumerate(stated)}
         notes += [RANKS_BY_ORDER] * (len(files) > 1)
-    elif stated and (
-        sizes := {
-            str((file.value("distributedInfo") or {}).get("world_size"))
-            for file in files
-            if file.stated_rank is not None
-        }
-    ):
-        notes += [
-            f"Only {len(stated):,} of {size} ranks are here."
-            for size in sizes
-            if size.isdecimal() and int(size) > len(stated)
-        ]
+    elif stated:
+        infos = (file.value("distributedInfo") for file in files if file.stated_rank is not None)
+        for size in {str(info.get("world_size")) for info in infos}:
+            if size.isdecimal() and int(size) > len(stated):
+                notes.append(f"Only {len(stated):,} of {size} ranks are here.")
     return [{track: stated[process] or 0 for track, process in each.items()} for each in process_of]
 
 

@@ -17,6 +17,7 @@ from pamelakit.traces.draft import CALL_END, ENTER, LEAVE, Draft, several_runs
 from pamelakit.traces.formats.csv_columns import Sheet, has_a_header
 from pamelakit.traces.formats.files import truncated_note
 from pamelakit.traces.log import NONE, Array, Location
+from pamelakit.traces.wording import natural_order
 
 Place = tuple[int | str, int | str]  # rank and thread, as written
 
@@ -81,9 +82,7 @@ def _locations(draft: Draft, places: set[Place]) -> dict[Place, int]:
     """Numbers keep their values as ranks, and names follow them."""
 
     def order(label: int | str) -> tuple[bool, list[int | str]]:
-        return isinstance(label, str), [
-            int(part) if part.isdecimal() else part for part in re.split(r"([0-9]{1,30})", str(label))
-        ]
+        return isinstance(label, str), natural_order(str(label))
 
     first = max((rank for rank, _ in places if isinstance(rank, int)), default=-1) + 1
     named = {

@@ -3,7 +3,6 @@
 The C library is not used. It can end the process on a corrupt file, and has no wheels for recent Pythons.
 """
 
-import struct
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -104,4 +103,4 @@ class Cursor:
         if size > min(8, len(self._data) - self._at):
             raise corrupt(self._file, "an integer has an impossible size")
         self._at += size
-        return int(struct.unpack("<q", self._data[self._at - size : self._at].ljust(8, b"\0"))[0])
+        return int.from_bytes(self._data[self._at - size : self._at], "little", signed=size == 8)

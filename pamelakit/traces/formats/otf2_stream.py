@@ -8,7 +8,7 @@ import numpy as np
 from pamelakit.traces.arrays import translated
 from pamelakit.traces.formats.otf2_definitions import COMMUNICATORS, CONTEXTS, REGIONS, Archive
 from pamelakit.traces.formats.otf2_records import Records, corrupt
-from pamelakit.traces.formats.otf2_scan import TIMESTAMP
+from pamelakit.traces.formats.otf2_scan import TIMESTAMP, UNDEFINED
 from pamelakit.traces.log import NONE, Array
 
 _ATTRIBUTES, _FIRST_EVENT, _METRIC = 6, 10, 31  # kinds of record
@@ -100,7 +100,7 @@ class Stream:
         """Their first attribute, where EZTrace puts the address of a lock or a barrier. NONE if there is none."""
         addresses, before = np.full(len(events), NONE), self._rows[events] - 1
         has = np.flatnonzero(self._records.kind[before] == _ATTRIBUTES)
-        has = has[self._records.data[self._records.at[before[has]] + 1] != 0xFF]
+        has = has[self._records.data[self._records.at[before[has]] + 1] != UNDEFINED]
         has = has[self._records.fields(self._records.at[before[has]], "_iib")[-1] == _UINT64]
         addresses[has] = self._records.fields(self._records.at[before[has]], "_iibi")[-1]
         return addresses

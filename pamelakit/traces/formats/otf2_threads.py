@@ -20,17 +20,21 @@ _LOCKING = {
     **dict.fromkeys(("pthread_mutex_lock", "pthread_spin_lock"), 1),
     **dict.fromkeys(("pthread_mutex_unlock", "pthread_spin_unlock"), -1),
 }
+_PTHREAD = 7  # among paradigms
 _TEAM_EVENTS = (Event.FORK, Event.JOIN, Event.TEAM_BEGIN, Event.TEAM_END)
 
 
 class Threads:
     def __init__(self, draft: Draft, barriers: Collection[str]) -> None:
         self._draft, self._teams, names = draft, Teams(draft), draft.names
-        self._barriers = [code for name, code in names.items() if name in barriers or _TEAM_BARRIER.match(name)]
         self._meetings, self._joins = (
             [names[name]] if name in names else [] for name in ("pthread_barrier_wait", "pthread_join")
         )
-        self._barriers = [code for code in self._barriers if code not in self._meetings]
+        self._barriers = [
+            code
+            for name, code in names.items()
+            if (name in barriers or _TEAM_BARRIER.match(name)) and code not in self._meetings
+        ]
         self._locking = {names[name]: step for name, step in _LOCKING.items() if name in names}
         self._ends: dict[int, list[tuple[float, int]]] = defaultdict(list)
         self._waits: list[tuple[int, float, float, int]] = []
@@ -108,7 +112,7 @@ class Threads:
         parts = []
         for kind, step in ((Event.ACQUIRE, 1), (Event.RELEASE, -1), (Event.OMP_ACQUIRE, 1), (Event.OMP_RELEASE, -1)):
             events, *model, lock = stream.take(kind, "_bi" if kind >= Event.ACQUIRE else "_i")
-            keys = lock * 2 + (model[0] == 7 if model else 0)  # pthreads number their locks apart
+            keys = lock * 2 + (model[0] == _PTHREAD if model else 0)  # pthreads number their locks apart
             names = {
                 key: self._draft.name(f"{'mutex' if key % 2 else 'lock'} {key // 2}") for key in set(keys.tolist())
             }

@@ -62,9 +62,8 @@ class _Reader:
         # Extrae writes in order of time, so a cut at the end of a line shows only in what the header promises.
         whole = file.whole and last >= 0.99 * file.duration
         draft.notes += [truncated_note(file.path)] * (not whole)
-        draft.notes += ["There is no .pcf file, so calls have numbers for names, and collectives are unknown."] * (
-            labels is None
-        )
+        if labels is None:
+            draft.notes.append("There is no .pcf file, so calls have numbers for names, and collectives are unknown.")
         if types := some(map(str, sorted(file.user_types))):
             draft.notes.append(f"The program's own events are not read (types {types}).")
         if last:
@@ -107,9 +106,8 @@ class _Reader:
             )
         rows, end = rows[step > 0], end[step > 0]
         _, firsts, sort = np.unique(combined(self.type[rows], self.value[rows]), return_index=True, return_inverse=True)
-        names = np.array([self.draft.name(self.name(self.type[row], self.value[row])) for row in rows[firsts]], int)[
-            sort
-        ]
+        codes = [self.draft.name(self.name(self.type[row], self.value[row])) for row in rows[firsts]]
+        names = np.array(codes, int)[sort]
         if (end == NONE).any():
             self.draft.notes.append(unclosed_note([list(self.draft.names)[code] for code in names[end == NONE]]))
             end[end == NONE] = last

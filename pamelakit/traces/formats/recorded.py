@@ -170,9 +170,8 @@ def _overheads(thread: _Thread, *circles: list[_Thread]) -> tuple[float, float]:
     functions, calls = len(thread.where(slots.ENTER_FUNCTION)), thread.header[slots.CALLS]
     share = functions / max(1, functions + len(thread.where(slots.ENTER)) - calls)
     of_region = share * cost(slots.OF_FUNCTION) + (1 - share) * cost(slots.OF_BLOCK) if share else cost(slots.OF_BLOCK)
-    return of_region, cost(slots.OF_CALL) + thread.header[slots.BOOKKEEPING] / _NANO / (
-        2 * calls
-    ) if calls > 0 else math.nan
+    bookkeeping = thread.header[slots.BOOKKEEPING] / _NANO / (2 * calls) if calls > 0 else math.nan
+    return of_region, cost(slots.OF_CALL) + bookkeeping
 
 
 def _add_paces(draft: Draft, thread: _Thread, number: Array) -> None:

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -16,6 +17,7 @@ from pamelakit.ats.patterns import PATTERNS
 from pamelakit.cli import main
 
 ats = pk.ats
+diagnosed = cache(pk.Trace.diagnose)
 PROPERTIES = sorted({name for test in ats.suite().values() for name in test.expected.property})
 
 
@@ -79,7 +81,7 @@ def test_ours_scores_in_full_on_simulated_runs(sizes):
 
 
 def test_the_cause_is_the_work(runs):
-    assert {cause for run in runs.values() for cause in run.trace.diagnose().findings.cause_region} <= {
+    assert {cause for run in runs.values() for cause in diagnosed(run.trace).findings.cause_region} <= {
         "work",
         "MPI_Alltoall",
     }
@@ -121,7 +123,7 @@ def everything(trace):
 
 
 def altered(**changes):
-    return lambda trace: trace.diagnose().findings.assign(**changes)
+    return lambda trace: diagnosed(trace).findings.assign(**changes)
 
 
 def test_the_scorecard_fails_wrong_analysers(runs):
@@ -132,13 +134,13 @@ def test_the_scorecard_fails_wrong_analysers(runs):
         return set(ats.scorecard(analyser, runs).table.query("passed").test)
 
     def also_a_little_of_everything(trace):
-        return [*trace.diagnose().findings.to_dict("records"), {"property": "early_scan", "location": 0, "time": 1e-5}]
+        return [*diagnosed(trace).findings.to_dict("records"), {"property": "early_scan", "location": 0, "time": 1e-5}]
 
     assert passes(lambda trace: []) == passes(altered(time=lambda f: 1.02 * f.time)) == controls
     assert passes(altered(location=lambda f: f.location + 1)) == passes(altered(time=float("nan"))) == controls
     assert passes(altered(region="work")) == controls | {"serial_outside_region"}
     assert passes(everything) == passes(also_a_little_of_everything) == set()
-    assert passes(lambda trace: trace.diagnose().findings[["property", "location", "time"]].to_numpy().tolist()) == set(
+    assert passes(lambda trace: diagnosed(trace).findings[["property", "location", "time"]].to_numpy().tolist()) == set(
         runs
     )
     card = ats.scorecard(lambda trace: 1 / 0, runs["late_sender"])
@@ -161,6 +163,13 @@ def test_the_scorecard_fails_a_bad_recording(runs):
     ):
         row = ats.scorecard(tests=replace(run, **changes)).table.iloc[0]
         assert [name for name in ("results", "timing", "data", "found", "nothing_else") if not row[name]] == [check]
+
+
+def test_a_test_s_table_is_its_user_s_own():
+    test = ats.late_sender()
+    table = test.expected
+    table["time"] = 0.0
+    assert test.expected.time.tolist() == pytest.approx([0.12, 0.12])
 
 
 def test_bad_tests_are_refused():

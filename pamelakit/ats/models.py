@@ -12,13 +12,13 @@ from pamelakit.extraction.text import collectives_for, declarations_for, wrapped
 from pamelakit.traces.log import Array
 
 _FIRST_TEAM = 1000  # among communicators
-_ONE = "MPI_Send(p, p + 1, {}, {bytes})"
+_FIRST, _SECOND = (f"MPI_Send(p, p + 1, {tag}, {BYTES})" for tag in (0, 1))
 _PAIRS = {
-    "late_sender": (f"{_ONE.format(0, bytes=BYTES)} ; delay(latency)", "MPI_Recv(p, p - 1, 0, 0)"),
+    "late_sender": (f"{_FIRST} ; delay(latency)", "MPI_Recv(p, p - 1, 0, 0)"),
     "late_receiver": (f"MPI_Ssend(p, p + 1, {BYTES})", "MPI_Recv(p, p - 1, 0, 1)"),
     **{
         name: (
-            f"{_ONE.format(0, bytes=BYTES)} ; work(WITHIN) ; {_ONE.format(1, bytes=BYTES)} ; delay(2 * latency)",
+            f"{_FIRST} ; work(WITHIN) ; {_SECOND} ; delay(2 * latency)",
             f"MPI_Recv(p, p - 1, {tag}, 0) ; work(WITHIN) ; MPI_Recv(p, p - 1, {1 - tag}, 0)",
         )
         for name, tag in (("right_order", 0), ("wrong_order", 1))

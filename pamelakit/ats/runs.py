@@ -15,11 +15,11 @@ from pamelakit.ats.tests import Test
 from pamelakit.ats.truth import Timings
 from pamelakit.errors import DeclinedError, PamelaError
 from pamelakit.recording.record import record_into
-from pamelakit.recording.running import run, words_of
+from pamelakit.recording.running import Outcome, run, words_of
 from pamelakit.traces.trace import Trace
 
 MOST_DISTORTION = 0.1
-MOST_PROCESSES = 64  # ranks times threads, in a real run
+_MOST_PROCESSES = 64  # ranks times threads, in a real run
 _TRIES = 4
 _QUIET = 0.01  # of the duration, for waiting that no one planned
 # The programs time themselves on one clock, so all ranks are here. Waits that spin would starve ranks that share cores.
@@ -51,8 +51,8 @@ def simulated(test: Test) -> Run:
 
 def real(test: Test, launcher: list[Any] | None) -> Run:
     """Other work on the computer may disturb a run. If its own timings say so, it is run again."""
-    if test.ranks * test.threads > MOST_PROCESSES:
-        message = f"A real run may have {MOST_PROCESSES} ranks or threads in all."
+    if test.ranks * test.threads > _MOST_PROCESSES:
+        message = f"A real run may have {_MOST_PROCESSES} ranks or threads in all."
         raise DeclinedError(message, "Simulate the test, or write it out and run it yourself.")
     environment = {name: value for name, value in _ENVIRONMENT.items() if name not in os.environ}
     timeout = 120 + 10 * test.duration
@@ -85,8 +85,8 @@ def _disturbance(test: Test, timed: pd.DataFrame) -> float:
     return float((planned / 2 / timed.groupby("property")["time"].sum().reindex(planned.index, fill_value=0)).max())
 
 
-def _require_success(test: Test, outcome: Any) -> None:
-    if outcome.failure:
+def _require_success(test: Test, outcome: Outcome | None) -> None:
+    if outcome and outcome.failure:
         raise PamelaError(f"The program of {test.name} {outcome.failure}.\n{outcome.output}", "Check the launcher.")
 
 

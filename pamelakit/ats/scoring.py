@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pamelakit import markup
+from pamelakit.ats.functions import suite
 from pamelakit.ats.runs import MOST_DISTORTION, Run
 from pamelakit.ats.steps import Fact
 from pamelakit.ats.tests import Test
@@ -66,9 +67,16 @@ class Scorecard:
         return markup.text(self._headline(), "font-weight: bold") + markup.table(*self._cells())
 
 
-def score(analyser: Analyser | None, tests: Any, real: bool, launcher: list[Any] | None) -> Scorecard:
+def scorecard(
+    analyser: Analyser | None = None, tests: Any = None, *, real: bool = False, launcher: list[Any] | None = None
+) -> Scorecard:
+    """Checks the recording, and an analyser's findings, on simulated runs or on `real` ones.
+
+    The analyser takes a Trace, and is ours by default. `tests` are Tests or Runs, and by default the suite.
+    """
     if analyser is not None and not callable(analyser):
         raise PamelaError("An analyser is a function from a Trace to findings.", "To choose the tests, write tests=.")
+    tests = suite() if tests is None else tests
     given = list(tests.values() if isinstance(tests, Mapping) else tests if isinstance(tests, Iterable) else [tests])
     if not given or not all(isinstance(test, Test | Run) for test in given):
         raise PamelaError("There must be some tests, or runs of them, to score.", "Write tests=[ats.late_sender()].")
@@ -157,9 +165,8 @@ def _misplaced(run: Run, findings: pd.DataFrame, floor: float) -> Iterator[str]:
     for name, rows in run.test.expected.groupby("property") if "region" in findings else ():
         if name != "idle_threads":
             allowed = {region for within in rows["within"] for region in (within, *steps[within].pattern.regions)}
-            allowed |= set(run.truth["region"][run.truth["property"] == name]) | set(
-                run.truth["within"][run.truth["property"] == name]
-            )
+            true = run.truth[run.truth["property"] == name]
+            allowed |= {*true["region"], *true["within"]}
             own = findings[(findings["property"] == name) & findings["region"].notna()]
             elsewhere = own[~own["region"].isin(allowed)]
             if elsewhere["time"].sum() > floor:

@@ -4,16 +4,14 @@ import os
 import shutil
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate
-from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from pamelakit.ats import models, programs, truth
-from pamelakit.ats.distributions import Distribution
-from pamelakit.ats.patterns import PATTERNS
 from pamelakit.ats.steps import Fact, Step
 from pamelakit.errors import DeclinedError, PamelaError
 from pamelakit.model import Model, parse
@@ -23,7 +21,7 @@ from pamelakit.traces.wording import counted, seconds
 if TYPE_CHECKING:
     from pamelakit.ats.runs import Run
 
-MOST_RANKS, MOST_THREADS, MOST_REPEATS, MOST_STEPS = 4096, 256, 10_000, 200
+MOST_RANKS, _MOST_STEPS = 4096, 200
 _COMPILE = "gcc -O2 -fopenmp openmp.c"
 
 
@@ -38,8 +36,8 @@ class Test:
     def __post_init__(self) -> None:
         if len({step.threads for step in self._steps if step.pattern.threaded}) > 1:
             raise PamelaError("The OpenMP parts of a test must have the same number of threads.", "Give each threads=.")
-        if self.ranks > MOST_RANKS or len(self._steps) > MOST_STEPS:
-            raise DeclinedError(f"A test may have {MOST_RANKS:,} ranks and {MOST_STEPS} parts.", "Make it smaller.")
+        if self.ranks > MOST_RANKS or len(self._steps) > _MOST_STEPS:
+            raise DeclinedError(f"A test may have {MOST_RANKS:,} ranks and {_MOST_STEPS} parts.", "Make it smaller.")
 
     @property
     def ranks(self) -> int:
@@ -57,9 +55,13 @@ class Test:
     @property
     def expected(self) -> pd.DataFrame:
         """The seconds that each location must wait, worked out from the parameters. A control has no rows."""
+        return self._expected.copy()
+
+    @cached_property
+    def _expected(self) -> pd.DataFrame:
         return truth.planned(self._steps, self._locations, self.duration)
 
-    @property
+    @cached_property
     def _locations(self) -> list[int]:
         """Of each rank's first thread."""
         teams = [step.ranks for step in self._steps if step.pattern.threaded]
@@ -93,9 +95,6 @@ class Test:
     @property
     def _term(self) -> str:
         return f"({self.name})" if "|" in self.name else self.name
-
-    def named(self, name: str) -> "Test":
-        return replace(self, name=str(name))
 
     def model(self) -> Model:
         return parse(models.source(self._steps, self.ranks, self.duration), name=self.name)
@@ -142,54 +141,3 @@ class Test:
     def __repr__(self) -> str:
         threads = f" of {self.threads} threads" * (self.threads > 1)
         return f"<Test {self.name}: {counted(self.ranks, 'rank')}{threads}, {seconds(self.duration)}>"
-
-
-def _count(name: str, value: object, least: int, most: int) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool) or not least <= int(value) <= most:
-        raise PamelaError(f"{name} cannot be {repr(value)[:40]}.", f"Give a whole number from {least} to {most:,}.")
-    return int(value)
-
-
-def _seconds(name: str, value: object, least: float) -> float:
-    if not isinstance(value, Real) or isinstance(value, bool) or not least <= float(value) <= 1e6:
-        raise PamelaError(f"{name} cannot be {repr(value)[:40]}.", f"Give seconds, from {least:g} to a million.")
-    return float(value)
-
-
-class PropertyFunction:
-    """Makes a test in which each round has `work` seconds for everyone, and a problem of up to `severity` seconds."""
-
-    def __init__(self, name: str) -> None:
-        self.__name__, self.__doc__ = name, f"{PATTERNS[name].purpose}\n\n{PropertyFunction.__doc__}"
-
-    def __call__(
-        self,
-        severity: float = 0.03,
-        distribution: Distribution | None = None,
-        *,
-        ranks: int | None = None,
-        threads: int = 4,
-        repeats: int = 4,
-        work: float = 0.01,
-    ) -> Test:
-        name, pattern = self.__name__, PATTERNS[self.__name__]
-        count = (
-            (1 if pattern.threaded else 4)
-            if ranks is None
-            else _count("ranks", ranks, 2 - pattern.threaded, MOST_RANKS)
-        )
-        step = Step(
-            name,
-            _seconds("severity", severity, 0),
-            pattern.distribution if distribution is None else distribution,
-            _seconds("work", work, 1e-6),
-            _count("repeats", repeats, 1, MOST_REPEATS),
-            range(count),
-            _count("threads", threads, 2, MOST_THREADS) if pattern.threaded else 1,
-            everywhere=pattern.threaded and ranks is None,
-        )
-        step.shares  # noqa: B018  (working them out checks the distribution)
-        return Test((step,), name)
-
-    def __repr__(self) -> str:
-        return f"<Property function {self.__name__}: {PATTERNS[self.__name__].purpose}>"

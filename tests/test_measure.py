@@ -32,8 +32,10 @@ def python(code, *arguments):
 
 
 def is_gone(pid_file):
-    pid = int(pid_file.read_text())
-    return not psutil.pid_exists(pid) or psutil.Process(pid).status() == "zombie"
+    try:
+        return psutil.Process(int(pid_file.read_text())).status() == "zombie"
+    except psutil.NoSuchProcess:
+        return True
 
 
 def test_every_setting_runs_in_random_order_with_its_words_filled_in(tmp_path):
@@ -62,8 +64,11 @@ def test_failures_are_reported_and_cost_no_finished_run():
 
 
 def test_a_time_out_leaves_no_process(tmp_path):
-    with refused("passed its time-out"):
-        pk.measure(python(STUBBORN, tmp_path / "pid"), repeats=1, timeout=np.float32(2))
+    for timeout in np.float32([0.5, 4, 30]):  # until the program has had time to start
+        with refused("passed its time-out"):
+            pk.measure(python(STUBBORN, tmp_path / "pid"), repeats=1, timeout=timeout)
+        if (tmp_path / "pid").exists():
+            break
     assert is_gone(tmp_path / "pid")
 
 
@@ -90,7 +95,7 @@ def test_an_interrupt_keeps_the_finished_runs_and_leaves_no_process(tmp_path, nu
 @pytest.mark.filterwarnings("error")
 def test_oversubscription(monkeypatch):
     monkeypatch.setattr(allowance, "cores", lambda: 4)
-    pk.measure(["true", "{P}", "{N}"], {"P": 4, "N": 100}, 1)
+    pk.measure(["true", "{P}", "{N}", np.int64(1)], {"P": 4, "N": 100}, 1)
     pk.measure(["true", "srun", "-n", "{P}"], {"P": 64}, 1)
     for words, environment, count in ((["{P}"], {}, 5), (["mpiexec", "-n", "2"], {"OMP_NUM_THREADS": "{P}"}, 10)):
         with pytest.warns(UserWarning, match=f"Oversubscription: P = 5 seems to use {count} "):

@@ -1,7 +1,9 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from textwrap import dedent
 
@@ -149,8 +151,9 @@ def test_regions_in_every_form_and_in_threads_and_processes():
     }
     assert trace.locations[["rank", "thread"]].to_numpy().tolist() == [[0, 0], [0, 1], [0, 2], [1, 0]]
     assert trace.links.kind.value_counts().to_dict() == {"fork": 2, "join": 2}
-    inclusive = trace.profile().set_index("region").inclusive
-    assert inclusive["task"] < 0.2 and inclusive["wörk $x$"] >= 0.06
+    task = trace.regions.query("region == 'task'")
+    assert task.start.iloc[1] - task.end.iloc[0] > 0.1  # its sleep lies between its two visits
+    assert trace.profile().set_index("region").inclusive["wörk $x$"] >= 0.06
 
 
 def test_a_decorator_changes_no_result_and_says_what_it_cannot_time():
@@ -211,9 +214,15 @@ def test_what_a_program_recorded_before_it_died_can_be_read(tmp_path, ending, wo
         with pk.region("outer"):
             with pk.region("inner"):
                 pass
+            os.mkdir({str(tmp_path / "reached")!r})
             {ending}
     """)
-    trace = pk.record(command, tmp_path / "run", timeout=3)
+    for timeout in (1, 5, 30) if words == "time-out" else (120,):  # until the program has had time to start
+        shutil.rmtree(tmp_path / "run", ignore_errors=True)
+        with suppress(pk.PamelaError):
+            trace = pk.record(command, tmp_path / "run", timeout=timeout)
+        if (tmp_path / "reached").exists():
+            break
     assert calls(trace) == {"outer": 1, "inner": 1}
     assert words in trace.notes[0] and "unclosed" in trace.notes[1]
     assert pk.read_trace(tmp_path / "run").notes == trace.notes
@@ -247,11 +256,14 @@ def test_a_time_out_leaves_none_of_mpich_s_shared_memory(tmp_path):
         import pathlib, psutil, time
         from mpi4py import MPI
         paths = [area.path for area in psutil.Process().memory_maps() if area.path.startswith("/dev/shm/mpich_")]
-        pathlib.Path({str(tmp_path)!r}, str(MPI.COMM_WORLD.rank)).write_text(paths[0])
+        pathlib.Path({str(tmp_path)!r}, str(MPI.COMM_WORLD.rank)).symlink_to(paths[0])
         time.sleep(600)
     """
-    assert run(python(program, 2), timeout=4, capture=True).timed_out
-    assert not Path((tmp_path / "0").read_text()).exists()
+    for timeout in (4, 15, 60):  # until MPI has had time to start
+        assert run(python(program, 2), timeout=timeout, capture=True).timed_out
+        if links := list(tmp_path.iterdir()):
+            break
+    assert links and not any(link.exists() for link in links)
 
 
 def test_a_full_disk_ends_the_recording_and_not_the_program():

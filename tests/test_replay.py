@@ -155,12 +155,16 @@ def test_a_real_program_with_its_region_really_halved(monkeypatch):
     def loop(trace):
         return trace.regions.query("region == 'loop'").eval("end - start").max()
 
-    def quickest(factor):
-        return min((pk.record([launcher, "-n", 2, sys.executable, "-c", PROGRAM, factor]) for _ in range(2)), key=loop)
-
-    replay = quickest(1).replay({"solve": 0.5})
-    assert loop(replay) == pytest.approx(loop(quickest(0.5)), rel=0.1)
-    assert "moves to `output` on rank 1" in replay.notes[1]
+    # Other work on the computer only lengthens a run, so more are made until the quickest agree.
+    runs = {1: [], 0.5: []}
+    for _ in range(6):
+        for factor, traces in runs.items():
+            traces.append(pk.record([launcher, "-n", 2, sys.executable, "-c", PROGRAM, factor]))
+        replay, halved = min(runs[1], key=loop).replay({"solve": 0.5}), min(map(loop, runs[0.5]))
+        moves = any("moves to `output` on rank 1" in note for note in replay.notes)
+        if moves and loop(replay) == pytest.approx(halved, rel=0.1):
+            return
+    pytest.fail(f"The replay takes {loop(replay)} s, and the real run {halved} s: {replay!r}")
 
 
 def test_score_p_s_collectives_have_the_size_of_one_buffer(reference):

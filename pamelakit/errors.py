@@ -74,6 +74,11 @@ class DeclinedError(PamelaError):
     """The model may be right, but it is past a limit or beyond the method that was asked for."""
 
 
+def reason(error: Exception) -> str:
+    """Why a file or a program could not be used, without the system's number for it."""
+    return getattr(error, "strerror", None) or str(error)
+
+
 def did_you_mean(name: str, known: Iterable[str], otherwise: str = "") -> str:
     """A question that offers the known name nearest to `name`, or `otherwise` if none is near."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}

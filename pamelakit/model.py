@@ -10,7 +10,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from pamelakit import library, markup
-from pamelakit.errors import PamelaError, did_you_mean
+from pamelakit.errors import PamelaError, did_you_mean, reason
 from pamelakit.language import checks, limits, parser
 from pamelakit.language import syntax as ast
 from pamelakit.language.arithmetic import Exact
@@ -265,5 +265,5 @@ def load(path: "str | os.PathLike[str]") -> Model:
         names = [*library.programs(), *library.machines()]
         advice = f"Give the path of a .pam file, or one of {', '.join(names)}. For a model's text, use pk.parse."
         remedy = did_you_mean(str(file), [*neighbours, *names], advice)
-        raise PamelaError(f"Cannot read '{str(file)[:200]}': {getattr(error, 'strerror', error)}.", remedy) from None
+        raise PamelaError(f"Cannot read '{str(file)[:200]}': {reason(error)}.", remedy) from None
     return Model(source, file.stem, parser.parse(source, file.name))._checked()

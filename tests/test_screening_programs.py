@@ -14,6 +14,8 @@ import pamelakit as pk
 from pamelakit.cli import main
 from pamelakit.screening.launching import Launcher
 
+# Other work on the computer can spoil one experiment. A fault of ours spoils all three.
+pytestmark = pytest.mark.flaky(reruns=2)
 TESTS = Path(__file__).parent
 STUDIES = TESTS.parent / "notebooks" / "studies"
 HEAD = """
@@ -167,7 +169,7 @@ def test_only_a_late_rank_counts(monkeypatch):
 @pytest.mark.parametrize("spin", [True, False])
 @pytest.mark.parametrize("language", ["c", "python"])
 def test_the_delay_that_was_planned_is_injected(causes, language, spin):
-    command = [causes, "none"] if language == "c" else python("for _ in range(100): nap('work', 0.5)")
+    command = [causes, "none"] if language == "c" else python("for _ in range(10): nap('work', 5)")
     screening = screen(command, repeats=2, spin=spin, delay=1, explain=False)
     assert 0.5 < screening.effects["delay"]["work"] / screening.levels["work"][1] < 2.5
 

@@ -17,9 +17,14 @@ from pamelakit.traces.formats.chrome import RANKS_BY_ORDER
 from pamelakit.traces.reading import folders_of_traces, is_trace, read_trace, trace_files
 from pamelakit.traces.trace import Trace
 
-_INCOMPLETE = re.compile(  # in notes that put the run time in doubt
+_INCOMPLETE = re.compile(
     r"truncated|incomplete|missing \(|stopped before|disk was full|ranks are here|duration is wrong|has no bound"
 )
+
+
+def doubts_on_time(trace: Trace) -> list[str]:
+    """Those of its notes that put its run time in doubt."""
+    return list(filter(_INCOMPLETE.search, trace.notes))
 
 
 def are_traces(source: object) -> bool:
@@ -78,7 +83,7 @@ def read(source: object, columns: Mapping[str, str], metric: str | None) -> pd.D
     metric = checked_metric(metric)
     rows, regions = [], []
     for name, trace in _traces(source):
-        for note in filter(_INCOMPLETE.search, trace.notes):
+        for note in doubts_on_time(trace):
             warnings.warn(f"{name}: {note}", stacklevel=3)
         threads = trace.locations.groupby("rank").size()
         rows.append({"P": len(threads), "threads": threads.max(), "time": trace.duration})

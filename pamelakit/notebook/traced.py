@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from pamelakit.markup import rounded
-from pamelakit.measurements.traces import _INCOMPLETE
+from pamelakit.measurements.traces import doubts_on_time
 from pamelakit.notebook.targets import Target
 from pamelakit.traces.trace import Trace
 
@@ -84,7 +84,7 @@ def _notes(run: TracedRun, assumed: Mapping[str, float]) -> list[str]:
         f" at {listed(run.known)}" * bool(run.known),
         f", and is taken to have the sliders' {listed(assumed)}" * bool(assumed),
     ]
-    as_read = (run.trace.raw or run.trace).notes
-    cautions = [note for note in run.trace.notes[len(as_read) :] if not _ROUTINE.fullmatch(note)]
-    doubts = [*filter(_INCOMPLETE.search, as_read), *cautions]
+    as_read = run.trace.raw or run.trace
+    cautions = [note for note in run.trace.notes[len(as_read.notes) :] if not _ROUTINE.fullmatch(note)]
+    doubts = [*doubts_on_time(as_read), *cautions]
     return ["".join(words) + ".", *(f"{run.label}: {note}" for note in doubts)]

@@ -18,7 +18,7 @@ import pandas as pd
 from tqdm.auto import tqdm
 
 from pamelakit import allowance
-from pamelakit.errors import PamelaError, did_you_mean
+from pamelakit.errors import PamelaError, did_you_mean, reason
 from pamelakit.markup import for_spreadsheet
 from pamelakit.recording.running import Outcome, require_timeout, run, words_of
 
@@ -154,7 +154,7 @@ def _saving(path: "str | os.PathLike[str] | None", header: list[str]) -> Iterato
     try:
         file = Path(path).expanduser().open("x", encoding="utf-8", newline="", buffering=1)
     except (OSError, TypeError, ValueError) as error:
-        raise PamelaError(f"Cannot make {path}: {getattr(error, 'strerror', error)}.", "Name a new file.") from None
+        raise PamelaError(f"Cannot make {path}: {reason(error)}.", "Name a new file.") from None
 
     def save(row: list[Any]) -> None:
         try:

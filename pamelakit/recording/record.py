@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pamelakit.errors import PamelaError
+from pamelakit.errors import PamelaError, reason
 from pamelakit.recording.running import Outcome, require_timeout, run, words_of
 from pamelakit.recording.stream import VARIABLE
 from pamelakit.traces.formats import slots
@@ -82,6 +82,5 @@ def empty_folder(path: "str | os.PathLike[str]") -> Path:
         if any(folder.iterdir()):
             raise PamelaError(f"{folder} is not empty.", "Name a new folder.")
     except (OSError, TypeError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise PamelaError(f"Cannot make the folder {path}: {reason}.", "Name a new folder.") from None
+        raise PamelaError(f"Cannot make the folder {path}: {reason(error)}.", "Name a new folder.") from None
     return folder

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import psutil
 
-from pamelakit.errors import PamelaError
+from pamelakit.errors import PamelaError, reason
 
 _GRACE = 1.0  # seconds from the request to stop until the kill
 _TAIL = 2000  # bytes
@@ -83,8 +83,9 @@ def run(
                 start_new_session=capture,  # else it keeps the terminal
             )
         except (OSError, ValueError) as error:
-            reason = getattr(error, "strerror", None) or error
-            raise PamelaError(f"Cannot run {words[0]!r}: {reason}.", "Check the program's name and the PATH.") from None
+            raise PamelaError(
+                f"Cannot run {words[0]!r}: {reason(error)}.", "Check the program's name and the PATH."
+            ) from None
 
         root = psutil.Process(process.pid)
 

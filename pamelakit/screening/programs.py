@@ -13,7 +13,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from pamelakit import allowance
-from pamelakit.errors import PamelaError
+from pamelakit.errors import PamelaError, reason
 from pamelakit.recording.measuring import Job, jobs_of
 from pamelakit.recording.running import require_timeout, words_of
 from pamelakit.screening import planning
@@ -128,9 +128,7 @@ def _log_path(log: Any) -> Path:
         path = Path(log).expanduser()
         path.open("ab").close()
     except (OSError, TypeError, ValueError) as error:
-        raise PamelaError(
-            f"Cannot write the log {log}: {getattr(error, 'strerror', error)}.", "Name another."
-        ) from None
+        raise PamelaError(f"Cannot write the log {log}: {reason(error)}.", "Name another.") from None
     return path
 
 

@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from pamelakit.errors import PamelaError
+from pamelakit.errors import PamelaError, reason
 from pamelakit.traces.assembly import assemble
 from pamelakit.traces.trace import Trace
 from pamelakit.traces.wording import natural_order, some
@@ -119,5 +119,6 @@ def _inside(folder: Path, wanted: Callable[[Path], bool]) -> list[Path]:
 
 
 def _unreadable(path: object, error: Exception) -> PamelaError:
-    reason = getattr(error, "strerror", None) or error
-    return PamelaError(f"{path} cannot be read: {reason}.", "Check the path, its permissions, and that it is whole.")
+    return PamelaError(
+        f"{path} cannot be read: {reason(error)}.", "Check the path, its permissions, and that it is whole."
+    )

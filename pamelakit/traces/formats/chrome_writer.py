@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from pamelakit.errors import PamelaError
+from pamelakit.errors import PamelaError, reason
 from pamelakit.traces.formats import chrome_tables
 from pamelakit.traces.log import NONE, Array, Log
 
@@ -44,9 +44,8 @@ def write(log: Log, path: "str | os.PathLike[str]") -> None:
         finally:
             partial.unlink(missing_ok=True)
     except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or error
         raise PamelaError(
-            f"Cannot write {path}: {reason}.", "Any earlier file is unchanged. Try another place."
+            f"Cannot write {path}: {reason(error)}.", "Any earlier file is unchanged. Try another place."
         ) from None
 
 

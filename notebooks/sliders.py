@@ -1,6 +1,7 @@
 """Sliders for any plot, for the lessons that have no model to explore."""
 
 import base64
+import inspect
 import io
 
 import ipywidgets as widgets
@@ -8,7 +9,10 @@ from matplotlib.figure import Figure
 
 
 class Sliders(widgets.VBox):
-    """Shows what `draw(ax, **values)` draws. Each keyword is a slider's name and its values. It starts at the first."""
+    """Shows what `draw(ax, **values)` draws. Each keyword is a slider's name and its values.
+
+    A slider starts at the default of that argument of `draw`, or else at its first value.
+    """
 
     def __init__(self, draw, **choices):
         self.draw, self.image, self.error = draw, widgets.Image(width=768), widgets.Label()
@@ -16,6 +20,9 @@ class Sliders(widgets.VBox):
             name: widgets.SelectionSlider(options=values, description=name, continuous_update=False)
             for name, values in choices.items()
         }
+        for name, argument in inspect.signature(draw).parameters.items():
+            if name in self.sliders and argument.default is not argument.empty:
+                self.sliders[name].value = argument.default
         super().__init__([*self.sliders.values(), self.error, self.image])
         self.redraw()
         for slider in self.sliders.values():

@@ -19,14 +19,14 @@ SOLUTION = re.compile(
 )
 each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
 
-# Every slider of a lesson's own goes to each of its ends, and must change the plot with no error.
+# Every slider of a lesson's own has its values in order, and at its far end must change the plot with no error.
 DRAG = """
 for slider in shown.sliders.values():
     before = shown.image.value
-    slider.index = len(slider.options) - 1
+    assert list(slider.options) == sorted(slider.options)
+    slider.index = 0 if 2 * slider.index >= len(slider.options) else len(slider.options) - 1
     assert not shown.error.value, shown.error.value
     assert shown.image.value != before
-    slider.index = 0
 """
 
 
@@ -100,7 +100,7 @@ def test_a_slider_shows_an_error_in_place_of_a_stale_plot(monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     from sliders import Sliders
 
-    shown = Sliders(lambda ax, n: ax.plot([0, 1 / n]), n=[1, 0])
+    shown = Sliders(lambda ax, n=1: ax.plot([0, 1 / n]), n=[0, 1])  # it must start at the default, as 0 would fail
     shown.sliders["n"].value = 0
     assert (bytes(shown.image.value), shown.error.value) == (b"", "ZeroDivisionError: division by zero")
     shown.sliders["n"].value = 1

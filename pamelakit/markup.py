@@ -2,6 +2,7 @@
 
 import base64
 import html
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -64,6 +65,8 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def report(lines: Sequence[str], notes: Iterable[str], picture: Any, description: str, tables: Iterable[Titled]) -> str:
-    """The first line leads."""
-    parts = [text(lines[0], "font-weight: bold"), *map(text, lines[1:]), remarks(notes), image(picture, description)]
+    """The first line leads. Names in backticks are set as code."""
+    sentences = (text(lines[0], "font-weight: bold"), *map(text, lines[1:]))
+    parts = [re.sub("`([^`]+)`", r"<code>\1</code>", each) for each in sentences]
+    parts += [remarks(notes), image(picture, description)]
     return "".join([*parts, *(text(title, "margin-top: 8px") + table(header, rows) for title, header, rows in tables)])

@@ -70,12 +70,29 @@ class Model:
 
     @property
     def _assumed(self) -> tuple[str, ...]:
-        """A line for results to carry, if its machine has notes."""
+        """Lines for results to carry: which of its machine's parameters it replaces, and the chief of its notes."""
         if not self.machine or not (notes := self.machine.notes):
-            return ()
+            return self._replaced
         others = f" Its notes have {len(notes) - 1} more." * (len(notes) > 1)
         chief = next((note for note in notes if "assumed" in note), notes[0])
-        return (f"{self.machine.name or 'The machine'}: {chief}{others}",)
+        return (*self._replaced, f"{self.machine.name or 'The machine'}: {chief}{others}")
+
+    @property
+    def _replaced(self) -> tuple[str, ...]:
+        """A program's `bandwidth` may be meant for something other than the machine's."""
+        if not self.machine or "main" not in self._declarations:
+            return ()
+        used = ast.reachable(self._program, self._program["main"])
+        in_machine = {
+            use.name for name in used if name not in self._declarations for use in ast.references(self._program[name])
+        }
+        return tuple(
+            f"The program's parameter {name} takes the place of the machine's. If they differ in meaning, rename it."
+            for name, parameter in self.machine._parameters.items()
+            if parameter.default is not None
+            and name in in_machine
+            and isinstance(self._declarations.get(name), ast.Parameter)
+        )
 
     def bind(self, /, **values: float) -> "Model":
         """Fixes parameters at these values."""

@@ -97,3 +97,15 @@ def test_a_model_that_synchronises_is_simulated():
 def test_bad_requests_are_refused(arguments, keywords, message):
     with pytest.raises(pk.PamelaError, match=message):
         pk.parse(REPAIR).screen(*arguments, **keywords)
+
+
+@pytest.mark.parametrize("method", ["bound", "simulation"])
+def test_a_step_between_the_levels_is_noted_and_a_smooth_curve_is_not(method):
+    def screened(time):
+        source = f"numeric parameter P = 100  numeric parameter tasks = 200  process main = delay({time})"
+        return pk.parse(source).screen(method=method)
+
+    stepped = screened("ceil(tasks / P)")
+    assert stepped.curvature == pytest.approx(2 - (2 + 2 + 3 + 2) / 4)
+    assert "a step or a knee" in repr(stepped)
+    assert not screened("tasks ^ 2 / P").notes

@@ -104,3 +104,18 @@ def test_bad_calls():
     ):
         with refused(words):
             periodic(2, 2).plot(**keywords)
+
+
+def test_a_simulated_branch_with_no_name_is_drawn_as_the_process_that_forked_it():
+    source = """resource disk = fcfs(1)
+    process step = par (p = 1, 2) { delay(2) ; use(disk, 1) }
+    process main = step ; delay(6)"""
+    figure = pk.parse(source).simulate(trace=True).trace.plot()
+    assert legend(figure) == ["main", "step", "waiting"]
+    pixels = figure.axes[0].images[0].get_array()
+    second_rank = pixels[3 * len(pixels) // 4]
+    shares = [
+        np.mean(np.abs(second_rank - to_rgb(colour)).max(axis=1) < 1e-6)
+        for colour in (timelines.WORK[1], timelines.WAITING, "white")
+    ]
+    assert shares == pytest.approx([0.3, 0.1, 0.6], abs=0.005)

@@ -15,6 +15,7 @@ from test_explorer_latency import Gate, click, gate, shell, threads  # noqa: F40
 from test_notebook import AMDAHL, RUNS, drawn, parts, press, sliders, text_of  # noqa: F401
 
 import pamelakit as pk
+from pamelakit.notebook import simulation_tab
 from pamelakit.plots.colours import machine_colours
 
 SIMULATION, TRACE, SCREENING = 1, 2, 3
@@ -264,12 +265,13 @@ def test_an_uploaded_table_makes_panels_and_keeps_the_sliders(drawn):  # noqa: F
 def test_library_machines_come_and_go_and_take_no_other_machine_s_runs(drawn):  # noqa: F811
     runs = pd.DataFrame({"P": [1, 2], "time": [4.0, 2.0]})
     explorer = model("process main = compute(0, 1e9 / P, 0)", "P").explore(runs)
-    assert "left to a machine" in repr(explorer)
+    assert "left to a machine" in repr(explorer) and "This program needs a machine" in text_of(explorer)
     for name in ("archer2", "cirrus"):
         choose(explorer, "", name, parts(explorer, widgets.Tab)[0])
     assert [(panel.title, bool(panel.measured)) for panel in drawn] == [("archer2", True), ("cirrus", False)]
     assert drawn[1].bound == pytest.approx(1e9 / drawn[1].x / float(pk.load("cirrus").parameters["flop_rate"].default))
     assert reproduced(explorer)["shown"]._curves.image.value == explorer._curves.image.value
+    assert "remove archer2" not in parts(explorer, widgets.Dropdown, "")[0].options
     choose(explorer, "", "remove cirrus", parts(explorer, widgets.Tab)[0])
     assert repr(explorer) == "<Explorer of archer2>"
 
@@ -282,6 +284,79 @@ def test_it_asks_which_column_is_the_parameter(drawn):  # noqa: F811
     choose(explorer, "column", "boxes")
     assert (list(drawn[0].measured.x), list(drawn[0].measured.middle)) == ([1, 2], [0.9, 0.5])
     assert "Which one" not in text_of(explorer)
+
+
+def test_it_asks_even_if_another_column_is_a_parameter(drawn):  # noqa: F811
+    explorer = model(SIZED, "P").explore()
+    table = {"runs.csv": "N,boxes,time\n10,1,10\n10,2,5"}
+    upload(explorer, "Upload timings", table)
+    assert "Which one is P?" in text_of(explorer)
+    choose(explorer, "column", "boxes")
+    assert list(drawn[0].measured.x) == [1, 2] and "Which one" not in text_of(explorer)
+    upload(explorer, "Upload timings", table)
+    choose(explorer, "x axis", "N")
+    assert list(drawn[0].measured.x) == [10] and "Which one" not in text_of(explorer)
+
+
+WORK = "numeric parameter P  numeric parameter w = 1  process main = par (p = 0, P - 1) compute(p, w / P, 0)"
+
+
+def test_an_added_machine_shares_a_fit_to_unlabelled_runs_and_moves_no_slider(drawn):  # noqa: F811
+    explorer = pk.parse(WORK).explore(pd.DataFrame({"P": [1, 2, 4], "time": [8.0, 4.0, 2.0]}), ["archer"])
+    type_in(explorer, "P", 10)
+    choose(explorer, "", "cirrus", parts(explorer, widgets.Tab)[0])
+    assert explorer.model.parameters["P"].value == 10
+    explorer.fit()
+    archer, cirrus = (float(pk.load(name).parameters["flop_rate"].default) for name in ("archer", "cirrus"))
+    assert drawn[1].bound[0] == pytest.approx(8 * archer / cirrus)
+
+
+def test_runs_on_a_machine_that_the_library_lacks_get_a_note_and_no_panel():
+    runs = pd.DataFrame({"machine": ["cirrus", "mine"], "P": 1, "time": 1.0})
+    explorer = pk.parse(WORK).explore(runs)
+    assert repr(explorer) == "<Explorer of cirrus>" and "mine. The library lacks" in text_of(explorer)
+
+
+@pytest.mark.parametrize("x", ["idle", "t"])
+def test_a_fit_has_no_band_along_what_no_run_varies(drawn, x):  # noqa: F811
+    source = "numeric parameter P  numeric parameter t  numeric parameter idle = 1  process main = delay(t / P + idle)"
+    explorer = pk.parse(source).explore(pd.DataFrame({"P": [1, 2, 4], "time": [9.0, 5.0, 3.1]}))
+    explorer.fit()
+    choose(explorer, "x axis", x)
+    assert repr(explorer) == "<Explorer>" and drawn[0].band is None and "band is not drawn" in text_of(explorer)
+    choose(explorer, "x axis", "P")
+    assert drawn[0].band
+
+
+def test_a_picture_that_could_not_be_drawn_again_fades(monkeypatch):
+    explorer = pk.parse(AMDAHL).explore()
+    monkeypatch.setattr("pamelakit.plots.live.LivePicture.draw", None)
+    type_in(explorer, "work", 7)
+    assert "pamelakit-stale" in explorer._curves.image._dom_classes
+
+
+def test_a_box_takes_units_and_says_what_it_cannot_take():
+    explorer = pk.parse(AMDAHL).explore()
+    type_in(explorer, "work", "5ms")
+    type_in(explorer, "work", "0,5")
+    assert float(explorer.model.parameters["work"].value) == 0.005 and "'0,5' is not a number" in repr(explorer)
+
+
+def test_uploaded_traces_of_one_name_are_all_kept_unless_they_are_the_same():
+    explorer = pk.parse(AMDAHL).explore()
+    turn(explorer, TRACE)
+    for ranks in (2, 4, 4, 2):
+        upload(explorer, "Upload trace", {"trace.csv": trace_text(ranks)})
+    assert sorted(explorer.runs["P"]) == [2, 4]
+
+
+def test_many_cores_do_not_hide_the_disk(monkeypatch):
+    shown, draw = [], simulation_tab.utilisation
+    monkeypatch.setattr(simulation_tab, "utilisation", lambda *bars: shown.extend(bars[0]) or draw(*bars))
+    source = """resource core(p) = fcfs(p, 1)  resource disk = fcfs(1)
+    process main = par (p = 1, 9) { use(core(p), p) ; use(disk, 0.1) }"""
+    turn(pk.parse(source).explore(), SIMULATION)
+    assert shown == [*(f"core({p})" for p in (9, 8, 7, 6, 5)), "disk"]
 
 
 @pytest.mark.parametrize("name", ["bad.csv", "..", "a\\..\\b\0", "é" * 400])

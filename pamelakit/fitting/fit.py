@@ -171,7 +171,7 @@ def fit(
     unfitted: dict[tuple[int, tuple[str, ...]], Model] = {}
     for label, joined in models.items():
         own = observations.aligned(groups[label], joined.parameters)
-        observations.require_a_column(own, joined.parameters)
+        observations.require_a_column(own, {**joined._used_parameters(), **joined._without_machine().parameters})
         columns = observations.columns_of(own, joined.parameters)
         unknowns[label] = _unknowns(joined, columns, free)
         loose = (*(p.name for p in unknowns[label]), *columns)

@@ -12,10 +12,9 @@ from pamelakit.measurements import as_runs
 from pamelakit.model import Model
 from pamelakit.notebook import parts
 from pamelakit.notebook.board import Board
+from pamelakit.notebook.sliders import Act
 from pamelakit.notebook.targets import Target, targets_of
 from pamelakit.notebook.traced import TracedRun, with_traces
-
-Act = Callable[[Callable[[], object]], None]  # does what the user asked for, and brings every tab up to date
 
 
 class Inputs(NamedTuple):
@@ -56,7 +55,7 @@ class Bench:
         self.targets, self.notes = self._tabled.targets, self._tabled.notes
         require_known([] if x is None else [x], self.parameters)  # before there is a widget to leave open
         self._traced: list[TracedRun] = []
-        self.board = Board(lambda: act(lambda: None))
+        self.board = Board(act)
         self.machine = parts.labelled(widgets.Dropdown, "machine", 220)
         self._arrange()
         self.on_change(self.machine)

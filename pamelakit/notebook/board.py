@@ -1,6 +1,6 @@
 """The one set of sliders: those that the machines share, and then a row for each machine."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import NamedTuple
 
 import ipywidgets as widgets
@@ -8,7 +8,7 @@ import ipywidgets as widgets
 from pamelakit import markup
 from pamelakit.notebook import parts
 from pamelakit.notebook.abscissa import extent
-from pamelakit.notebook.sliders import Control, starting_value
+from pamelakit.notebook.sliders import Act, Control, starting_value
 from pamelakit.notebook.targets import Target, share_unknowns
 from pamelakit.plots.colours import machine_colours
 
@@ -20,12 +20,12 @@ class _Place(NamedTuple):
 
 
 class Board:
-    def __init__(self, moved: Callable[[], None]) -> None:
+    def __init__(self, act: Act) -> None:
         self.box = widgets.VBox()
         self.controls: list[dict[str, Control]] = []
         self.readings: list[widgets.HTML] = []
         self.colours: list[str] = []
-        self._moved = moved
+        self._act = act
         self._targets: list[Target] = []
         self._places: list[tuple[str, dict[str, _Place]]] = []
 
@@ -33,12 +33,13 @@ class Board:
         return {name: control.value for name, control in self.controls[position].items()}
 
     def arrange(self, targets: list[Target]) -> None:
-        """Sliders keep their values, except to move to where there are runs."""
+        """Sliders keep their values, except to move to where there are new runs."""
         places = [(t.name, {name: _place(targets, t, name) for name in t.parameters}) for t in targets]
         if places == self._places:
             return
         earlier = {target.name: self.values(position) for position, target in enumerate(self._targets)}
         first = next(iter(earlier.values()), {})
+        known = {(name, stop) for _, placed in self._places for name, place in placed.items() for stop in place.stops}
         self._targets, self._places, self.controls, self.readings = targets, places, [], []
         shared: dict[str, Control] = {}
         rows, self.colours = [], machine_colours(target.name for target in targets)
@@ -49,9 +50,9 @@ class Board:
                     value = earlier.get(target.name, {} if target.belongs_to_machine(name) else first).get(name)
                     if value is None:
                         value = starting_value(target.parameters[name], place.stops)
-                    elif place.stops and value not in place.stops:
+                    elif value not in place.stops and any((name, stop) not in known for stop in place.stops):
                         value = place.stops[0]
-                    control = Control(target.parameters[name], value, place.span, place.stops, self._moved)
+                    control = Control(target.parameters[name], value, place.span, place.stops, self._act)
                     (own if place.own else shared)[name] = control
             self.controls.append({name: own.get(name) or shared[name] for name in placed})
             self.readings.append(widgets.HTML(layout=widgets.Layout(flex="1 0 310px")))

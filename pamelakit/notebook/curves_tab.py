@@ -17,13 +17,14 @@ from pamelakit.notebook.prediction import Prediction
 from pamelakit.notebook.scene import METRICS, Scene
 from pamelakit.notebook.simulated import Simulated
 from pamelakit.notebook.tab import Tab
-from pamelakit.notebook.targets import Target
+from pamelakit.notebook.targets import Target, attributed
 from pamelakit.notebook.tasks import Task
 from pamelakit.notebook.worker import Abandoned, Job, Worker
 from pamelakit.plots.live import LivePicture
 from pamelakit.symbolic.interruption import checking
 
 Attempt = Callable[[Callable[[], None]], bool]  # takes a step, keeps any failure for showing, and says if it went well
+_UNFITTED = "It has no runs and shares no unknown, so Fit has not moved its curve."
 _LONGEST_ESTIMATES = 0.008  # seconds; slower ones follow the rest of the picture
 
 
@@ -155,32 +156,35 @@ class CurvesTab(Tab):
         self._fit.description = "Fitting…" if self.fitting.pending else "Fit"
         self._fit.disabled = self.fitting.pending or all(target.runs is None for target in self._targets)
         self._lineup.show()
-        if not is_open:
-            self.image.add_class(parts.STALE)
-        if len(self._scenes) < len(self._targets):
-            return  # a failure says why
+        is_drawn = False
+        try:
+            if len(self._scenes) == len(self._targets):  # or else a failure says why
+                self._show_scenes(is_open)
+                is_drawn = is_open
+        finally:
+            (self.image.remove_class if is_drawn else self.image.add_class)(parts.STALE)
+
+    def _show_scenes(self, is_open: bool) -> None:
         panels, metric = [], self.metric.value
-        notes: dict[str, list[str]] = {}
+        problems: list[list[str]] = []
+        notes: list[list[str]] = []
         for position, target in enumerate(self._targets):
             scene, fit, simulated = self._scenes[position], self._fits.get(position), self._simulated.get(position)
             self._bench.board.readings[position].value = markup.text(
                 scene.reading(), "font-size: 85%; line-height: 14px; padding-top: 7px"
             )
-            self.problems += [str(part.problem) for part in (scene, simulated) if part and part.problem]
-            own = fit.notes if fit else []
+            problems.append([str(part.problem) for part in (scene, simulated) if part and part.problem])
+            own = fit.notes if fit else [_UNFITTED] * bool(self._fits and target.runs is None)
             if is_open:
                 panels.append(scene.panel(metric, simulated.spread if simulated else None, fit))
                 own = [*scene.notes, *(simulated.notes if simulated else ()), *own]
-            for note in dict.fromkeys(own):
-                notes.setdefault(note, []).append(target.name)
-        everywhere = len(self._targets)
-        lines = [note if len(names) == everywhere else f"{', '.join(names)}: {note}" for note, names in notes.items()]
-        self.notes = [*self._bench.notes, *lines]
+            notes.append(own)
+        self.problems += attributed(self._targets, problems)
+        self.notes = [*self._bench.notes, *attributed(self._targets, notes)]
         if is_open:
             self.image.value, self.image.width = self._picture.draw(
                 panels, scene.x or "", METRICS[metric], metric == "efficiency"
             )
-            self.image.remove_class(parts.STALE)
 
     def table(self) -> pd.DataFrame | None:
         tables = []

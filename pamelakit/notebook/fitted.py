@@ -25,6 +25,10 @@ class Fitted(NamedTuple):
     def holds_at(self, sliders: Values) -> bool:
         return all(sliders[name] == value for name, value in {**self.held, **self.values}.items())
 
+    def spans(self, x: str | None) -> bool:
+        """Whether it has a band along this axis. Of a parameter that no run varies it knows one value only."""
+        return x not in self.held and x not in self.values
+
 
 def held_for(targets: list[Target], sliders: list[dict[str, float]]) -> list[Values]:
     """For each target, the sliders that a fit leaves as they are."""

@@ -1,7 +1,7 @@
 """Changes which panels there are: by a table of timings from the browser, or by a machine from the library."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
@@ -21,16 +21,18 @@ from pamelakit.traces.reading import is_trace
 from pamelakit.traces.wording import counted
 
 _PROMPT = "add a machine…"
+_NO_MACHINE = f"This program needs a machine. Choose one from '{_PROMPT}' above."
 
 
 class Lineup:
-    """If no column of a table is named like a parameter, it asks which one is the `x` axis."""
+    """If no column of an uploaded table is named like the `x` axis, it asks which one that is."""
 
     def __init__(self, bench: Bench, x: Callable[[], str], lock: AbstractContextManager[bool]) -> None:
         self._bench, self._x, self._lock = bench, x, lock
         self.task: Task[Tabled | Inputs] = Task()
         self._file, self._doing = "", ""
         self._unnamed: Inputs | None = None
+        self._asked_for = ""
         tooltip = "A table of measured runs: CSV, xlsx and others. It replaces the present one."
         upload = upload_button("timings", tooltip, False, lambda files: bench.act(partial(self._arrived, files)))
         self._machines = parts.labelled(widgets.Dropdown, "", 160, tooltip="Compare a machine from the library")
@@ -49,17 +51,18 @@ class Lineup:
                 runs, cautions = read_uploaded(files, _table)
             runs = observations.aligned(runs, parameters)
             inputs = Inputs(runs, (f"From {name}: {counted(len(runs), 'run')}.", *cautions), added)
-            lacking = parameters and not observations.columns_of(runs, parameters) and _numeric(runs)
+            lacking = parameters and not observations.columns_of(runs, parameters) and _spare(runs, parameters)
             return inputs if lacking else self._reduced(inputs)
 
         self._file, self._doing, self._unnamed = name, f"Reading {name}…", None
+        self._asked_for = self._x()
         self.task.start(read)
 
     def _named(self) -> None:
         if self._unnamed and self._unnamed.runs is not None and self._column.value:
             runs = self._unnamed.runs.rename(columns={self._column.value: self._x()})
             self._request(Inputs(runs, self._unnamed.notes, self._bench.inputs.added))
-            self._unnamed = None
+            self._unnamed, self._asked_for = None, ""
 
     def _picked(self) -> None:
         choice, self._machines.value = self._machines.value, _PROMPT
@@ -81,23 +84,35 @@ class Lineup:
 
     def plan(self) -> None:
         if isinstance(read := self.task.take(), Inputs):
-            self._unnamed = read
-            parts.offer(self._column, _numeric(read.runs), None)
+            self._ask(read)
         elif read:
             self._bench.use_table(read)
+            if self._asked_for and read.inputs.runs is not None and self._asked_for not in read.inputs.runs:
+                self._ask(read.inputs)
+        if self._unnamed is self._bench.inputs and self._x() != self._asked_for:  # the user has chosen another axis
+            self._unnamed, self._asked_for = None, ""
+
+    def _ask(self, inputs: Inputs) -> None:
+        if inputs.runs is not None and (spare := _spare(inputs.runs, self._bench.parameters)):
+            self._unnamed = inputs
+            parts.offer(self._column, spare, None)
 
     def show(self) -> None:
         asking = self._unnamed is not None
-        question = f"No column of {self._file} is named like a parameter. Which one is {self._x()}?"
-        words = self._doing if self.task.pending else question * asking
+        question = f"No column of {self._file} is named {self._x()}. Which one is {self._x()}?"
+        homeless = self._bench.program._needs_a_machine and not self._bench.targets[0].model.machine
+        words = self._doing if self.task.pending else question if asking else _NO_MACHINE * homeless
         self._status.value = markup.problem(self.task.problem) if self.task.problem else words and markup.text(words)
         parts.reveal(self._status, bool(self._status.value))
         parts.reveal(self._column, asking)
         self._machines.disabled = self.task.pending
 
     def offer_machines(self) -> None:
-        shown = {target.name.casefold() for target in self._bench.targets}
-        removals = (f"remove {name}" for name in self._bench.inputs.added)
+        """One that has runs stays while there are others, or they would pass for the next one's."""
+        targets = self._bench.targets
+        shown = {target.name.casefold() for target in targets}
+        staying = {target.name for target in targets if target.runs is not None and len(targets) > 1}
+        removals = (f"remove {name}" for name in self._bench.inputs.added if name not in staying)
         parts.offer(self._machines, [_PROMPT, *(n for n in library.machines() if n not in shown), *removals], _PROMPT)
 
 
@@ -112,5 +127,5 @@ def _table(paths: list[Path]) -> tuple[pd.DataFrame, list[str]]:
     return runs, [words.replace(str(paths[0]), paths[0].name) for words in said]
 
 
-def _numeric(runs: pd.DataFrame | None) -> list[str]:
-    return [] if runs is None else [str(name) for name in runs.select_dtypes("number") if name != "time"]
+def _spare(runs: pd.DataFrame, parameters: Collection[str]) -> list[str]:
+    return [str(name) for name in runs.select_dtypes("number") if name != "time" and name not in parameters]

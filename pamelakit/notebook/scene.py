@@ -90,6 +90,9 @@ class Scene:
         xs, curve = self.abscissa.xs, self.curve
         bound = curve.bound[: len(xs)]
         self._remarks = []
+        if fit and not fit.spans(self.x):
+            fit = None
+            self._remarks.append(f"The fit's band is not drawn, since the runs have no column {self.x}.")
         panel = Panel(
             self.target.name,
             xs,

@@ -82,8 +82,11 @@ def _usage(setting: Setting, check: Check) -> tuple[Simulation, str]:
     shares = run.resources["utilisation"]
     if shares.empty:
         return run, markup.remarks([*run.notes, "The run uses no resources, so there is no utilisation to show."])
-    busiest = shares.nlargest(_MOST_BARS)
-    caption = f"the busiest {len(busiest)} of {len(shares):,} resources" * (len(busiest) < len(shares))
+    # The busiest of each family comes first, or many cores would hide the one disk.
+    shares = shares.sort_values(ascending=False, kind="stable")
+    places = shares.groupby(shares.index.str.partition("(").get_level_values(0)).cumcount()
+    busiest = shares[shares.index.isin(places.nsmallest(_MOST_BARS).index)]
+    caption = f"{len(busiest)} of {len(shares):,} resources: the busiest of each kind" * (len(busiest) < len(shares))
     picture = utilisation(list(busiest.index), busiest.tolist(), setting.colour, caption)
     return run, markup.remarks(run.notes) + markup.image(picture, "utilisation")
 

@@ -2,14 +2,18 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import ipywidgets as widgets
 
+from pamelakit.errors import PamelaError
 from pamelakit.language.parameters import Parameter
 from pamelakit.markup import rounded
+from pamelakit.model import parse
 from pamelakit.plots.scales import is_wide
 
+Act = Callable[[Callable[[], object]], None]  # does what the user asked for, and brings every tab up to date
 _LONGEST_INTEGER_SLIDER = 128
 
 
@@ -22,12 +26,12 @@ class Control(widgets.HBox):  # type: ignore[misc]
         value: float,
         span: tuple[float, float],
         stops: list[float],
-        changed: Callable[[], None],
+        act: Act,
     ) -> None:
         self.value = value
         self._count = parameter.count
         self._stops = stops  # the measured values, which a drag could otherwise never hit exactly
-        self._changed = changed
+        self._act = act
         self._showing = False
         low, high = span
         layout = widgets.Layout(flex="1 1 auto", width="auto", min_width="0")
@@ -61,18 +65,21 @@ class Control(widgets.HBox):  # type: ignore[misc]
         if not near(self.value, 0.501):
             digits = 4 if isinstance(self.slider, widgets.FloatLogSlider) else 6
             plain = round(change["new"]) if self._count else float(rounded(change["new"], digits))
-            self._moved(next((stop for stop in self._stops if near(stop, 0.9)), plain), on_slider=False)
+            value = next((stop for stop in self._stops if near(stop, 0.9)), plain)
+            if not self._showing and value != self.value:
+                self.show(value, on_slider=False)
+                self._act(lambda: None)
 
     def _typed(self, change: dict[str, Any]) -> None:
-        try:
-            self._moved(float(change["new"]))
-        except ValueError:
-            self.show(self.value)
+        def take() -> None:
+            try:
+                self.show(_number(change["new"]))
+            except PamelaError:
+                self.show(self.value)
+                raise
 
-    def _moved(self, value: float, on_slider: bool = True) -> None:
-        if not self._showing and value != self.value:
-            self.show(value, on_slider)
-            self._changed()
+        if not self._showing:
+            self._act(take)
 
     def show(self, value: float, on_slider: bool = True) -> None:
         """Sets the value without a redraw. The slider's range grows to hold it."""
@@ -85,6 +92,15 @@ class Control(widgets.HBox):  # type: ignore[misc]
                 slider.value = value
         finally:
             self._showing = False
+
+
+def _number(text: str) -> float:
+    """As Python or a model would write it."""
+    with suppress(ValueError):
+        return float(text)
+    with suppress(PamelaError):
+        return float(parse(f"numeric parameter x = {text}").parameters["x"].default or 0)
+    raise PamelaError(f"{text[:60]!r} is not a number.", "Write it like 0.5, 2e9, 5ms or 4GB.")
 
 
 def starting_value(parameter: Parameter, measured: list[float]) -> float:

@@ -57,9 +57,12 @@ def targets_of(model: Model, measured: Any, machines: Any, added: Sequence[str] 
     runs = None if measured is None else observations.aligned(measured, ())
     groups = {} if runs is None else observations.by_machine(runs)
     labels = {label.casefold(): label for label in groups}
-    chosen = _chosen(model, machines, labels) or [
-        (label, model if model.machine else _on_measured(model, label)) for label in groups if label
-    ]
+    chosen, strangers = _chosen(model, machines, labels), []
+    if not chosen:
+        chosen = [(label, model if model.machine else _on_measured(model, label)) for label in groups if label]
+        if any(joined.machine for _, joined in chosen):
+            strangers = [label for label, joined in chosen if not joined.machine]
+            chosen = [(label, joined) for label, joined in chosen if joined.machine]
     if not chosen and added and not model.machine:
         chosen = [(added[0], model.on(added[0]))]
     chosen = chosen or [((model.machine and model.machine.name) or model.name or "", model)]
@@ -81,8 +84,11 @@ def targets_of(model: Model, measured: Any, machines: Any, added: Sequence[str] 
         if any(target.name == name for target in targets):  # the tabs tell machines apart by name
             name = f"{name} ({len(targets) + 1})"
         targets.append(Target(name, joined._unbound(joined.parameters), _in_use(joined), own))
-    hidden = [label for label in groups if label not in shown]
-    return targets, [f"No panel has the name of these measured machines: {', '.join(hidden)}."] * bool(hidden)
+    notes = []
+    if hidden := ", ".join(label for label in groups if label not in shown):
+        why = " The library lacks them, so give each a Model, with machines={…} or --machine." * bool(strangers)
+        notes.append(f"No panel has the name of these measured machines: {hidden}.{why}")
+    return targets, notes
 
 
 def share_unknowns(targets: list[Target]) -> bool:
@@ -91,9 +97,18 @@ def share_unknowns(targets: list[Target]) -> bool:
     return (
         len({target.model.machine for target in targets} - {None}) == len({t.name for t in targets}) == len(targets) > 1
         and len({tuple(target.unknowns) for target in measured}) == 1
-        and all(target.runs is not None and "machine" in target.runs for target in measured)
+        and (len(measured) == 1 or all(target.runs is not None and "machine" in target.runs for target in measured))
         and not any(map(measured[0].belongs_to_machine, measured[0].unknowns))
     )
+
+
+def attributed(targets: list[Target], lines: list[list[str]]) -> list[str]:
+    """Each target's lines, once each, headed by the names of those that have it unless all do."""
+    owners: dict[str, list[str]] = {}
+    for target, own in zip(targets, lines, strict=True):
+        for line in dict.fromkeys(own):
+            owners.setdefault(line, []).append(target.name)
+    return [line if len(names) == len(targets) else f"{', '.join(names)}: {line}" for line, names in owners.items()]
 
 
 def _in_use(model: Model) -> dict[str, Parameter]:

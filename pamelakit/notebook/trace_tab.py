@@ -26,6 +26,7 @@ class TraceTab(Tab):
         self._bench = bench
         self._loaded: dict[str, TracedRun] = {}
         self._runs: dict[str, TracedRun] = {}  # as the other tabs have them: perhaps compensated
+        self._digests: dict[str, int] = {}  # of uploaded files
         self._reading: Task[TracedRun] = Task()
         self._nearby: Task[list[str]] = Task()
         self._compensated: Task[dict[str, Trace]] = Task()
@@ -64,7 +65,14 @@ class TraceTab(Tab):
 
     def _uploaded(self, files: Files) -> None:
         names = tuple(name for name, _ in files)
-        label = f"{names[0]}{f' and {len(names) - 1} more' * (len(names) > 1)} (uploaded)"
+        stem = f"{names[0]}{f' and {len(names) - 1} more' * (len(names) > 1)}"
+        # Runs in different folders often have files of one name, so only the same files replace each other.
+        digest, number = hash(tuple(files)), 1
+        while (label := f"{stem} (uploaded{f', {number}' * (number > 1)})") in self._loaded and (
+            self._digests[label] != digest
+        ):
+            number += 1
+        self._digests[label] = digest
         self._load(label, names, True, partial(read_uploaded, files, read_trace))
 
     def _load(self, label: str, paths: tuple[str, ...], uploaded: bool, read: Callable[[], Trace]) -> None:

@@ -1,6 +1,7 @@
 """What the Trace tab can show of a trace, and the files that it offers."""
 
 import os
+import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -19,6 +20,8 @@ from pamelakit.traces.reading import is_trace
 
 KINDS = {"timeline": "timeline", "profile": "profile", "messages": "matrix"}  # and what Trace.plot calls each
 _MOST_FOLDERS, _MOST_FILES, _DEEPEST = 60, 40, 2
+_FAR_LONGER = 20
+_DWARFED = "The two share a scale, on which the shorter hardly shows. Move the sliders, or press Fit in the Curves tab."
 
 
 class View(NamedTuple):
@@ -39,6 +42,9 @@ def beside_the_model(run: TracedRun, setting: Setting, kind: str, check: Check) 
     fixed = f", with {run.parameter} = {run.size} as in the trace" * bool(size)
     how = f"The model is simulated at the sliders' values{fixed}."
     remarks = [how] if simulated else [] if problem else [NO_TIMELINE]
+    if simulated and kind != "messages":
+        shorter, longer = sorted((simulated.duration, run.trace.duration))
+        remarks += [_DWARFED] * (longer > _FAR_LONGER * shorter)
     html = markup.image(run.trace.plot(kind=KINDS[kind], beside=simulated), kind) + markup.remarks(remarks)
     code = [f"simulated = model.bind({size}).simulate(trace=True).trace" if simulated else "simulated = None"]
     code += ["table = trace.profile()", f"trace.plot(kind={KINDS[kind]!r}, beside=simulated)"]
@@ -55,13 +61,16 @@ def diagnosed(run: TracedRun, check: Check) -> View:
 
 
 def traces_nearby(check: Check) -> list[str]:
-    """In the working folder and a little below. A folder of several is offered too: they may be one run's ranks."""
+    """In the working folder and a little below. A folder is offered too if its files look like one run's ranks."""
     found = []
     for folder, names in islice(_folders(), _MOST_FOLDERS):
         check()
         files = [folder / name for name in sorted(names)[:_MOST_FILES] if not name.endswith((".ipynb", ".py"))]
         traces = [file for file in files if is_trace(file, tables=True)]
-        if len(traces) > 1 and folder.parts:
+        are_alike = (
+            len({file.suffix if file.suffix == ".pkt" else re.sub(r"\d", "", file.name) for file in traces}) == 1
+        )
+        if len(traces) > 1 and folder.parts and are_alike and ".prv" not in traces[0].suffixes:
             found.append(f"{folder}{os.sep}")
         found += [str(file) for file in traces if file.suffix != ".pkt" or len(traces) == 1 or not folder.parts]
     return found

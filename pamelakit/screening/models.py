@@ -1,7 +1,8 @@
 """Screens a model's parameters, processes and resources."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ from pamelakit.language import syntax as ast
 from pamelakit.language.parameters import Parameter, missing_value
 from pamelakit.screening.coding import Coded
 from pamelakit.screening.designs import design
-from pamelakit.screening.estimation import estimate, require_alpha
+from pamelakit.screening.estimation import Estimates, estimate, require_alpha
 from pamelakit.screening.fractions import MOST_AT_V
 from pamelakit.screening.perturbed import factor_of, perturbed
 from pamelakit.screening.result import Screening, standing_out
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 METHODS = ("auto", "bound", "estimate", "simulation")
 _FEW_FACTORS = 6
 _RESOLVED = 0.05  # the least sensitivity that an experiment must be able to see
+_CURVED = 0.3  # of the main effects; 1/x changed by half gives 0.25
 Levels = dict[str, tuple[float, float]]
 
 
@@ -57,10 +59,14 @@ def screen_model(
     replications = settings.replications
     if is_random and (not isinstance(replications, Integral) or int(replications) < 2):
         raise PamelaError(f"A random model cannot be screened with {replications!r} replications.", "Give 2 or more.")
-    times = _times(model, runs, method, settings if is_random else settings._replace(replications=1))
+    variant, settings = _variant(model, levels), settings if is_random else settings._replace(replications=1)
+    times = _times(variant, runs, method, settings)
     blocks = np.repeat(np.arange(len(times)), len(runs))
     coded = Coded(list(levels), np.tile(signs, (len(times), 1)), list(levels.values()), times.ravel(), blocks, notes)
     found = estimate(coded, alpha, "paired" if is_random else "none")
+    if (centre := _centre(model, levels)) is not None:
+        with suppress(PamelaError):  # the design's runs may be sound where this one is not
+            found = _with_curvature(found, list(levels), _times(variant, centre, method, settings)[:, 0], times)
     spans = {name: 2 * (high - low) / (high + low) for name, (low, high) in levels.items()}
     per_effect = 1 / pd.Series(spans).reindex(found.table.index) / (times.mean() or math.inf)
     table = found.table.assign(sensitivity=found.table["effect"] * per_effect)
@@ -81,6 +87,26 @@ def screen_model(
     return Screening(
         "\n".join(lines), tuple(found.notes), runs, coded, found._replace(table=table), "time (s)", not needed, needed
     )
+
+
+def _centre(model: "Model", levels: Levels) -> pd.DataFrame | None:
+    """The model's own values, if they lie midway between the levels."""
+    own = {name: float(model.parameters[name].setting or 0) if name in model.parameters else 1.0 for name in levels}
+    return pd.DataFrame([own]) if all(math.isclose(2 * own[name], sum(levels[name])) for name in levels) else None
+
+
+def _with_curvature(found: Estimates, names: list[str], at_centre: Any, times: Any) -> Estimates:
+    """A step or a knee between the levels makes a sensitivity no slope."""
+    offsets = at_centre - times.mean(axis=1)
+    offset, notes = float(offsets.mean()), list(found.notes)
+    noise = 3 * offsets.std(ddof=1) / math.sqrt(len(offsets)) if len(offsets) > 1 else 0
+    if abs(offset) > max(_CURVED * math.hypot(*found.table["effect"][names]), noise, 1e-3 * times.mean()):
+        notes.append(
+            f"At the model's own values the time is {abs(offset) / times.mean():.1%} "
+            f"{'above' if offset > 0 else 'below'} the mean of these runs, so a step or a knee lies between them. "
+            "The effects are averages across it, and may differ for a change in one direction."
+        )
+    return found._replace(curvature=offset, notes=notes)
 
 
 def levels_of(model: "Model", factors: Any, change: float, notes: list[str]) -> Levels:
@@ -145,14 +171,18 @@ def _around(parameter: Parameter | None, change: float) -> tuple[float, float]:
     return low, high
 
 
-def _times(model: "Model", runs: pd.DataFrame, method: str, settings: Settings) -> Any:
-    """For each replication and run. A replication has the same random numbers in every run."""
-    scaled = [name for name in runs.columns if name not in model.parameters]
+def _variant(model: "Model", factors: Collection[str]) -> "Model":
+    """In which each factor is a parameter with no value bound."""
+    scaled = [name for name in factors if name not in model.parameters]
     fixed = tuple(
-        (name, p.setting) for name, p in model.parameters.items() if p.setting is not None and name not in runs
+        (name, p.setting) for name, p in model.parameters.items() if p.setting is not None and name not in factors
     )
-    variant = replace(model, _declarations=perturbed(model._program, scaled), machine=None, _values=fixed, _defaults=())
-    runs = runs.rename(columns={name: factor_of(name) for name in scaled})
+    return replace(model, _declarations=perturbed(model._program, scaled), machine=None, _values=fixed, _defaults=())
+
+
+def _times(variant: "Model", runs: pd.DataFrame, method: str, settings: Settings) -> Any:
+    """For each replication and run. A replication has the same random numbers in every run."""
+    runs = runs.rename(columns={name: factor_of(name) for name in runs.columns if name not in variant.parameters})
     if method == "simulation":
         points: list[Any] = runs.to_dict("records")
         return np.array(simulated(variant, points, settings)).T

@@ -11,7 +11,7 @@ from pamelakit.errors import PamelaError, did_you_mean
 from pamelakit.plots import timelines as plots
 from pamelakit.traces import profile
 from pamelakit.traces.calls import MACHINE_CALLS, Link, is_call
-from pamelakit.traces.log import NONE, Array, Log
+from pamelakit.traces.log import NONE, Array, Log, rows
 from pamelakit.traces.wording import seconds
 
 Titled = Sequence[tuple[str, Log]]
@@ -64,15 +64,31 @@ def _communicates(name: str) -> bool:
 def _colours(totals: dict[str, float]) -> dict[str, str]:
     """For the regions that take the most time."""
     least = _VISIBLE * sum(totals.values())
-    names = [name for name in sorted(totals, key=lambda name: -totals[name]) if totals[name] > least]
+    names = sorted(totals, key=lambda name: -totals[name])
     work, calls = ([name for name in names if _communicates(name) == wanted] for wanted in (False, True))
-    # By name, so that a region keeps its colour when a replay changes which takes longest.
+    # By name, so that a region keeps its colour when a replay or a window changes which take longest.
     pairs = (
         zip(sorted(own[: len(palette)]), palette, strict=False)
         for own, palette in ((work, plots.WORK), (calls, plots.CALLS))
     )
     colours = dict(pair for each in pairs for pair in each)
-    return {name: colours[name] for name in (*work, *calls) if name in colours}
+    return {name: colours[name] for name in (*work, *calls) if name in colours and totals[name] > least}
+
+
+def _names_of_gaps(log: Log) -> Array:
+    """The innermost region after each event, or NONE. A simulated branch is still in the process that forked it."""
+    names = np.append(log.regions.name, NONE)[log.inside]
+    if not log.simulated:
+        return names
+    forks = rows(log.links, log.links.kind == Link.FORK)
+    source, begins = np.zeros(len(names), int), np.zeros(len(names), int)
+    source[forks.target] = forks.source
+    begins[forks.target] = forks.target
+    source = source[np.maximum.accumulate(begins)]
+    in_branch = np.append((begins[1:] == 0) & (np.diff(log.location) == 0), False)
+    while (found := in_branch & (names == NONE) & (names[source] != NONE)).any():
+        names[found] = names[source[found]]
+    return names
 
 
 def _waiting(log: Log) -> Array:
@@ -85,7 +101,7 @@ def _waiting(log: Log) -> Array:
     )
     waiting = np.zeros(len(log.time), bool)
     waiting[np.concatenate(ends) - 1] = True
-    return waiting & ~log.calls[log.inside] & (log.inside != NONE)  # type: ignore[no-any-return]
+    return waiting & ~(log.calls[log.inside] & (log.inside != NONE))  # type: ignore[no-any-return]
 
 
 class _Stretches:
@@ -96,10 +112,10 @@ class _Stretches:
         self.rows = min(len(self.chosen), _MOST_ROWS)
         self.row_of = np.full(len(log.locations), NONE)
         self.row_of[self.chosen] = np.arange(len(self.chosen)) * self.rows // len(self.chosen)
-        x = self._x(log.time)
-        shown = np.flatnonzero((log.inside[:-1] != NONE) & (x[1:] > x[:-1]) & (self.row_of[log.location[:-1]] != NONE))
+        x, names = self._x(log.time), _names_of_gaps(log)
+        shown = np.flatnonzero((names[:-1] != NONE) & (x[1:] > x[:-1]) & (self.row_of[log.location[:-1]] != NONE))
         self.start, self.end, self.row = x[shown], x[shown + 1], self.row_of[log.location[shown]]
-        self.name = np.where(_waiting(log)[shown], NONE, log.regions.name[log.inside[shown]])
+        self.name = np.where(_waiting(log)[shown], NONE, names[shown])
         self.totals = np.bincount(self.name + 1, self.end - self.start, len(log.names) + 1)
 
     def _x(self, time: Array) -> Array:
@@ -172,8 +188,8 @@ def _timelines(logs: Titled, window: tuple[float, float], locations: Any, ax: An
     parts = [_Stretches(log, window, locations) for _, log in logs]
     totals: dict[str, float] = {}
     for part in parts:
-        for name, total in zip(part.log.names, part.totals[1:].tolist(), strict=True):
-            totals[name] = totals.get(name, 0) + total
+        for code in np.flatnonzero(np.bincount(part.log.regions.name)):
+            totals[part.log.names[code]] = totals.get(part.log.names[code], 0) + float(part.totals[code + 1])
     colours = _colours(totals)
     key = [
         *colours.items(),
@@ -188,7 +204,9 @@ def _timelines(logs: Titled, window: tuple[float, float], locations: Any, ax: An
         shares.append(part.shares(np.array([*colour_of, len(key) - 1]), len(key)))
     used = np.flatnonzero(sum(each.max(axis=(1, 2)) for each in shares) > 1e-6)
     panels = [
-        part.timeline(f"{title}: {seconds(log.duration, 4)}", each[used])
+        part.timeline(
+            f"{title}: {seconds(log.duration, 4)}{' in all' * (window[0] > 0 or window[1] < log.duration)}", each[used]
+        )
         for (title, log), part, each in zip(logs, parts, shares, strict=True)
     ]
     if marks:

@@ -16,6 +16,7 @@ from pamelakit.traces.wording import natural_order, some
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 _FORMATS = ("recorded", "otf2", "paraver", "chrome", "csv")
+_BESIDE_PARAVER = (".pcf", ".row")  # its reader finds what it needs of these
 _HEAD = 65536
 _EXPECTED = (
     "pamelakit reads OTF2, Chrome trace JSON, Paraver, its own recordings, and CSV with a header such as "
@@ -26,6 +27,7 @@ _EXPECTED = (
 def read_trace(path: Paths) -> Trace:
     """The trace in a file, a folder, or a list of files with one for each rank."""
     paths = _as_paths(path)
+    paths = [each for each in paths if each.suffix.lower() not in _BESIDE_PARAVER] or paths
     found = [item for each in paths for item in trace_files(each)]
     if len({reader for reader, _ in found}) > 1:
         message = f"These files are in different formats: {some({r: f.name for r, f in found}.values())}."

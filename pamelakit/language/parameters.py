@@ -185,7 +185,10 @@ def missing_value(missing: list[Parameter]) -> PamelaError:
 
 
 def checked_value(parameter: Parameter, value: object) -> Exact:
-    value = value.item() if isinstance(value, np.ndarray) and not value.ndim else value
+    value = value[()] if isinstance(value, np.ndarray) and not value.ndim else value
+    if isinstance(value, np.timedelta64):  # NumPy takes it for a whole number, of whatever unit it has
+        message = f"The parameter '{parameter.name}' needs a number, not timedelta64."
+        raise PamelaError(message, "Give a time in seconds.", parameter.span)
     if isinstance(value, numbers.Rational):
         number: Exact | None = exact(Fraction(int(value.numerator), int(value.denominator)))
     elif isinstance(value, numbers.Real | Decimal):

@@ -43,7 +43,7 @@ def checked_inputs(
     arrays = {}
     for name, value in given.items():
         parameter = parameters[name]
-        if isinstance(value, np.ndarray) or (np.iterable(value) and not isinstance(value, str)):
+        if isinstance(value, np.ndarray) or (np.iterable(value) and not isinstance(value, str | bytes | Mapping)):
             arrays[name] = _checked_array(parameter, value)
         elif type(value) is float and 0 <= value <= 1e299:
             constants[name] = _exact(value)
@@ -64,11 +64,17 @@ def checked_inputs(
 
 
 def _checked_array(parameter: Parameter, values: Any) -> Column:
-    if not hasattr(values, "dtype"):
+    if not hasattr(values, "__array__"):
         values = list(values)
         kinds = set(map(type, values))
         plain = kinds == {float} or (kinds == {int} and min(values) > -(2**63) and max(values) < 2**63)
-        values = np.array(values, dtype=None if plain else object)
+        try:
+            values = np.array(values, dtype=None if plain else object)
+        except ValueError:  # its rows differ in shape
+            values = np.fromiter(values, object)
+    if isinstance(values, np.ndarray) and np.any(getattr(values, "mask", False)):
+        message = f"The parameter '{parameter.name}' needs a number at every point, and some are masked."
+        raise PamelaError(message, "Leave those points out.", parameter.span)
     array = np.asarray(values)
     if array.dtype.kind not in "iu" and array.dtype != np.float64:
         exact = [checked_value(parameter, value) for value in array.flat]

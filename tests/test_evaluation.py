@@ -4,11 +4,13 @@ import math
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 from examples import model, refused
 
 import pamelakit as pk
-from pamelakit.symbolic import reducer
+from pamelakit.symbolic import exact, reducer
+from pamelakit.symbolic.interruption import checking
 
 POWERS = [2**k + d for k in range(1, 62) for d in (-1, 0, 1)]
 SQUARES = [k * k + d for k in (2, 3, 1000, 2**25 - 1, 2**26 + 1, 3 * 10**9) for d in (-1, 0, 1)]
@@ -86,3 +88,57 @@ def test_the_longest_of_many_branches_takes_the_blame():
     branches = " || ".join(f"{{ par (p = 1, P) use(r{i}, {i + 1} * N + {400 - i * i}) }}" for i in range(20))
     reduction = model(f"{lines} process main = {branches}", "P N").reduce()
     assert list(reduction.bottleneck(P=[3, 3, 3, 1], N=[0, 10, 100, 10])) == ["r0", "r5", "r19", "critical path"]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        np.timedelta64(5, "ns"),
+        np.array(5, "m8[ns]"),
+        np.array([5], "m8[ms]"),
+        np.ma.array([1, 2], mask=[False, True]),
+        {5: 1},
+        b"12",
+        [np.ones((2, 2)), np.ones((2, 3))],
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_what_only_looks_like_numbers_is_refused(value):
+    with refused("needs a number"):
+        formula("2 * P")(P=value)
+    with refused("needs a number"):
+        model("process main = delay(P)", "P").bind(P=value)
+
+
+def test_a_table_counts_as_its_cells_and_not_its_headers():
+    assert formula("2 * P")(P=pd.DataFrame([[5, 6], [7, 8]])).tolist() == [[10, 12], [14, 16]]
+
+
+@pytest.mark.parametrize(("P", "N"), [(10**10 + 3, 10**19 - 4 * 10**15 + 1), (10**11, 7)])
+def test_a_kept_loop_whose_ends_floats_do_not_hold(P, N):
+    first = "P * (1e9 + 7) - N"
+    time = formula(f"sum (i = {first}, {first} + K) {{ gcd(i, 30030) }}", "P N K")
+    truth = [sum(math.gcd(p * (10**9 + 7) - N + k, 30030) for k in range(10)) for p in (P, P + 1)]
+    assert time(P=[P, P + 1], N=N, K=9).tolist() == truth
+
+
+def test_a_closed_form_may_be_in_doubt_at_any_number_of_points(monkeypatch):
+    monkeypatch.setattr(exact, "STEPS", 100)
+    assert formula("floor(10 * P)")(P=np.arange(200) / 10).tolist() == list(range(200))
+
+
+def test_exact_evaluation_can_be_abandoned():
+    time = model("numeric f(n) = if (n > 0) f(n - 1) + 1 else 0  process main = delay(f(P))", "P").reduce().time
+    calls = []
+    with checking(lambda: calls.append(None)):
+        time(P=1)
+        few = len(calls)
+        assert time(P=3000) == 3000
+    assert len(calls) > 2 * few + 3
+
+
+@pytest.mark.parametrize("seconds", [1, 2])
+def test_the_bottleneck_is_in_the_branch_that_the_time_takes(seconds):
+    uses = f"par (p = 1, 4) if (t > 0.3) use(a, {seconds}) else use(b, 1)"
+    reduction = model(f"resource a = fcfs(1) resource b = fcfs(1) process main = {uses}", "t").reduce()
+    assert list(reduction.bottleneck(t=[0.3, 0.1 + 0.2, 0.3 + 1e-11])) == ["b", "a", "a"]

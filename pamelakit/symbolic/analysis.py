@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from pamelakit.errors import DeclinedError, Span
 from pamelakit.language import limits
@@ -56,6 +57,12 @@ class Analysis:
             self.cost = self._cost(ast.Reference(main.span, "main", ()), place)
         self.outline = place.parts[0]
         self.checks = list(dict.fromkeys(place.effects.checks))
+
+    @cached_property
+    def rivalries(self) -> frozenset[Poly]:
+        """The tests that only the blame makes. They compare times, which often tie, and are not the model's own."""
+        written = (term for part in outline.every_part(self.outline, self.bodies) for term in part.terms)
+        return _tests_in(self.cost.values()) - _tests_in((self.cost.get(TIME, ZERO), *written))
 
     # Processes
 
@@ -285,6 +292,10 @@ class Analysis:
         result = facts.fresh(node.kind, facts.whole(body), ">=" if inner.facts.nonnegative(body) else "")
         place.effects.draws.append(Draw(result, "folded", tuple(mean and fold(mean, loop, facts) for mean in means)))
         return result.poly
+
+
+def _tests_in(terms: Iterable[Poly]) -> frozenset[Poly]:
+    return frozenset(atom.arguments[0] for term in set(terms) for atom in term.walk() if atom.kind == "if")
 
 
 def _part(form: outline.Form, children: list[outline.Part], cost: Cost, place: _Place) -> outline.Part:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
+from functools import reduce
 from typing import Any
 
 from pamelakit.errors import DeclinedError, PamelaError
@@ -9,6 +10,7 @@ from pamelakit.language import arithmetic, limits
 from pamelakit.language.arithmetic import OPERATIONS, Value
 from pamelakit.language.faults import Fault
 from pamelakit.symbolic.effects import Check, Definition, Frame
+from pamelakit.symbolic.interruption import checkpoint
 from pamelakit.symbolic.ranges import Range
 from pamelakit.symbolic.terms import Atom, Poly
 
@@ -17,6 +19,7 @@ Demands = dict[tuple[str, tuple[Value, ...]], Value]  # by resource and index
 _Call = tuple[Definition, str, tuple[Value, ...]]
 
 STEPS = 2_000_000
+_STEPS_BETWEEN_CHECKPOINTS = 2_000
 _RESULTS_KEPT = 300_000
 _CALLS_ON_PYTHONS_STACK = 8
 _PLAIN_POWER, _PLAIN_SIZE, _PLAIN_DENOMINATOR = 4, 10**45, 10**25
@@ -32,14 +35,18 @@ class _TooDeep(Exception):
 
 
 class ExactEvaluator:
-    def __init__(self) -> None:
-        self._steps = 0
+    def __init__(self, limited: bool = True) -> None:
+        self._limited = limited
+        self._steps, self._next_checkpoint = 0, _STEPS_BETWEEN_CHECKPOINTS
         self._active: list[_Call] = []
 
     def _spend(self, steps: int) -> None:
         self._steps += steps
-        if self._steps > STEPS:
+        if self._steps > STEPS and self._limited:
             raise too_much_work(STEPS)
+        if self._steps > self._next_checkpoint:
+            self._next_checkpoint = self._steps + _STEPS_BETWEEN_CHECKPOINTS
+            checkpoint()
 
     def value(self, term: Poly, point: Point) -> Value:
         self._spend(1)
@@ -61,7 +68,7 @@ class ExactEvaluator:
             above, below = coefficient.as_integer_ratio()
             for atom, power in monomial:
                 factor = self.atom(atom, point)
-                if isinstance(factor, float) or not above or abs(power) > _PLAIN_POWER:
+                if not above or abs(power) > _PLAIN_POWER:
                     return None
                 up, down = factor.as_integer_ratio()
                 if power < 0:
@@ -89,7 +96,7 @@ class ExactEvaluator:
             return self.value(parts[1 if test == 0 or (test > 0 and atom.detail == ">=") else 2], point)
         if atom.kind.endswith("_over"):
             values = [self.value(parts[2], inner) for inner in self._rounds((Range(atom.detail, *parts[:2]),), point)]
-            return max(values, default=0) if atom.kind == "max_over" else _settled_sum(values)
+            return max(values, default=0) if atom.kind == "max_over" else reduce(arithmetic.add, values, 0)
         operands = [self.value(part, point) for part in parts]
         if atom.kind == "call":
             return self._call((atom.detail[0], atom.detail[1], tuple(operands)))
@@ -170,13 +177,6 @@ class ExactEvaluator:
                 for key, share in shares:
                     demands[key] = arithmetic.settle(demands.get(key, 0) + amount * share)
         return demands
-
-
-def _settled_sum(values: list[Value]) -> Value:
-    total: Value = 0
-    for value in values:
-        total = arithmetic.add(total, value)
-    return total
 
 
 def _endless(definition: Definition) -> PamelaError:

@@ -11,7 +11,7 @@ from pamelakit.symbolic.points import ROUNDING, Points
 from pamelakit.symbolic.terms import Atom, Monomial, Poly
 
 _FOLDS_KEPT = 48  # for each term
-_Ratio = tuple[int, int, bool]  # numerator, denominator, and whether it came from a float
+_Ratio = tuple[int, int]  # numerator and denominator
 
 
 class Folded:
@@ -25,7 +25,7 @@ class Folded:
     def __init__(self, monomials: tuple[Monomial, ...], ratios: list[_Ratio], adding: float) -> None:
         self.monomials, self.adding = monomials, adding
         self._ratios = tuple(ratios)
-        self.denominator = math.lcm(*[below for _, below, _ in self._ratios])
+        self.denominator = math.lcm(*[below for _, below in self._ratios])
         self._scale: Exact = 0
         self._floats: tuple[tuple[float, float], ...] = ()
 
@@ -39,15 +39,15 @@ class Folded:
     @property
     def unit(self) -> Fraction:
         """The largest number of which all are whole multiples, or 1 if those are too large to hold exactly."""
-        parts = [Fraction(above, below) for above, below, _ in self._ratios]
+        parts = [Fraction(above, below) for above, below in self._ratios]
         unit = Fraction(math.gcd(*(part.numerator for part in parts)), self.denominator)
         return unit if 1e-100 < unit < 1e100 and max(map(abs, parts)) < unit * 2**32 else Fraction(1)
 
 
-def _scaled(above: int, below: int, rounded: bool, scale: Exact) -> tuple[float, float]:
+def _scaled(above: int, below: int, scale: Exact) -> tuple[float, float]:
     if scale != 1:
         above, below = arithmetic.settle(Fraction(above, below) * scale).as_integer_ratio()
-    return above / below, ROUNDING if rounded or below != 1 else 0.0
+    return above / below, ROUNDING if below != 1 else 0.0
 
 
 def is_steady(atom: Atom, points: Points) -> bool:
@@ -61,8 +61,7 @@ def _ratio(factor: Poly, points: Points, exact: ExactEvaluator) -> _Ratio:
     if ratio is None:
         if len(factor.folds) > _FOLDS_KEPT:
             factor.folds.clear()
-        value = exact.value(factor, points.constants)
-        ratio = factor.folds[key] = *value.as_integer_ratio(), isinstance(value, float)
+        ratio = factor.folds[key] = exact.value(factor, points.constants).as_integer_ratio()
     return ratio
 
 

@@ -61,7 +61,7 @@ class Points:
         self.constants = constants
         self.columns = columns
         self.size = size
-        # The constants as keys of a cache: quicker to hash than fractions, and 1.0 is not taken for an exact 1.
+        # The constants as keys of a cache, which are quicker to hash than fractions.
         self.spellings = spellings or {a: repr(value) for a, value in constants.items() if a.kind == "variable"}
         self.known: dict[Any, Floats] = {}
         self.branches: dict[Any, list[tuple[Array, Points]]] = {}  # for a test, each outcome's rows and points
@@ -74,6 +74,12 @@ class Points:
         """Consecutive rows, with no copying."""
         columns = {atom: column[start : start + most] for atom, column in self.columns.items()}
         return Points(self.constants, columns, min(most, self.size - start), self.spellings)
+
+    def distinct_in(self, variables: frozenset[Atom]) -> tuple["Points", Array]:
+        """One point for each combination of these variables that occurs, and each row's place among those."""
+        columns = {atom: column for atom, column in self.columns.items() if atom in variables}
+        firsts, groups = distinct(list(columns.values()), self.size)
+        return Points(self.constants, columns, self.size, self.spellings).take(firsts[: self.size]), groups
 
     def point(self, row: int) -> Point:
         return self.constants | {atom: arithmetic.exact(column.item(row)) for atom, column in self.columns.items()}

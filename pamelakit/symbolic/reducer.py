@@ -76,7 +76,7 @@ class Reducer:
         return self.term(TIME, case) if plan.adds_nothing else Estimator(plan, upper)
 
     def verify(self) -> None:
-        """Reports the faults that no choice of values could avoid."""
+        """Reports the faults that no choice of usual values could avoid."""
         checks = self.analysis().checks
         with suppress(DeclinedError), limits.deep_stack():
             self._faulty(checks, Evaluator(), Points({}, {}, 1), strict=True)
@@ -104,7 +104,8 @@ class Reducer:
             closed = all(isinstance(t, Poly) and t.closed for t in (*terms, *(c.violated for c in analysis.checks)))
             most = _POINTS_AT_ONCE if closed else points.size
             values = results if isinstance(rows, slice) else np.empty((len(wanted), points.size))
-            checker, of_times, of_shares = Evaluator(strict=strict), Evaluator(strict=strict), Evaluator(True, strict)
+            checker, of_times = Evaluator(strict), Evaluator(strict)
+            of_shares = Evaluator(strict, self.analysis(case, blame=True).rivalries if blamed else frozenset())
             # Times go first: shares may use their results, which are the truer, but not the other way round.
             tasks = list(zip(terms, [of_times] * len(keys) + [of_shares] * len(blamed), strict=True))
             with limits.deep_stack():

@@ -39,22 +39,28 @@ def _magnitude(values: Array) -> float:
     return float(max(values.max(initial=0), -values.min(initial=0)))
 
 
-class Evaluator:
-    """With `near_is_equal`, a difference that is lost in rounding counts as 0 and is not worked out exactly. Unless
-    `strict`, an overflow is not an error, and gives a value that is not finite."""
+class _InexactRange(Exception):
+    """Floats do not hold a loop's ends to the nearest whole number."""
 
-    def __init__(self, near_is_equal: bool = False, strict: bool = True) -> None:
-        self.exact = ExactEvaluator()
-        self._near_is_equal = near_is_equal
+
+class Evaluator:
+    """Unless `strict`, an overflow is not an error, and gives a value that is not finite. Each of `ties` is a
+    difference that counts as 0 where it is nearly so, and is not worked out exactly."""
+
+    def __init__(self, strict: bool = True, ties: frozenset[Poly] = frozenset()) -> None:
+        self._exact = self._limited = ExactEvaluator()
+        self._ties = ties
         self._strict = strict
         self._steps = 0
 
     def afresh(self) -> "Evaluator":
         """One of the same kind, with no steps spent."""
-        return Evaluator(self._near_is_equal, self._strict)
+        return Evaluator(self._strict, self._ties)
 
     def values(self, term: Poly, points: Points) -> Array:
         checkpoint()
+        # A closed form's work is in proportion to the points, so it needs no limit.
+        self._exact = ExactEvaluator(limited=False) if term.closed else self._limited
         with np.errstate(all="ignore"):
             return self._poly(term, points).values
 
@@ -68,7 +74,7 @@ class Evaluator:
         firsts, groups = distinct(columns, len(rows))
         exact = np.empty(len(firsts))
         for group in np.argsort(firsts).tolist():  # in the caller's order, so that the first fault is the one reported
-            exact[group] = float(self.exact.value(term, points.point(rows[firsts[group]])))
+            exact[group] = float(self._exact.value(term, points.point(rows[firsts[group]])))
         values = result.values.copy()
         values[rows] = exact[groups]
         return Floats(values, result.error)
@@ -83,7 +89,7 @@ class Evaluator:
         return result
 
     def _sum(self, term: Poly, points: Points, scale: Exact) -> Floats:
-        form = folded(term, points, self.exact)
+        form = folded(term, points, self._exact)
         products, errors = [], []
         rising = falling = True  # whether no product is negative, and whether none is positive
         most = 0.0  # a bound on the sum of the products' sizes, if all are whole
@@ -121,7 +127,7 @@ class Evaluator:
         if error == 0 and gross.max(initial=0) < EXACT_BELOW:
             return Floats(total, 0)
         error += form.adding
-        if self._near_is_equal:
+        if term in self._ties:
             return Floats(np.where(np.abs(total) <= 100 * _TOLERANCE * gross, 0, total), error)
         parts = (np.abs(part) * own for part, own in zip(products, errors, strict=True) if own)
         relative = reduce(np.add, parts, form.adding * gross) / np.abs(total)
@@ -142,7 +148,7 @@ class Evaluator:
         return self._poly(above, points, scale), self._poly(below, points, scale), scale
 
     def _scale(self, points: Points, *terms: Poly) -> int:
-        scale = math.lcm(*(folded(term, points, self.exact).denominator for term in terms))
+        scale = math.lcm(*(folded(term, points, self._exact).denominator for term in terms))
         return scale if scale < EXACT_BELOW else 1
 
     def _atom(self, atom: Atom, points: Points) -> Floats:
@@ -150,7 +156,7 @@ class Evaluator:
             if atom in points.columns:
                 result = Floats.of_column(points.columns[atom])
             elif is_steady(atom, points):
-                [(value, error)] = folded(atom.poly, points, self.exact).times(1)
+                [(value, error)] = folded(atom.poly, points, self._exact).times(1)
                 result = Floats.repeated(value, error if abs(value) < EXACT_BELOW else ROUNDING, points.size)
             elif atom.kind in ("sum_over", "max_over", "call"):
                 result = self._once_for_each_distinct_point(atom, points)
@@ -263,10 +269,11 @@ class Evaluator:
     # Loops
 
     def _once_for_each_distinct_point(self, atom: Atom, points: Points) -> Floats:
-        columns = {variable: column for variable, column in points.columns.items() if variable in atom.free}
-        firsts, groups = distinct(list(columns.values()), points.size)
-        few = Points(points.constants, columns, points.size, points.spellings).take(firsts)
-        result = self._calls(atom, few) if atom.kind == "call" else self._fold(atom, few)
+        few, groups = points.distinct_in(atom.free)
+        try:
+            result = self._calls(atom, few) if atom.kind == "call" else self._fold(atom, few)
+        except _InexactRange:
+            result = self._redone(Floats(np.zeros(few.size), ROUNDING), np.ones(few.size, bool), atom.poly, few)
         return Floats(result.values[groups], result.error)
 
     def _rounds(self, frames: tuple[Frame, ...], points: Points) -> Iterator[tuple[Array, Points]]:
@@ -286,8 +293,8 @@ class Evaluator:
         first, last = (self._poly(end, points) for end in (frame.first, frame.last))
         counts = np.maximum(0, self._poly(frame.count, points).values)
         self._require(counts.sum())
-        if max(_magnitude(first.values), _magnitude(last.values)) >= EXACT_BELOW:
-            raise too_much_work(STEPS)
+        if not all(_magnitude(end.values) * max(ROUNDING, 4 * end.error) < 1 for end in (first, last)):
+            raise _InexactRange
         ends = np.cumsum(np.rint(counts).astype(np.int64))
         offsets = np.rint(last.values).astype(np.int64) + 1 - ends
         rounds, before = int(ends[-1]), self._steps
@@ -331,9 +338,11 @@ class Evaluator:
         each = list(map(points.point, range(points.size)))
         results: list[Value | None] = [None] * points.size
         if wanted == "peak" and not any(load.recursive for load in definition.effects.loads):
-            calls = [tuple(self.exact.value(part, point) for part in atom.arguments) for point in each]
+            calls = [tuple(self._exact.value(part, point) for part in atom.arguments) for point in each]
             results = self._tallies(definition, calls)
-        known = [self.exact.atom(atom, at) if value is None else value for at, value in zip(each, results, strict=True)]
+        known = [
+            self._exact.atom(atom, at) if value is None else value for at, value in zip(each, results, strict=True)
+        ]
         whole = all(isinstance(result, int) and abs(result) < EXACT_BELOW for result in known)
         return Floats(np.array(known, float), 0 if whole else _TOLERANCE)
 

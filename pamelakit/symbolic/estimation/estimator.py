@@ -12,7 +12,7 @@ from pamelakit.symbolic.estimation import stages as st
 from pamelakit.symbolic.estimation.plan import BRANCHES, NODES, Plan, is_sampled
 from pamelakit.symbolic.estimation.stages import by_family, ratio
 from pamelakit.symbolic.outline import Chance, Choice, Fork, Hold, Part, Recursion, Series, Step
-from pamelakit.symbolic.points import Array, Points, distinct
+from pamelakit.symbolic.points import Array, Points
 from pamelakit.symbolic.ranges import Range
 from pamelakit.symbolic.terms import ZERO, Atom, Poly
 from pamelakit.symbolic.vectorised import Evaluator
@@ -64,9 +64,7 @@ class _Walk:
 
     def _stages(self, part: Part, points: Points) -> Array:
         """Points that differ only in what this part ignores are worked out once."""
-        columns = {atom: column for atom, column in points.columns.items() if atom in part.free}
-        firsts, groups = distinct(list(columns.values()), points.size)
-        few = Points(points.constants, columns, points.size, points.spellings).take(firsts[: points.size])
+        few, groups = points.distinct_in(part.free)
         key = part, self._depth, few.size, *((atom, *column.tolist()) for atom, column in few.columns.items())
         if key not in self._known:
             self._known[key] = self._of_form(part, few)

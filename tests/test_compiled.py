@@ -13,6 +13,7 @@ from random_models import random_model
 from wild_models import wild_model
 
 import pamelakit as pk
+from pamelakit.simulation.clock import Clock
 
 
 def outcome(built, engine, **options):
@@ -129,6 +130,14 @@ def test_memory_does_not_grow_with_the_rounds(monkeypatch):
     for rounds in (500, 20_000):
         built.bind(N=rounds).simulate(engine="compiled", progress=False)
     assert tops[1] - tops[0] < 1000
+
+
+def test_simpy_keeps_few_of_the_timers_that_a_shared_resource_replaces(monkeypatch):
+    lengths, step = [], Clock.step
+    monkeypatch.setattr(Clock, "step", lambda self: lengths.append(len(self._queue)) or step(self))
+    built = pk.parse("resource link = ps(1)  process main = use(link, 1e6) || seq (i = 1, 1000) use(link, 1)")
+    assert built.simulate(engine="simpy").time == 1e6 + 1000
+    assert max(lengths) < 200
 
 
 def test_a_run_that_would_fill_the_memory_is_refused(monkeypatch):

@@ -12,7 +12,7 @@ SUSPECT_CROWD, SUSPECT_DEPTH = 30_000, 8  # past both, a recursion may be forkin
 class StepsError(DeclinedError):
     """A run would take more steps than it may."""
 
-    needed = 0  # at least
+    _needed = 0  # at least
 
 
 class HugeIndexError(Exception):
@@ -22,7 +22,7 @@ class HugeIndexError(Exception):
 def too_long(max_steps: int, span: Span, needed: int = 0) -> StepsError:
     message = f"The simulation would pass its limit of {max_steps:,} steps."
     error = StepsError(message, "Use smaller values, raise max_steps, or take the bound from reduce().", span)
-    error.needed = needed
+    error._needed = needed
     return error
 
 

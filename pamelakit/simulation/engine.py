@@ -6,19 +6,19 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import simpy
 from simpy.core import EmptySchedule
 
 from pamelakit.errors import DeclinedError, PamelaError, Span
 from pamelakit.language import limits
 from pamelakit.language import syntax as ast
-from pamelakit.language.arithmetic import Value, settle
+from pamelakit.language.arithmetic import Value
 from pamelakit.language.faults import Fault, UndefinedError
 from pamelakit.simulation import bounds, stations
 from pamelakit.simulation.bytecode import Code, Instruction, Op
+from pamelakit.simulation.clock import Clock
 from pamelakit.simulation.deadlock import Frame, deadlock
-from pamelakit.simulation.streams import Stream, child_key
-from pamelakit.simulation.usage import FIGURES, Outcome, station_name
+from pamelakit.simulation.streams import Draws, Stream, child_key, steps_to_draw
+from pamelakit.simulation.usage import Outcome, Usage, station_name
 
 _REHEARSED_STEPS, _SLICE = 400_000, 2_000  # and events or rounds
 
@@ -38,12 +38,12 @@ class Run:
     ) -> None:
         self.code = code
         self.tracer = tracer
-        self.clock = simpy.Environment(0.0)
+        self.clock = Clock()
         self.stations: dict[tuple[int, tuple[Value, ...]], Any] = {}
         self.results: dict[tuple[Any, ...], Any] = {}  # of pure calls
         self.max_steps = self.steps_left = max_steps
         self.live = 1
-        self.draws = self.normal_draws = self.negative_normal_draws = 0
+        self.draws = Draws()
         self.time = math.nan
         self._key, self._rehearsed, self.tick = key, False, tick
         Process(self, 0, [], key, None).resume_after(0)
@@ -59,15 +59,22 @@ class Run:
             raise self.deadlock()
 
     def outcome(self) -> Outcome:
-        usage = np.zeros((len(self.stations), FIGURES + 1 + self.code.longest_index))
-        for row, ((maker, index), each) in zip(usage, self.stations.items(), strict=True):
-            if isinstance(each, stations.Resource):
-                row[: FIGURES + 1 + len(index)] = each.servers, each.visits, each.busy, each.waited, maker, *index
-        draws = self.draws, self.normal_draws, self.negative_normal_draws
-        return Outcome(self.time, *draws, usage[usage[:, 0] > 0])
+        used = {key: each for key, each in self.stations.items() if isinstance(each, stations.Resource)}
+        indices = np.zeros((len(used), self.code.longest_index))
+        for row, (_, index) in zip(indices, used, strict=True):
+            row[: len(index)] = index
+        usage = Usage(
+            maker=np.array([maker for maker, _ in used], np.int64),
+            indices=indices,
+            servers=np.array([each.servers for each in used.values()]),
+            visits=np.array([each.visits for each in used.values()]),
+            busy=np.array([each.busy for each in used.values()]),
+            waited=np.array([each.waited for each in used.values()]),
+        )
+        return Outcome(self.time, self.draws, usage)
 
     def schedule(self, delay: float, action: Callable[[object], None]) -> None:
-        stations.after(self.clock, delay, action)
+        self.clock.after(delay, action)
 
     def require_room(self, processes: int, span: Span) -> None:
         if self.live + processes > bounds.LIVE_PROCESSES:
@@ -263,17 +270,10 @@ class Process:
         self.counter, self.locals = entry, [*arguments, *[0] * (slots - len(arguments))]
 
     def _draw(self, distribution: str, first: Value, last: Value, span: Span) -> Value:
-        run = self.run
-        if distribution == "erlang":
-            run.spend(max(0, int(first) - 1), span)
+        if steps := steps_to_draw(distribution, first):
+            self.run.spend(steps, span)
         self.stream = self.stream or Stream(self.key)
-        value = settle(self.stream.draw(distribution, first, last))
-        run.draws += 1
-        if distribution == "normal":
-            run.normal_draws += 1
-            run.negative_normal_draws += value < 0
-            return max(0, value)
-        return value
+        return self.stream.draw(distribution, first, last, self.run.draws)
 
     def _fork(self, children: Iterable[tuple[int, list[Any]]], count: int, span: Span) -> None:
         self.run.require_room(count, span)

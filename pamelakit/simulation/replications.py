@@ -16,8 +16,8 @@ from pamelakit.simulation import bounds
 from pamelakit.simulation.bytecode import Code, Compiler
 from pamelakit.simulation.engine import Run
 from pamelakit.simulation.marks import MarkingCompiler
-from pamelakit.simulation.streams import child_key
-from pamelakit.simulation.usage import FIGURES, Outcome, summed
+from pamelakit.simulation.streams import Draws, child_key
+from pamelakit.simulation.usage import Outcome, Usage, summed
 from pamelakit.workers import Progress
 
 if TYPE_CHECKING:
@@ -49,10 +49,8 @@ class Batch(NamedTuple):
     """`makers` has the declaration for each place of an instruction in `usage`."""
 
     times: list[float]
-    draws: int
-    normal_draws: int
-    negative_normal_draws: int
-    usage: Any
+    draws: Draws
+    usage: Usage
     makers: dict[int, ast.Resource]
     trace: "Trace | None"
 
@@ -81,7 +79,7 @@ class Runner:
             raise PamelaError("The compiled engine needs Numba.", "Install pamelakit with its extra 'fast'.")
 
     def batch(self, numbers: range) -> Batch:
-        times, tables, counts, trace = list[float](), list[Any](), [0, 0, 0], None
+        times, usages, draws, trace = list[float](), list[Usage](), Draws(), None
         for number in numbers:
             if number or self._job.traced is None:
                 outcome = self._run(self._code, number, lambda: None)[0]
@@ -89,14 +87,14 @@ class Runner:
                 outcome, trace = self._traced(self._job.traced)
             self._tick(outcome.time)
             times.append(outcome.time)
-            tables.append(outcome.usage)
-            counts = [sum(pair) for pair in zip(counts, outcome[1:4], strict=True)]
-            if len(tables) * (1 + len(outcome.usage)) > _MOST_UNSUMMED:
-                tables = [summed(tables)]
+            usages.append(outcome.usage)
+            draws += outcome.draws
+            if len(usages) * (1 + len(outcome.usage.maker)) > _MOST_UNSUMMED:
+                usages = [summed(usages)]
             self._progress.advance()
-            if not outcome.draws:
+            if not outcome.draws.total:
                 break
-        return Batch(times, counts[0], counts[1], counts[2], summed(tables), self._makers, trace)
+        return Batch(times, draws, summed(usages), self._makers, trace)
 
     def _tick(self, now: float) -> None:
         if not math.isfinite(now):
@@ -109,8 +107,8 @@ class Runner:
         code = MarkingCompiler(self._job.program, self._job.values, own).compile()
         outcome, tracer = self._run(code, 0, Tracer)
         unmarked = dict(zip(_makers(code), self._makers, strict=True))
-        outcome.usage[:, FIGURES] = [unmarked[maker] for maker in outcome.usage[:, FIGURES].tolist()]
-        return outcome, tracer.trace(["This is the first replication of a random model."] * bool(outcome.draws))
+        outcome.usage.maker[:] = [unmarked[maker] for maker in outcome.usage.maker.tolist()]
+        return outcome, tracer.trace(["This is the first replication of a random model."] * bool(outcome.draws.total))
 
     def _run(self, code: Code, number: int, new_tracer: Callable[[], Any]) -> tuple[Outcome, Any]:
         """Until the compiled engine is loaded, "auto" starts on SimPy, and starts again if the run is not small."""
@@ -121,7 +119,7 @@ class Runner:
                 trial = min(limit, max(1, _SMALL // self._job.runs))
                 return Run(code, key, trial, tracer := new_tracer(), tick).outcome(), tracer
             except bounds.StepsError as error:
-                if error.span and error.needed > limit:
+                if error.span and error._needed > limit:
                     raise bounds.too_long(limit, error.span) from None
             self._is_large = True
         if self._is_large and (driver := _driver()):

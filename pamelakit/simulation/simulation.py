@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 
 from pamelakit import markup
 from pamelakit.errors import PamelaError
+from pamelakit.language import syntax as ast
 from pamelakit.simulation import replications as replicating
-from pamelakit.simulation.replications import Batch, Job
-from pamelakit.simulation.usage import FIGURES, station_name, summed
+from pamelakit.simulation.replications import Job
+from pamelakit.simulation.streams import Draws
+from pamelakit.simulation.usage import Usage, station_name, summed
 from pamelakit.workers import Progress, gathered
 
 if TYPE_CHECKING:
@@ -34,7 +36,8 @@ class Simulation:
     times: NDArray[np.float64]
     notes: tuple[str, ...]
     _random: bool
-    _mean: Batch  # with the usage of a mean run
+    _usage: Usage  # of a mean run
+    _makers: dict[int, ast.Resource]
     trace: "Trace | None" = None
 
     @property
@@ -60,11 +63,10 @@ class Simulation:
         """For each resource used, in a mean run: `wait` is the seconds for one visit, and `total_wait` for all."""
         import pandas as pd
 
-        usage, makers = self._mean.usage, self._mean.makers
-        servers, visits, busy, waited = usage[:, :FIGURES].T
+        makers, indices, servers, visits, busy, waited = self._usage
         names = [
-            station_name(each := makers[int(maker)], index[: len(each.index)])
-            for maker, *index in usage[:, FIGURES:].tolist()
+            station_name(each := self._makers[maker], index[: len(each.index)])
+            for maker, index in zip(makers.tolist(), indices.tolist(), strict=True)
         ]
         columns = {"servers": servers, "visits": visits, "busy": busy, "utilisation": busy / servers / (self.time or 1)}
         columns |= {"wait": waited / visits, "total_wait": waited}
@@ -116,21 +118,21 @@ def simulate(job: Job, replications: int, executor: Any = None, progress: Any = 
         if executor is None:
             runner = replicating.Runner(job, shown)
             batches = [runner.batch(parts[0][1])]
-            batches += [runner.batch(numbers) for _, numbers in parts[1:] if batches[0].draws]
+            batches += [runner.batch(numbers) for _, numbers in parts[1:] if batches[0].draws.total]
         else:
             batches = gathered(executor, replicating.batch, parts, shown, size)
-    draws, normal, negative = map(sum, zip(*(batch[1:4] for batch in batches), strict=True))
-    batches = batches if draws else batches[:1]  # with no draw, every replication is the same
+    draws = sum((batch.draws for batch in batches), Draws())
+    batches = batches if draws.total else batches[:1]  # with no draw, every replication is the same
     times = np.concatenate([batch.times for batch in batches])
-    usage = summed([batch.usage for batch in batches])
-    usage[:, 1:FIGURES] /= len(times)
+    usage = summed([batch.usage for batch in batches]).mean_of(len(times))
     notes = []
-    if draws and replications == 1:
+    if draws.total and replications == 1:
         notes.append("This is one run of a random model. Ask for more replications to get an interval.")
-    if negative:
+    if draws.negative:
         notes.append(
-            f"{negative:,} of {normal:,} normal draws were negative and counted as 0, which raises their mean."
+            f"{draws.negative:,} of {draws.normal:,} normal draws were negative and counted as 0, "
+            "which raises their mean."
         )
     times = np.resize(times, replications)
     times.flags.writeable = False
-    return Simulation(times, tuple(notes), bool(draws), batches[0]._replace(usage=usage), batches[0].trace)
+    return Simulation(times, tuple(notes), bool(draws.total), usage, batches[0].makers, batches[0].trace)

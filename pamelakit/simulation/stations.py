@@ -2,10 +2,11 @@
 
 import heapq
 from collections import deque
-from collections.abc import Callable
 from typing import Protocol
 
 import simpy
+
+from pamelakit.simulation.clock import Clock
 
 
 class Waiter(Protocol):
@@ -15,7 +16,7 @@ class Waiter(Protocol):
 class Station:
     kind = "resource"
 
-    def __init__(self, name: str, clock: simpy.Environment) -> None:
+    def __init__(self, name: str, clock: Clock) -> None:
         self.name = name
         self.clock = clock
         self.waiting: deque[Waiter] = deque()  # SimPy's own queues are lists, which are slow when long
@@ -71,7 +72,7 @@ class Open(Station):
 class Resource(Station):
     """`busy` and `waited` are the seconds of service given, and the seconds that users spent beyond that."""
 
-    def __init__(self, name: str, clock: simpy.Environment, servers: float) -> None:
+    def __init__(self, name: str, clock: Clock, servers: float) -> None:
         super().__init__(name, clock)
         self.servers = servers
         self.users = self.visits = 0
@@ -104,7 +105,7 @@ class Queue(Resource):
 class SharedServer(Resource):
     """All users advance at one rate, so one counter of service serves for all, and only the next to end has a timer."""
 
-    def __init__(self, name: str, clock: simpy.Environment, servers: float) -> None:
+    def __init__(self, name: str, clock: Clock, servers: float) -> None:
         super().__init__(name, clock, servers)
         self._service = 0.0
         self._ends: list[tuple[float, int, Waiter]] = []
@@ -123,11 +124,12 @@ class SharedServer(Resource):
         return min(1, self.servers / self.users)
 
     def _set_timer(self) -> None:
-        self._timer = after(self.clock, max(0, self._ends[0][0] - self._service) / self._rate, self._finish)
+        if self._timer:
+            self.clock.cancel(self._timer)
+        self._timer = self.clock.after(max(0, self._ends[0][0] - self._service) / self._rate, self._finish)
 
-    def _finish(self, timer: simpy.Event) -> None:
-        if timer is not self._timer:
-            return
+    def _finish(self, _: object) -> None:
+        self._timer = None
         self._advance()
         self._service = self._ends[0][0]
         while self._ends and self._ends[0][0] <= self._service:
@@ -135,10 +137,3 @@ class SharedServer(Resource):
             heapq.heappop(self._ends)[2].resume_after(0)
         if self._ends:
             self._set_timer()
-
-
-def after(clock: simpy.Environment, delay: float, action: Callable[[simpy.Event], None]) -> simpy.Event:
-    """Every event is a plain timeout, so SimPy runs simultaneous ones in the order in which they were scheduled."""
-    timer = clock.timeout(delay)
-    timer.callbacks.append(action)
-    return timer

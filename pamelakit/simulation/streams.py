@@ -5,8 +5,9 @@ same values without NumPy's or Python's generators.
 """
 
 import math
+from dataclasses import dataclass
 
-from pamelakit.language.arithmetic import Value
+from pamelakit.language.arithmetic import Value, settle
 from pamelakit.language.faults import Fault, UndefinedError
 
 _WIDEST = 1e150  # lognormal, as its deviation over its mean
@@ -25,6 +26,23 @@ def child_key(key: int, number: int) -> int:
     return _mix(_mix(key) ^ ((number + 1) * _GOLDEN & _MASK))
 
 
+@dataclass(slots=True)
+class Draws:
+    """How many values were drawn, how many of those were normal, and how many of those were negative."""
+
+    total: int = 0
+    normal: int = 0
+    negative: int = 0
+
+    def __add__(self, other: "Draws") -> "Draws":
+        return Draws(self.total + other.total, self.normal + other.normal, self.negative + other.negative)
+
+
+def steps_to_draw(distribution: str, first: Value) -> int:
+    """Each stage of an erlang but the first is a step."""
+    return max(0, int(first) - 1) if distribution == "erlang" else 0
+
+
 class Stream:
     def __init__(self, key: int) -> None:
         self.state = key
@@ -40,9 +58,17 @@ class Stream:
     def _gauss(self) -> float:
         return math.sqrt(-2 * math.log(self._unit())) * math.cos(2 * math.pi * self._unit())
 
-    def draw(self, distribution: str, first: Value, last: Value) -> Value:
-        """`first` and `last` are its arguments. A normal value may be negative here."""
-        first, last = float(first), float(last)
+    def draw(self, distribution: str, first: Value, last: Value, draws: Draws) -> Value:
+        """`first` and `last` are its arguments. It is counted in `draws`."""
+        value = settle(self._value(distribution, float(first), float(last)))
+        draws.total += 1
+        if distribution == "normal":
+            draws.normal += 1
+            draws.negative += value < 0
+            return max(0, value)
+        return value
+
+    def _value(self, distribution: str, first: float, last: float) -> Value:
         if distribution == "uniform":
             if last < first:
                 raise UndefinedError(Fault.UNIFORM)

@@ -8,18 +8,27 @@ from numpy.typing import NDArray
 
 from pamelakit.language import syntax as ast
 from pamelakit.language.arithmetic import Value
+from pamelakit.simulation.streams import Draws
 
-FIGURES = 4  # servers, visits, busy seconds and waiting seconds
+
+class Usage(NamedTuple):
+    """Each array has a row for each resource. `busy` and `waited` are in seconds."""
+
+    maker: NDArray[np.int64]  # the place of the instruction that made it
+    indices: NDArray[np.float64]  # padded with zeros, to the longest of any resource
+    servers: NDArray[np.float64]
+    visits: NDArray[Any]
+    busy: NDArray[np.float64]
+    waited: NDArray[np.float64]
+
+    def mean_of(self, runs: int) -> "Usage":
+        return self._replace(visits=self.visits / runs, busy=self.busy / runs, waited=self.waited / runs)
 
 
 class Outcome(NamedTuple):
-    """`usage` has a row for each resource: its FIGURES, the place of the instruction that made it, and its index."""
-
     time: float
-    draws: int
-    normal_draws: int
-    negative_normal_draws: int
-    usage: NDArray[np.float64]
+    draws: Draws
+    usage: Usage
 
 
 def shown(value: Value) -> str:
@@ -30,13 +39,13 @@ def station_name(declaration: ast.Declaration, index: Iterable[Value]) -> str:
     return declaration.name + (f"({', '.join(map(shown, index))})" if declaration.formals else "")
 
 
-def summed(tables: list[Any]) -> Any:
+def summed(usages: list[Usage]) -> Usage:
     """One row for each resource, in order of first use."""
-    rows = np.concatenate(tables)
-    if len(tables) == 1 or not len(rows):
+    rows = Usage(*map(np.concatenate, zip(*usages, strict=True)))
+    if len(usages) == 1 or not len(rows.maker):
         return rows
-    _, first, group = np.unique(rows[:, FIGURES:], return_index=True, return_inverse=True, axis=0)
-    total = rows[first]
-    for column in range(1, FIGURES):
-        total[:, column] = np.bincount(group.ravel(), rows[:, column])
-    return total[np.argsort(first)]
+    identities = np.column_stack([rows.maker, rows.indices])
+    _, first, group = np.unique(identities, return_index=True, return_inverse=True, axis=0)
+    order, kept = np.argsort(first), np.sort(first)
+    totals: list[Any] = [np.bincount(group.ravel(), each)[order] for each in (rows.visits, rows.busy, rows.waited)]
+    return Usage(rows.maker[kept], rows.indices[kept], rows.servers[kept], *totals)

@@ -7,7 +7,6 @@ import numpy as np
 
 from pamelakit import allowance
 from pamelakit.errors import DeclinedError
-from pamelakit.simulation.bounds import LIVE_PROCESSES
 from pamelakit.simulation.bytecode import Code, Instruction
 from pamelakit.simulation.compiled import layout as at
 from pamelakit.simulation.compiled import lowering
@@ -52,7 +51,7 @@ class Arena:
         m, root = self.words, self._blocks + _BUCKETS
         self.array[: at.HEADER_WORDS] = self.array[self._blocks : root + 2 * _LINE] = 0
         m[at.TOP], m[at.SIZE], m[at.ROOM] = root + 2 * _LINE, len(m), _FIRST_ROOM
-        m[at.STEPS_LEFT], m[at.LIVE], m[at.MOST_LIVE], m[at.CURRENT] = max_steps, 1, LIVE_PROCESSES, root
+        m[at.STEPS_LEFT], m[at.LIVE], m[at.CURRENT] = max_steps, 1, root
         m[at.BUCKETS], m[at.MASK], m[at.CACHE] = self._blocks, _BUCKETS - 1, self._cache
         m[at.MARKS], m[at.MARKS_END] = self.marks, self.marks + _MARK_BUFFER
         m[root + at.COUNTER] = lowering.address(0)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from pamelakit.language.arithmetic import settle
 from pamelakit.language.faults import Fault, UndefinedError
 from pamelakit.simulation import bounds, engine
 from pamelakit.simulation.bytecode import Code, Instruction
@@ -16,8 +15,8 @@ from pamelakit.simulation.compiled.arena import Arena, signed
 from pamelakit.simulation.compiled.marks import Playback
 from pamelakit.simulation.compiled.values import real
 from pamelakit.simulation.deadlock import Frame, deadlock
-from pamelakit.simulation.streams import Stream
-from pamelakit.simulation.usage import FIGURES, Outcome, station_name
+from pamelakit.simulation.streams import Draws, Stream, steps_to_draw
+from pamelakit.simulation.usage import Outcome, Usage, station_name
 
 _FAULTS = {
     at.NEGATIVE_TIME: Fault.NEGATIVE_TIME,
@@ -33,7 +32,7 @@ class Driver:
         self._playback = Playback(self._arena, tracer) if tracer else None
 
     def run(self, key: int, max_steps: int, tick: Callable[[float], None]) -> Outcome:
-        arena = self._arena
+        arena, hard_draws = self._arena, Draws()
         arena.start(key, max_steps)
         while True:
             why, m = interpreter.run(arena.address), arena.words
@@ -51,14 +50,15 @@ class Driver:
             elif why != at.PAUSED:
                 instruction = arena.instruction(m[m[at.CURRENT] + at.COUNTER] - at.INSTRUCTION_WORDS)
                 try:
-                    self._step_in(why, m[at.CURRENT], instruction, max_steps)
+                    self._step_in(why, m[at.CURRENT], instruction, max_steps, hard_draws)
                 except UndefinedError as error:
                     raise error.at(instruction.span) from None
         if m[at.LIVE]:
             raise deadlock(list(self._stuck()), real(m[at.NOW]))
-        return Outcome(real(m[at.FINISHED]), m[at.DRAWS], m[at.NORMAL_DRAWS], m[at.NEGATIVE_DRAWS], self._usage())
+        draws = hard_draws + Draws(m[at.DRAWS], m[at.NORMAL_DRAWS], m[at.NEGATIVE_DRAWS])
+        return Outcome(real(m[at.FINISHED]), draws, self._usage())
 
-    def _step_in(self, why: int, process: int, instruction: Instruction, max_steps: int) -> None:
+    def _step_in(self, why: int, process: int, instruction: Instruction, max_steps: int, draws: Draws) -> None:
         arena, m, (_, a, b, span, *_) = self._arena, self._arena.words, instruction
         top = m[process + at.SP]
         if why == at.HARD_APPLY:
@@ -69,16 +69,11 @@ class Driver:
                 arena.sweep()
         elif why == at.HARD_DRAW:
             arguments, stream = arena.values(top - 2 * b, b), Stream(m[process + at.STREAM] % 2**64)
-            m[at.STEPS_LEFT] -= min(max(0, int(arguments[0]) - 1), max_steps + 1) * (a == "erlang")
+            m[at.STEPS_LEFT] -= min(steps_to_draw(a, arguments[0]), max_steps + 1)
             if m[at.STEPS_LEFT] < 0:
                 raise bounds.too_long(max_steps, span)
-            value = settle(stream.draw(a, arguments[0], arguments[-1]))
-            m[at.DRAWS] += 1
-            if a == "normal":
-                m[at.NORMAL_DRAWS] += 1
-                m[at.NEGATIVE_DRAWS] += value < 0
             top = m[process + at.SP] = top - 2 * b + 2
-            m[top - 2], m[top - 1] = arena.tickets.pair(max(0, value) if a == "normal" else value)
+            m[top - 2], m[top - 1] = arena.tickets.pair(stream.draw(a, arguments[0], arguments[-1], draws))
             m[process + at.STREAM] = signed(stream.state)
         elif why == at.WIDE_RANGE:
             first, last = arena.values(top, 2)
@@ -103,21 +98,25 @@ class Driver:
                 kind, name = getattr(declaration, "kind", "resource"), station_name(declaration, index)
                 yield from ((_Waiter(arena, process), kind, name) for process in arena.members(station + at.WAITING))
 
-    def _usage(self) -> Any:
+    def _usage(self) -> Usage:
         arena, words, reals = self._arena, self._arena.array, self._arena.array.view(float)
         stations = np.fromiter(arena.members(at.STATIONS), np.int64, words[at.RESOURCES])
         stations = stations[words[stations + at.SERVERS] != 0]
         entries = words[stations + at.ENTRY]
         arity = words[entries + at.ARITY]
-        table = np.zeros((len(stations), FIGURES + 1 + arena.code.longest_index))
-        figures = reals[stations + at.SERVERS], words[stations + at.VISITS], reals[stations + at.BUSY]
-        table[:, :FIGURES] = np.transpose([*figures, reals[stations + at.WAITED]])
-        table[:, FIGURES] = lowering.counter(words[entries + at.OWNER])
+        indices = np.zeros((len(stations), arena.code.longest_index))
         for place in range(arena.code.longest_index):
             value = entries[arity > place] + at.ENTRY_WORDS + 2 * place
             exact = words[value] / np.maximum(words[value + 1], 1)
-            table[arity > place, FIGURES + 1 + place] = np.where(words[value + 1] > 0, exact, reals[value])
-        return table
+            indices[arity > place, place] = np.where(words[value + 1] > 0, exact, reals[value])
+        return Usage(
+            maker=np.asarray(lowering.counter(words[entries + at.OWNER])),
+            indices=indices,
+            servers=reals[stations + at.SERVERS],
+            visits=words[stations + at.VISITS],
+            busy=reals[stations + at.BUSY],
+            waited=reals[stations + at.WAITED],
+        )
 
 
 class _Waiter:

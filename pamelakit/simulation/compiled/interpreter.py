@@ -45,7 +45,7 @@ def _fork(m: Words, process: int, frame: int, instruction: int) -> int:
         return _GO_ON
     if not is_range and m[at.STEPS_LEFT] < count:
         return at.TOO_LONG
-    if m[at.LIVE] + count > m[at.MOST_LIVE]:
+    if m[at.LIVE] + count > bounds.LIVE_PROCESSES:
         return at.TOO_MANY
     words = count * 2 * (at.PROCESS_WORDS + m[routine + at.FRAME_WORDS])
     if is_short(m, words):
@@ -210,7 +210,7 @@ def _execute(m: Words, process: int) -> int:
             sp -= 4
             why = _range(m, sp, fp + a, m[here + 2])
         elif op == CROWD:
-            why = at.TOO_MANY if m[at.LIVE] + a > m[at.MOST_LIVE] else _GO_ON
+            why = at.TOO_MANY if m[at.LIVE] + a > bounds.LIVE_PROCESSES else _GO_ON
         elif op == FORK_RANGE or op == FORK:
             why = _fork(m, process, fp, here)
             pc = m[here + 2] if why == _GO_ON or why == at.BLOCKED or why == at.SUSPECT else pc

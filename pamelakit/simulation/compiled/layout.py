@@ -8,7 +8,7 @@ FLOAT, THING, FIRST_TICKET = 0, -1, -2  # a THING is a station's address, or 0 f
 SMALL = 2**53  # numerators and denominators are below this, so that one division rounds them rightly
 
 # The start of the array. Address 0 means none.
-(TOP, SIZE, ROOM, NOW, FINISHED, CURRENT, SCHEDULED, STEPS_LEFT, LIVE, MOST_LIVE, REHEARSED) = range(1, 12)
+(TOP, SIZE, ROOM, NOW, FINISHED, CURRENT, SCHEDULED, STEPS_LEFT, LIVE, REHEARSED) = range(1, 11)
 (DRAWS, NORMAL_DRAWS, NEGATIVE_DRAWS, REMEMBERED, BUCKETS, MASK, ENTRIES, CACHE, MARKS, MARKS_END) = range(12, 22)
 (EVENTS, RESOURCES, READY, STATIONS, AGENDA, STALE, FREE, HEADER_WORDS) = 22, 23, 24, 26, 28, 31, 32, 160
 

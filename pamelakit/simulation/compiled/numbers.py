@@ -151,7 +151,7 @@ def _of_fractions(function: int, n: int, d: int, k: int, e: int) -> Pair:
 
 
 @inlined
-def cache_entry(m: Words, function: int, n: int, d: int, k: int, e: int) -> int:
+def _cache_entry(m: Words, function: int, n: int, d: int, k: int, e: int) -> int:
     """It has the function, both values, and then the answer."""
     return m[at.CACHE] + at.CACHE_WORDS * (stirred(stirred(function, n, d), k, e) & at.CACHE_ENTRIES - 1)  # type: ignore[no-any-return]
 
@@ -163,7 +163,7 @@ def applied(m: Words, function: int, n: int, d: int, k: int, e: int) -> Pair:
         top, bottom = _inexactly(function, n, d, k, e)
         if bottom != HARD:
             return top, bottom
-    entry = cache_entry(m, function, n, d, k, e)
+    entry = _cache_entry(m, function, n, d, k, e)
     is_known = m[entry] == function and m[entry + 1] == n and m[entry + 2] == d and m[entry + 3] == k
     if not (is_known and m[entry + 4] == e):
         m[entry], m[entry + 1], m[entry + 2], m[entry + 3], m[entry + 4] = function, n, d, k, e

@@ -1,4 +1,4 @@
-"""A model's parameters: their defaults and ranges, the part that each plays, and the values they may take."""
+"""A model's parameters: their defaults and ranges, and the values they may take."""
 
 import math
 import numbers
@@ -10,7 +10,7 @@ from fractions import Fraction
 import numpy as np
 
 from pamelakit.errors import PamelaError, Span, did_you_mean
-from pamelakit.language import limits
+from pamelakit.language import limits, roles
 from pamelakit.language import syntax as ast
 from pamelakit.language.arithmetic import OPERATIONS, Exact, exact
 from pamelakit.language.faults import UndefinedError
@@ -25,7 +25,7 @@ class Parameter:
     low: Exact | None
     high: Exact | None
     count: bool
-    divisor: bool
+    _divisor: bool
     span: Span
     value: Exact | None = None
 
@@ -43,7 +43,7 @@ class Parameter:
 
 def parameters_of(program: ast.Program) -> dict[str, Parameter]:
     with limits.deep_stack():
-        counts, divisors = _Flow(program, "count").reached(), _Flow(program, "divisor").reached()
+        counts, divisors = roles.counts(program), roles.divisors(program)
         constants: dict[str, Exact] = {}
         found = {}
         for name, declared in program.items():
@@ -85,88 +85,6 @@ def _constant(node: ast.Node, program: ast.Program, known: dict[str, Exact]) -> 
             return known[node.name]
     remedy = "Use numbers and constants. For a value that follows other parameters, drop the word 'parameter'."
     raise PamelaError("A parameter's default and range must be plain numbers.", remedy, node.span)
-
-
-class _Flow:
-    """Finds the parameters whose values flow, through definitions and arguments, to places with a given role."""
-
-    def __init__(self, program: ast.Program, role: str) -> None:
-        self._program = program
-        self._counting = role == "count"
-        self._marked: set[tuple[str, str | None]] = set()  # (declaration, one of its formals or None for its value)
-        self._users = ast.users_of(program)
-        self._pending = set(program)
-
-    def reached(self) -> set[str]:
-        while self._pending:
-            name = self._pending.pop()
-            if name in self._program:
-                self._visit(self._program[name], name, (name, None) in self._marked)
-        return {name for name, formal in self._marked if formal is None}
-
-    def _mark(self, name: str, formal: str | None) -> None:
-        if (name, formal) not in self._marked:
-            self._marked.add((name, formal))
-            self._pending |= {name} if formal is None else self._users.get(name, set())
-
-    def _visit(self, node: ast.Node, owner: str, in_role: bool) -> None:
-        if in_role and isinstance(node, ast.Local):
-            self._mark(owner, node.name)
-        if in_role and isinstance(node, ast.Reference):
-            self._mark(node.name, None)
-        chosen = {id(part) for part in self._parts_in_role(node, owner, in_role)}
-        for child in node.children():
-            self._visit(child, owner, id(child) in chosen)
-
-    def _parts_in_role(self, node: ast.Node, owner: str, in_role: bool) -> Iterable[ast.Node]:
-        match node:
-            case ast.Reference() if node.name in self._program:
-                pairs = zip(node.arguments, self._program[node.name].formals, strict=True)
-                recursing = self._counting and node.name == owner
-                return [
-                    part
-                    for part, name in pairs
-                    if (node.name, name) in self._marked or (recursing and _steps(part, name))
-                ]
-            case ast.Numeric() if in_role:
-                return [node.body]
-            case ast.If() if in_role:
-                return [node.then, node.otherwise]
-            case ast.Loop() if self._counting:
-                return [node.first, node.last]
-            case ast.Resource() if self._counting:
-                return [*node.index, node.servers] if node.discipline == "fcfs" else node.index
-            case ast.Resource():
-                return [node.servers]
-            case ast.Operation(operator="div" | "mod" | "gcd") if self._counting:
-                return node.operands
-            case ast.Operation(operator="<" | "<=" | "==" | "!=" | ">=" | ">" | "min" | "max") if (
-                self._counting
-                and any(
-                    isinstance(part, ast.Local) and part.name not in self._program[owner].formals
-                    for part in node.operands
-                )
-            ):
-                return node.operands  # compared with a loop index
-            case ast.Draw(distribution="uniform") if in_role and self._counting:
-                return node.arguments
-            case ast.Operation(operator="div" | "mod" | "invert" | "log" | "log2") if not self._counting:
-                return node.operands[-1:]
-            case ast.Operation(operator="+" | "negate") if in_role and self._counting:
-                return node.operands
-            case ast.Operation(operator="*" | "invert" | "^" | "min" | "max" | "sqrt" | "log2" | "floor" | "ceil") if (
-                in_role
-            ):
-                return node.operands
-        return []
-
-
-def _steps(argument: ast.Node, formal: str) -> bool:
-    """Whether it is `formal - 1`, so that a recursion counts that argument down."""
-    span = argument.span
-    return argument == ast.Operation(
-        span, "+", (ast.Local(span, formal), ast.Operation(span, "negate", (ast.Number(span, 1),)))
-    )
 
 
 def require_known(names: Iterable[str], parameters: Mapping[str, Parameter]) -> None:

@@ -162,6 +162,7 @@ def test_otherwise_it_is_a_function_that_sympy_can_evaluate():
     "main",
     [
         "delay(max (i = 1, P) { exponential(1) })",
+        "delay(abs(sum (i = 1, P) { uniform(-1, 1) }))",
         "f(P) process f(n) = if (n > 0) { use(a, 1) || f(n - 1) }",
         "signal(go) || wait(go) condition go",
     ],

@@ -251,6 +251,7 @@ class TestRandomValues:
             ("delay(exponential(2) * exponential(2))", 4),
             ("delay(square(exponential(2)))", 8),
             ("delay(uniform(0, 3)^2)", 3),
+            ("delay(lognormal(2, 1)^2 + lognormal(0, 3)^2)", 5),
             ("delay(10 - uniform(0, 4))", 8),
             ("delay(exponential(uniform(1, 3)))", 2),
             ("if (bernoulli(0.25)) delay(8) else delay(4)", 5),

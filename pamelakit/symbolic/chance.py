@@ -109,7 +109,7 @@ class Averager:
         if self._draw.distribution in _DISCRETE:
             violated = self.bound(check.violated, 1, facts)
         else:
-            mean = self._moment(1, 1) if self._draw.distribution != "folded" else None
+            mean = self._moment(1, 1, facts) if self._draw.distribution != "folded" else None
             violated = mean and algebra.substitute(check.violated, {self._variable: mean}, facts)
         return replace(check, violated=violated or ZERO, culprit=None)
 
@@ -145,7 +145,7 @@ class Averager:
             return None if monomial else ONE
         ((atom, power),) = monomial
         if atom is self._variable and power > 0:
-            return self._moment(power, side)
+            return self._moment(power, side, facts)
         if power == 1:
             return self._of_function(atom, side, facts)
         # Any other whole power of a positive value is convex.
@@ -176,16 +176,13 @@ class Averager:
             if atom.kind == "floor" and side:
                 self.lost |= side == 1
                 return mean - (side == 1)
-            return (
-                mean
-                if atom.kind == "group"
-                else algebra.function("exp", mean)
-                if (atom.kind, side) == ("exp", 1)
-                else None
-            )
+            if atom.kind == "group":
+                return mean
+            if (atom.kind, side) == ("exp", 1):
+                return algebra.function("exp", mean)
         return None
 
-    def _moment(self, power: int, side: int) -> Poly | None:
+    def _moment(self, power: int, side: int, facts: Facts) -> Poly | None:
         first, last = _given(self._draw)[0], _given(self._draw)[-1]
         match self._draw.distribution:
             case "exponential":
@@ -194,8 +191,8 @@ class Averager:
                 return Poly.sum(first**k * last ** (power - k) for k in range(power + 1)) * Fraction(1, power + 1)
             case "erlang":
                 return math.prod((first + k for k in range(power)), start=(last * algebra.invert(first)) ** power)
-            case "lognormal" if power <= 2:
-                return first if power == 1 else first**2 + last**2
+            case "lognormal" if power <= 2:  # with a mean of 0 it is always 0, whatever its spread
+                return first if power == 1 else algebra.when(first, first**2 + last**2, ZERO, facts)
             case "lognormal" | "normal" if side == 1:
                 return first**power
             case "normal" if (power, side) == (1, -1):

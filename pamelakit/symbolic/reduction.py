@@ -12,6 +12,7 @@ from pamelakit.language import limits
 from pamelakit.language import syntax as ast
 from pamelakit.symbolic.costs import ESTIMATE, PATH, TIME, UNCONTENDED, UPPER
 from pamelakit.symbolic.outline import Chance, Fork, every_part
+from pamelakit.symbolic.ranges import affine
 from pamelakit.symbolic.reducer import Reducer
 from pamelakit.symbolic.terms import ZERO, Poly
 from pamelakit.symbolic.upper import has_upper_bound
@@ -181,7 +182,13 @@ def _blind_spots(reducer: Reducer) -> tuple[str, ...]:
     """Where the estimate can do no better than the bound."""
     analysis = reducer.analysis()
     parts = every_part(analysis.outline, analysis.bodies)
-    draws = [draw for part in parts if isinstance(part.form, Chance) for draw in part.form.draws]
+    folds = [
+        (draw, part.children[0].time)
+        for part in parts
+        if isinstance(part.form, Chance)
+        for draw in part.form.draws
+        if draw.distribution == "folded"
+    ]
     forks = any(isinstance(part.form, Fork) for part in parts)
     notes = []
     if forks:
@@ -190,6 +197,7 @@ def _blind_spots(reducer: Reducer) -> tuple[str, ...]:
             for definition, body in analysis.bodies.items()
             if definition.random or body.visits
         ]
-    if any(draw.distribution == "folded" and (forks or len(set(draw.arguments)) > 1) for draw in draws):
-        notes.append("The estimate takes a random sum or max over a range as constant, so it may be too low.")
+    # A constant serves only if it is the true mean, and the time is linear in it.
+    if any(forks or len(set(draw.arguments)) > 1 or not affine(time, draw.variable) for draw, time in folds):
+        notes.append("The estimate takes a random sum or max over a range as constant, so it may be far out.")
     return tuple(dict.fromkeys(notes))

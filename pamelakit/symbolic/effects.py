@@ -43,14 +43,21 @@ class Load:
     recursive: bool = False
 
     @property
+    def loops(self) -> list[Range]:
+        return [frame for frame in self.frames if isinstance(frame, Range)]
+
+    @property
+    def loop_indices(self) -> set[Atom]:
+        return {loop.index for loop in self.loops}
+
+    @property
     def placement(self) -> list[Poly]:
         """The terms that say where it falls."""
         return [*(term for frame in self.frames for term in frame_terms(frame)), *self.index]
 
     @property
     def free(self) -> frozenset[Atom]:
-        loops = {frame.index for frame in self.frames if isinstance(frame, Range)}
-        return self.amount.free.union(*(term.free for term in self.placement)) - loops
+        return self.amount.free.union(*(term.free for term in self.placement)) - self.loop_indices
 
     def substituted(self, changes: Mapping[Atom, Poly], facts: Facts) -> "Load":
         """Its loops get fresh indices, so that they lie inside every variable made so far."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
-from functools import reduce
 from typing import Any
 
 from pamelakit.errors import DeclinedError, PamelaError
@@ -96,7 +95,7 @@ class ExactEvaluator:
             return self.value(parts[1 if test == 0 or (test > 0 and atom.detail == ">=") else 2], point)
         if atom.kind.endswith("_over"):
             values = [self.value(parts[2], inner) for inner in self._rounds((Range(atom.detail, *parts[:2]),), point)]
-            return max(values, default=0) if atom.kind == "max_over" else reduce(arithmetic.add, values, 0)
+            return max(values, default=0) if atom.kind == "max_over" else _settled_sum(values)
         operands = [self.value(part, point) for part in parts]
         if atom.kind == "call":
             return self._call((atom.detail[0], atom.detail[1], tuple(operands)))
@@ -177,6 +176,13 @@ class ExactEvaluator:
                 for key, share in shares:
                     demands[key] = arithmetic.settle(demands.get(key, 0) + amount * share)
         return demands
+
+
+def _settled_sum(values: list[Value]) -> Value:
+    total: Value = 0
+    for value in values:
+        total = arithmetic.add(total, value)
+    return total
 
 
 def _endless(definition: Definition) -> PamelaError:

@@ -189,14 +189,8 @@ class Exporter:
     def _pieces(self, atom: Atom) -> list[tuple[Any, Any]]:
         test, then, otherwise = atom.arguments
         left = Poly({m: c for (m, c), shown in zip(test.terms.items(), _shown_signs(test), strict=True) if shown > 0})
-        if not left.atoms:
-            condition = (sympy.Le if atom.detail == ">=" else sympy.Eq)(
-                self._poly(left - test), self._poly(left), evaluate=False
-            )
-        else:
-            condition = (sympy.Ge if atom.detail == ">=" else sympy.Eq)(
-                self._poly(left), self._poly(left - test), evaluate=False
-            )
+        order, sides = (sympy.Ge, (left, left - test)) if left.atoms else (sympy.Le, (left - test, left))
+        condition = (order if atom.detail == ">=" else sympy.Eq)(*map(self._poly, sides), evaluate=False)
         rest = (
             self._pieces(otherwise.atom)
             if otherwise.atom and otherwise.atom.kind == "if"

@@ -36,7 +36,7 @@ def peak(loads: list[Load], span: Span, facts: Facts) -> Poly:
 
 
 def _indices(loads: list[Load]) -> set[Atom]:
-    return {frame.index for load in loads for frame in load.frames if isinstance(frame, Range)}
+    return {index for load in loads for index in load.loop_indices}
 
 
 def _without_rate(loads: list[Load], facts: Facts) -> tuple[Poly, list[Load]]:
@@ -79,14 +79,14 @@ def _tally(loads: list[Load], span: Span, facts: Facts) -> Poly:
 def _one_to_one(load: Load, facts: Facts) -> Poly | None:
     """No two rounds use the same member."""
     levels = entered(load.frames, facts)
-    unknown = {frame.index for frame in load.frames if isinstance(frame, Range)}
+    unknown = load.loop_indices
     for term in load.index * len(load.index):
         if len(moving := unknown & term.free) == 1:
             line = ranges.affine(term, *moving)
             unknown -= moving if line and levels[-1].nonzero(line[0]) else set()
     if unknown:
         return None
-    return folded(largest, load.amount, load.frames, facts)
+    return over_rounds(largest, load.amount, load.frames, facts)
 
 
 def _outwards(frames: Sequence[_AnyFrame], facts: Facts) -> list[tuple[_AnyFrame, Facts]]:
@@ -94,7 +94,7 @@ def _outwards(frames: Sequence[_AnyFrame], facts: Facts) -> list[tuple[_AnyFrame
     return list(zip(frames, entered(frames, facts), strict=False))[::-1]
 
 
-def folded(fold: Callable[[Poly, Range, Facts], Poly], value: Poly, frames: Sequence[Frame], facts: Facts) -> Poly:
+def over_rounds(fold: Callable[[Poly, Range, Facts], Poly], value: Poly, frames: Sequence[Frame], facts: Facts) -> Poly:
     """The `total` or the `largest` of a value over all the rounds of some frames."""
     for frame, known in _outwards(frames, facts):
         value = fold(value, frame, known) if isinstance(frame, Range) else algebra.when(frame, value, ZERO, known)
@@ -103,8 +103,7 @@ def folded(fold: Callable[[Poly, Range, Facts], Poly], value: Poly, frames: Sequ
 
 def _dealt(load: Load, facts: Facts) -> Poly | None:
     """Independent loops, each dealing its rounds along one axis of the index, in turn (mod) or in blocks (div)."""
-    loops = [frame for frame in load.frames if isinstance(frame, Range)]
-    indices = {loop.index for loop in loops}
+    loops, indices = load.loops, load.loop_indices
     if (
         len(loops) < len(load.frames)
         or any(indices & (loop.first.free | loop.last.free) for loop in loops)
@@ -304,19 +303,19 @@ def _overlaid(loads: list[Load], facts: Facts) -> Poly | None:
                 return None
             demand += share
         peaks.append((demand, loops))
-    return algebra.maximum([folded(largest, demand, loops, facts) for demand, loops in peaks], facts)
+    return algebra.maximum([over_rounds(largest, demand, loops, facts) for demand, loops in peaks], facts)
 
 
 def _is_a_route(load: Load) -> bool:
     """An inner loop whose ends jump about with an outer index, as a message's links do. The search would be in vain."""
-    loops = [frame for frame in load.frames if isinstance(frame, Range)]
+    loops = load.loops
     jumps = (atom for loop in loops for end in (loop.first, loop.last) for atom in end.walk())
     return any(atom.kind in ("floor", "mod") and loop.index in atom.free for atom in jumps for loop in loops)
 
 
 def _members(load: Load, facts: Facts) -> tuple[list[Poly], list[Range]] | None:
     """An index and independent loops that visit at least every member that the load uses."""
-    own = {frame.index for frame in load.frames if isinstance(frame, Range)}
+    own = load.loop_indices
     index, loops = [], []
     for term in load.index:
         moving = own & term.free
@@ -333,7 +332,7 @@ def _members(load: Load, facts: Facts) -> tuple[list[Poly], list[Range]] | None:
 
 
 def _extent(value: Poly, load: Load, facts: Facts) -> tuple[Poly, Poly] | None:
-    loops = [frame for frame in load.frames if isinstance(frame, Range)]
+    loops = load.loops
     if (atom := value.atom) and atom.kind == "mod" and facts.positive(modulus := atom.arguments[1]):
         return None if any(loop.index in modulus.free for loop in loops) else (ZERO, modulus - 1)
     ends = []

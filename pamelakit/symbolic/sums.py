@@ -166,7 +166,7 @@ def _at_matches(body: Poly, loop: Range, facts: Facts, depth: int) -> Poly | Non
         subject, wanted, extra = found[0], -found[2] * algebra.invert(found[1]), body.replaced(atom, then - otherwise)
         cycle = ranges.as_cycle(subject, loop.index, facts) if subject.kind == "mod" else None
         if subject is loop.index:
-            matches = _at_point(extra, wanted, loop, facts)
+            matches: Poly | None = _at_point(extra, wanted, loop, facts)
         elif cycle and cycle.stride.constant in (1, -1) and facts.whole(wanted):
             matches = _at_stride(extra, wanted, cycle, loop, facts, depth)
         else:
@@ -182,7 +182,7 @@ def _guarded(value: Poly, tests: list[Poly], facts: Facts) -> Poly:
     return algebra.choose(tests[0], ">=", _guarded(value, tests[1:], facts.given(tests[0])), ZERO, facts)
 
 
-def _at_point(body: Poly, point: Poly, loop: Range, facts: Facts) -> Poly | None:
+def _at_point(body: Poly, point: Poly, loop: Range, facts: Facts) -> Poly:
     index = algebra.floor(point, facts)
     value = loop.at(body, index, facts.given(index - loop.first).given(loop.last - index))
     return _guarded(value, [index - point, index - loop.first, loop.last - index], facts)

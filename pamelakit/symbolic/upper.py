@@ -14,7 +14,7 @@ from pamelakit.symbolic.effects import Definition, Load
 from pamelakit.symbolic.facts import Facts
 from pamelakit.symbolic.maxima import largest
 from pamelakit.symbolic.outline import Choice, Fork, Hold, Part, Recursion, Series, Step, every_part, may_share
-from pamelakit.symbolic.peaks import folded
+from pamelakit.symbolic.peaks import over_rounds
 from pamelakit.symbolic.ranges import Range
 from pamelakit.symbolic.sums import total
 from pamelakit.symbolic.terms import ONE, ZERO, Poly
@@ -141,4 +141,4 @@ def _members(branch: Part, resource: str) -> Poly | None:
     visits = branch.visits_to(resource)
     if any(visit.recursive for visit in visits):
         return None
-    return Poly.sum(folded(total, ONE, visit.frames, branch.facts) for visit in visits)
+    return Poly.sum(over_rounds(total, ONE, visit.frames, branch.facts) for visit in visits)

@@ -70,8 +70,7 @@ class Plan:
         loop, branch = _loop_of(fork), fork.children[0]
 
         def rotates(visit: Load) -> bool:
-            inner = {frame.index for frame in visit.frames if isinstance(frame, Range)}
-            return any(loop and loop.index in term.free and inner & term.free for term in visit.index)
+            return any(loop and loop.index in term.free and visit.loop_indices & term.free for term in visit.index)
 
         return np.array([all(map(rotates, branch.visits_to(name))) and bool(loop) for name in self.families], bool)
 

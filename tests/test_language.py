@@ -166,7 +166,12 @@ def assert_points_at(error, marked):
     assert shown[carets.index("^")] == marked[marked.index("»") + 1]
 
 
-@pytest.mark.parametrize("engine", [lambda m: m.reduce().time(), lambda m: m.simulate()], ids=["reduce", "simulate"])
+each_engine = pytest.mark.parametrize(
+    "engine", [lambda m: m.reduce().time(), lambda m: m.simulate()], ids=["reduce", "simulate"]
+)
+
+
+@each_engine
 @pytest.mark.parametrize(
     ("marked", "words"),
     [
@@ -189,7 +194,6 @@ def assert_points_at(error, marked):
         ("process f(n) = if (n > 0) »f(n + 1) process main = f(N)", "Endless recursion"),
         ("numeric f(n) = if (n > 0) »f(n) else 1 process main = delay(0 * f(N))", "Endless recursion"),
         ("process f(n) = if (n > 0) f(n - 1) else delay(»n - 1) process main = f(N)", "Negative time"),
-        ("process f(n) = if (n) { f(n - 2) || »f(n - 2) } process main = f(N)", "Endless recursion"),
         ("numeric parameter »M process main = delay(M)", "'M' has no value"),
         ("process main = »barrier(N)", "left to a machine"),
         ("process »mian = delay(N)", "no process called 'main'"),
@@ -200,6 +204,14 @@ def assert_points_at(error, marked):
 def test_mistakes_in_the_values(marked, words, engine, declared):
     with refused(words) as caught:
         engine(pk.parse(marked.replace("»", "") + "\n" + declared))
+    assert_points_at(caught.value, marked)
+
+
+@each_engine
+def test_a_recursion_that_forks_without_end(engine):
+    marked = "process f(n) = if (n) { f(n - 2) || »f(n - 2) } process main = f(N) numeric parameter N = 3"
+    with refused("Endless recursion") as caught:
+        engine(pk.parse(marked.replace("»", "")))
     assert_points_at(caught.value, marked)
 
 

@@ -19,18 +19,20 @@ def assert_bracketed(program):
     reduction, truth = program.reduce(), program.simulate().time
     assert truth <= reduction.upper() * (1 + 1e-9)
     assert reduction.time() * (1 - 1e-12) <= reduction.estimate() <= reduction.upper() * (1 + 1e-12)
+    return truth
 
 
 @settings(max_examples=120)
 @given(st.randoms(use_true_random=True), st.integers(2, 3), points)
 def test_no_run_of_a_model_with_indexed_resources_passes_it(random, depth, point):
     source, unrolled = random_model(random, depth)
+    program = pk.parse(source)
     if unrolled(**point) is None:
         with pytest.raises(pk.PamelaError):
-            pk.parse(source).reduce().upper(**point)
+            program.reduce().upper(**point)
     else:
-        assert pk.parse(source).bind(**point).simulate().time <= pk.parse(source).reduce().upper(**point) * (1 + 1e-9)
-        assert_bracketed(pk.parse(source).bind(**point))
+        simulated = assert_bracketed(program.bind(**point))
+        assert simulated <= program.reduce().upper(**point) * (1 + 1e-9)
 
 
 def processes(resources, locks):

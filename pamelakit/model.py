@@ -52,7 +52,7 @@ class Model:
         values = {
             name: parameter.value
             for name, parameter in of_machine.items()
-            if declared[name].span is parameter.span or declared[name].default is None
+            if declared[name]._span is parameter._span or declared[name].default is None
         } | dict(self._values)
         defaults = {name: parameter.default for name, parameter in declared.items()} | dict(self._defaults)
         return {name: replace(p, value=values.get(name), default=defaults[name]) for name, p in declared.items()}
@@ -243,7 +243,7 @@ class Model:
         return " ".join(filter(None, (kind, self.name, place)))
 
     def __repr__(self) -> str:
-        settings = ", ".join(parameter.describe() for parameter in self._parameters.values()) or "no parameters"
+        settings = ", ".join(parameter._described() for parameter in self._parameters.values()) or "no parameters"
         return "\n".join([f"<{self._title()}: {settings}>", *(f"Note: {note}" for note in self.notes)])
 
     def _repr_html_(self) -> str:

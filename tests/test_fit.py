@@ -184,3 +184,17 @@ def test_an_unknown_that_one_run_alone_sets_is_named():
     assert [note[:44] for note in model.fit(apart, shared=True).notes] == [
         "large: b rests on one time alone, at P = 16."
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "rest", "label"),
+    [("t", "in 0..2ms", "t (s)"), ("n", "= 4KiB", "n (bytes)"), ("rate", "= 4GB", "rate"), ("n", "= 4e3", "n")],
+)
+def test_an_axis_has_the_unit_that_its_parameter_was_declared_with(name, rest, label):
+    model = pk.parse(f"numeric parameter {name} {rest}  numeric parameter c  process main = delay(c * {name})")
+    assert model.fit(pd.DataFrame({name: [1, 2, 3], "time": [2, 4, 6]})).plot().axes[0].get_xlabel() == label
+
+
+def test_a_model_that_ignores_a_parameter_can_be_fitted_to_runs_that_vary_it():
+    model = pk.parse("numeric parameter P  numeric parameter c  process main = delay(c)")
+    assert model.fit(pd.DataFrame({"P": [1, 2, 4], "time": 3})).values == pytest.approx({"c": 3})

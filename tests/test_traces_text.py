@@ -77,6 +77,7 @@ def test_a_hybrid_paraver_trace(tmp_path, ending):
     (tmp_path / "a.b.prv.gz").write_bytes(gzip.compress(PRV.replace("\n", ending).encode()))
     (tmp_path / "a.b.pcf").write_text(PCF, newline=ending)
     trace = pk.read_trace(tmp_path)
+    assert pk.read_trace(sorted(tmp_path.iterdir())).regions.equals(trace.regions)
     assert dict(milli(trace.profile(), "region", "inclusive")) == {
         "Running": 10 + 305 + 100 + 300,
         "MPI_Recv": 400,

@@ -15,7 +15,7 @@ from pamelakit.ats.steps import Fact
 from pamelakit.ats.tests import Test
 from pamelakit.errors import PamelaError
 from pamelakit.traces.trace import Trace
-from pamelakit.traces.wording import counted, seconds, some
+from pamelakit.wording import counted, seconds, some
 
 Analyser = Callable[[Trace], Any]
 

@@ -16,7 +16,7 @@ from pamelakit.ats.steps import Fact, Step
 from pamelakit.errors import DeclinedError, PamelaError
 from pamelakit.model import Model, parse
 from pamelakit.recording.record import empty_folder, include_dir
-from pamelakit.traces.wording import counted, seconds
+from pamelakit.wording import counted, seconds
 
 if TYPE_CHECKING:
     from pamelakit.ats.runs import Run

@@ -15,7 +15,7 @@ from pamelakit.traces.dependencies import presumed
 from pamelakit.traces.log import Log
 from pamelakit.traces.polling import Polls
 from pamelakit.traces.replay import replayed
-from pamelakit.traces.wording import counted, percent, seconds
+from pamelakit.wording import counted, percent, seconds
 
 _CLOSE, _NEAR_ENOUGH = 0.015, 0.03  # of the duration
 _READABLE, _SHORT, _SHORTEST_STEP = 30_000, 4_000, 15  # characters

@@ -45,12 +45,13 @@ def draw(fits: Mapping[str, MachineFit], ax: Any, x: str | None) -> Any:
             time, low, high = fit.predict(points)
             measured = Spread(seen.settings[x][rows], seen.time[rows], seen.fastest[rows], seen.slowest[rows])
             panels.append(Panel(title, points[x], time, band=(low, high), measured=measured, errors=fit.errors[rows]))
+    label = first.unfitted.parameters[x]._label
     if ax is not None:
-        overlay(panels, x, ax)
+        overlay(panels, label, ax)
         return ax
     if len(panels) > MOST_PANELS:
         message = f"There are {len(panels)} curves, and {MOST_PANELS} fit side by side."
         raise PamelaError(
             message, "Plot one machine, with fit[machine].plot(), or all in your own axes, with fit.plot(ax)."
         )
-    return side_by_side(panels, x, "time (s)")
+    return side_by_side(panels, label, "time (s)")

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
@@ -26,19 +27,25 @@ class Parameter:
     high: Exact | None
     count: bool
     _divisor: bool
-    span: Span
+    _span: Span
+    _unit: str
     value: Exact | None = None
 
     @property
     def setting(self) -> Exact | None:
         return self.default if self.value is None else self.value
 
-    def describe(self) -> str:
+    def _described(self) -> str:
         return self.name + ("" if self.setting is None else f" = {float(self.setting):.6g}")
+
+    @property
+    def _label(self) -> str:
+        """For an axis."""
+        return f"{self.name} ({self._unit})" if self._unit else self.name
 
     def __repr__(self) -> str:
         span = "" if self.low is None or self.high is None else f" in {float(self.low):.6g}..{float(self.high):.6g}"
-        return f"<{'parameter' if self.value is None else 'bound parameter'} {self.describe()}{span}>"
+        return f"<{'parameter' if self.value is None else 'bound parameter'} {self._described()}{span}>"
 
 
 def parameters_of(program: ast.Program) -> dict[str, Parameter]:
@@ -51,9 +58,23 @@ def parameters_of(program: ast.Program) -> dict[str, Parameter]:
                 default, low, high = figures = _figures(declared, program, constants)
                 whole = all(isinstance(figure, int | None) for figure in figures) and (high is None or high > 1)
                 found[name] = Parameter(
-                    name, default, low, high, whole and name in counts, name in divisors, declared.span
+                    name,
+                    default,
+                    low,
+                    high,
+                    whole and name in counts,
+                    name in divisors,
+                    declared.span,
+                    _unit_of(declared),
                 )
     return found
+
+
+def _unit_of(declared: ast.Parameter) -> str:
+    """That of its values, if its default or its range shows one. A rate is written as an amount, so it has none."""
+    numbers = (node for node in (declared.default, declared.low, declared.high) if isinstance(node, ast.Number))
+    kinds = {"s": "s", "B": "" if re.search("rate|bandwidth|speed|bw", declared.name, re.IGNORECASE) else "bytes"}
+    return next((kinds[node.span.text[-1]] for node in numbers if node.span.text[-1] in kinds), "")
 
 
 def _figures(declared: ast.Parameter, program: ast.Program, constants: dict[str, Exact]) -> list[Exact | None]:
@@ -99,23 +120,23 @@ def missing_value(missing: list[Parameter]) -> PamelaError:
     first = missing[0]
     message = f"The parameter {names} has no value." if len(missing) == 1 else f"The parameters {names} have no value."
     remedy = f"Give one, as in model.bind({first.name}=…), or declare a default: numeric parameter {first.name} = …"
-    return PamelaError(message, remedy, first.span)
+    return PamelaError(message, remedy, first._span)
 
 
 def checked_value(parameter: Parameter, value: object) -> Exact:
     value = value[()] if isinstance(value, np.ndarray) and not value.ndim else value
     if isinstance(value, np.timedelta64):  # NumPy takes it for a whole number, of whatever unit it has
         message = f"The parameter '{parameter.name}' needs a number, not timedelta64."
-        raise PamelaError(message, "Give a time in seconds.", parameter.span)
+        raise PamelaError(message, "Give a time in seconds.", parameter._span)
     if isinstance(value, numbers.Rational):
         number: Exact | None = exact(Fraction(int(value.numerator), int(value.denominator)))
     elif isinstance(value, numbers.Real | Decimal):
         number = exact(Fraction(str(value))) if math.isfinite(value) else None
     else:
         message = f"The parameter '{parameter.name}' needs a number, not {type(value).__name__}."
-        raise PamelaError(message, "Give it one number; for several, use model.sweep.", parameter.span)
+        raise PamelaError(message, "Give it one number; for several, use model.sweep.", parameter._span)
     if number is None or not 0 <= number <= limits.LARGEST_NUMBER:
         shown = "that large" if number and max(number, -number) > limits.LARGEST_NUMBER else value
         message = f"The parameter '{parameter.name}' cannot be {shown}."
-        raise PamelaError(message, "Parameters are non-negative numbers, up to 1e300.", parameter.span)
+        raise PamelaError(message, "Parameters are non-negative numbers, up to 1e300.", parameter._span)
     return number

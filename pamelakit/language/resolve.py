@@ -157,6 +157,8 @@ class Resolver:
             declare = f"Declare it with '{_HOW_TO_DECLARE[wanted].format(name)}'."
             if name == "sum":
                 declare = "A sum over a range reads sum (i = a, b) { … }."
+            elif name == "s":
+                declare, known = f"{declare} A rate needs no '/s': write 5GB for 5 GB a second.", []
             raise self._error(token, f"Unknown name '{name}'.", did_you_mean(name, known, declare))
         if name in self._declared and name in ast.MACHINE_INTERFACE and wanted == "process":
             kind = self._declared[name][0]  # one name cannot be both declared and left to the machine

@@ -183,7 +183,10 @@ class CurvesTab(Tab):
         self.notes = [*self._bench.notes, *attributed(self._targets, notes)]
         if is_open:
             self.image.value, self.image.width = self._picture.draw(
-                panels, scene.x or "", METRICS[metric], metric == "efficiency"
+                panels,
+                self._bench.parameters[scene.x]._label if scene.x else "",
+                METRICS[metric],
+                metric == "efficiency",
             )
 
     def table(self) -> pd.DataFrame | None:

@@ -18,7 +18,7 @@ from pamelakit.notebook.bench import Bench, Inputs, Tabled
 from pamelakit.notebook.tasks import Check, Task
 from pamelakit.notebook.uploads import Files, read_uploaded, upload_button
 from pamelakit.traces.reading import is_trace
-from pamelakit.traces.wording import counted
+from pamelakit.wording import counted
 
 _PROMPT = "add a machine…"
 _NO_MACHINE = f"This program needs a machine. Choose one from '{_PROMPT}' above."

@@ -35,7 +35,7 @@ class Target:
         return self.runs[name].value_counts().index.tolist() if self.runs is not None and name in self.columns else []
 
     def belongs_to_machine(self, name: str) -> bool:
-        return self.parameters[name].span is not getattr(self.model._declarations.get(name), "span", None)
+        return self.parameters[name]._span is not getattr(self.model._declarations.get(name), "span", None)
 
     @property
     def unknowns(self) -> list[str]:

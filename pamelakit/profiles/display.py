@@ -7,7 +7,7 @@ import pandas as pd
 from pamelakit.markup import Titled, one_line, rounded
 from pamelakit.profiles.counts import METRICS, RATIOS
 from pamelakit.profiles.metrics import Tables
-from pamelakit.traces.wording import percent, seconds
+from pamelakit.wording import percent, seconds
 
 _ROWS_SHOWN = 10
 

@@ -13,7 +13,7 @@ from pamelakit.profiles.counts import RATIOS
 from pamelakit.profiles.display import figure
 from pamelakit.profiles.metrics import Tables
 from pamelakit.tables.table import quote
-from pamelakit.traces.wording import counted, percent, seconds
+from pamelakit.wording import counted, percent, seconds
 
 SATURATED = 0.8
 SIGNIFICANT = 0.1  # of the run's time

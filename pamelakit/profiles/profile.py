@@ -13,7 +13,7 @@ from pamelakit import markup
 from pamelakit.errors import PamelaError
 from pamelakit.profiles import definitions, display, patterns
 from pamelakit.profiles.metrics import Tables
-from pamelakit.traces.wording import counted
+from pamelakit.wording import counted
 
 if TYPE_CHECKING:
     from pamelakit.model import Model

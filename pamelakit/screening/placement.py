@@ -9,7 +9,7 @@ import pandas as pd
 from pamelakit.markup import rounded
 from pamelakit.screening.journal import Plan, Run
 from pamelakit.screening.noise import Noise
-from pamelakit.traces.wording import seconds
+from pamelakit.wording import seconds
 
 NOWHERE, ALL, BUSIEST, IDLEST, TURNS, OUTSIDE = "nowhere", "all", "busiest", "idlest", "turns", "outside"
 PROBLEMS = CONTENTION, SERIAL, IMBALANCE, SYNCHRONISATION = (

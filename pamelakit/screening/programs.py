@@ -23,7 +23,7 @@ from pamelakit.screening.journal import Journal, Plan
 from pamelakit.screening.launching import Launcher, fingerprint
 from pamelakit.screening.report import report
 from pamelakit.screening.result import Screening
-from pamelakit.traces.wording import counted
+from pamelakit.wording import counted
 
 
 def screen(

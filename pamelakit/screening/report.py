@@ -11,7 +11,7 @@ from pamelakit.screening.ranking import Ranking, ranking
 from pamelakit.screening.result import Screening
 from pamelakit.tables.table import listed
 from pamelakit.traces.places import quoted
-from pamelakit.traces.wording import counted, percent, seconds
+from pamelakit.wording import counted, percent, seconds
 
 MOST_EXPLAINED = 4
 _CROWDED = 0.08  # of the time in delays

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pamelakit.traces.calls import ALL_TO_ONE, ONE_TO_ALL, PREFIX, Operation, mpi_name
 from pamelakit.traces.log import NONE, Array
-from pamelakit.traces.wording import some
+from pamelakit.wording import some
 
 Row = tuple[Any, ...]
 

@@ -17,7 +17,7 @@ from pamelakit.traces.calls import SHARED_LOCK, Link
 from pamelakit.traces.draft import ENTER, LEAVE, Draft
 from pamelakit.traces.log import NONE, Location
 from pamelakit.traces.trace import Trace
-from pamelakit.traces.wording import counted
+from pamelakit.wording import counted
 
 MOST_EVENTS = 10_000_000
 

@@ -25,7 +25,7 @@ from pamelakit.traces.log import (
     rows,
 )
 from pamelakit.traces.ordering import Ordered, ordered
-from pamelakit.traces.wording import some
+from pamelakit.wording import some
 
 
 def assemble(draft: Draft) -> Log:

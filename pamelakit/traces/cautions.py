@@ -8,7 +8,7 @@ from pamelakit.markup import rounded
 from pamelakit.traces.calls import ALL_TO_ONE, ONE_TO_ALL, is_polling, may_block
 from pamelakit.traces.dependencies import Dependencies, Kind
 from pamelakit.traces.log import Array, Log
-from pamelakit.traces.wording import counted, seconds, some
+from pamelakit.wording import counted, seconds, some
 
 WORTH_A_NOTE = 0.01  # of the duration
 

@@ -13,7 +13,7 @@ from pamelakit.traces import offsets
 from pamelakit.traces.dependencies import Dependencies, Kind, certain, regions_called
 from pamelakit.traces.graph import Graph
 from pamelakit.traces.log import Array, Log, rows
-from pamelakit.traces.wording import counted, seconds
+from pamelakit.wording import counted, seconds
 
 _DRIFT_ROUNDS = 3
 _CATCHING_UP = 0.01  # the share of each later gap that takes back a single event's move

@@ -17,7 +17,7 @@ from pamelakit.traces.costs import Costs, readings
 from pamelakit.traces.dependencies import presumed
 from pamelakit.traces.graph import Graph
 from pamelakit.traces.log import Array, Log
-from pamelakit.traces.wording import counted, seconds
+from pamelakit.wording import counted, seconds
 
 Overhead = float | Iterable[float] | Mapping[int, float] | None
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from pamelakit.errors import DeclinedError, PamelaError
 from pamelakit.traces.log import MOST_EVENTS, NONE, Array, Location
-from pamelakit.traces.wording import some
+from pamelakit.wording import some
 
 ENTER, LEAVE = 1, -1
 CALL_END = -2  # a blocking send completes as its call ends

@@ -6,7 +6,7 @@ import numpy as np
 
 from pamelakit.traces.arrays import combined, in_order_of_time, position_in_run, running_max, stable_order, starts
 from pamelakit.traces.log import NONE, Array, Collectives, Messages, rows
-from pamelakit.traces.wording import counted
+from pamelakit.wording import counted
 
 _UNMATCHED = "Unmatched messages are left out, and others with their ranks and tag may be paired wrongly."
 

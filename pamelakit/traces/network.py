@@ -14,7 +14,7 @@ from pamelakit.traces.costs import Costs
 from pamelakit.traces.dependencies import Dependencies, Kind
 from pamelakit.traces.graph import Graph
 from pamelakit.traces.log import NONE, Array, Log
-from pamelakit.traces.wording import counted, some
+from pamelakit.wording import counted, some
 
 MOST_MESSAGES = 1_000_000
 _BUFFERED = 2**14  # bytes. A longer message keeps its sender until it has crossed.

@@ -10,7 +10,7 @@ from pamelakit.traces.arrays import joined, paired, running_max, stable_order
 from pamelakit.traces.calls import is_call
 from pamelakit.traces.draft import Draft
 from pamelakit.traces.log import NONE, Array, Regions, regions_named
-from pamelakit.traces.wording import counted, seconds, some
+from pamelakit.wording import counted, seconds, some
 
 _LONGEST = 1e12  # seconds
 

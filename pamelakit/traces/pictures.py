@@ -12,7 +12,7 @@ from pamelakit.plots import timelines as plots
 from pamelakit.traces import profile
 from pamelakit.traces.calls import MACHINE_CALLS, Link, is_call
 from pamelakit.traces.log import NONE, Array, Log, rows
-from pamelakit.traces.wording import seconds
+from pamelakit.wording import seconds
 
 Titled = Sequence[tuple[str, Log]]
 

@@ -8,7 +8,7 @@ from pamelakit.traces.activity import covered, entry
 from pamelakit.traces.arrays import starts
 from pamelakit.traces.calls import is_polling, mpi_name
 from pamelakit.traces.log import NONE, Array, Log
-from pamelakit.traces.wording import seconds
+from pamelakit.wording import seconds
 
 _FEWEST_POLLS = 2
 _LONGEST_NAP = 2e-3  # on average; more is taken for work

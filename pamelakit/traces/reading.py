@@ -11,7 +11,7 @@ from types import ModuleType
 from pamelakit.errors import PamelaError, reason
 from pamelakit.traces.assembly import assemble
 from pamelakit.traces.trace import Trace
-from pamelakit.traces.wording import natural_order, some
+from pamelakit.wording import natural_order, some
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 

@@ -18,7 +18,7 @@ from pamelakit.traces.log import Array, Log
 from pamelakit.traces.network import Network, Rewiring
 from pamelakit.traces.paths import Paths
 from pamelakit.traces.polling import Polls
-from pamelakit.traces.wording import percent, seconds, some
+from pamelakit.wording import percent, seconds, some
 
 Scale = Mapping[Any, float] | None
 

@@ -14,7 +14,7 @@ from pamelakit.errors import PamelaError
 from pamelakit.traces import compensation, profile
 from pamelakit.traces.calls import Link, Operation
 from pamelakit.traces.log import NONE, Array, Location, Log, rows
-from pamelakit.traces.wording import counted, seconds
+from pamelakit.wording import counted, seconds
 
 if TYPE_CHECKING:
     from pamelakit.model import Model

@@ -11,7 +11,7 @@ from pamelakit.errors import PamelaError
 from pamelakit.model import parse
 from pamelakit.profiles.display import short
 from pamelakit.profiles.metrics import Tables
-from pamelakit.traces.wording import counted
+from pamelakit.wording import counted
 
 _AMOUNT = 1e12  # so much work that a machine's start-up costs vanish
 _PROBE = """

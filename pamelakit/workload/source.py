@@ -9,7 +9,7 @@ from pamelakit.errors import PamelaError
 from pamelakit.model import Model, parse
 from pamelakit.profiles.display import short
 from pamelakit.profiles.metrics import Tables
-from pamelakit.traces.wording import percent, seconds, some
+from pamelakit.wording import percent, seconds, some
 
 _MOST_PROCESSES = 20
 

@@ -20,7 +20,7 @@ from pycubexr.utils.exceptions import CorruptIndexError, MissingMetricError
 
 from pamelakit.errors import DeclinedError, PamelaError
 from pamelakit.profiles.counts import Counts, standard_from, tabulate
-from pamelakit.traces.wording import counted, some
+from pamelakit.wording import counted, some
 
 _MOST_CELLS = 20_000_000  # call paths times locations
 _LARGEST_ANCHOR = 200 * 10**6

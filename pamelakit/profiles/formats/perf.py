@@ -14,7 +14,7 @@ from pamelakit.profiles.formats.perf_events import CLOCKS, LINE
 from pamelakit.profiles.formats.perf_lines import Count, Report
 from pamelakit.tables.table import quote
 from pamelakit.tables.units import SECONDS
-from pamelakit.traces.wording import percent, some
+from pamelakit.wording import percent, some
 
 recognises = perf_lines.recognises
 

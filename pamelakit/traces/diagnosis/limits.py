@@ -11,7 +11,7 @@ from pamelakit.traces.calls import starts_mpi
 from pamelakit.traces.cautions import blind_calls, empty_polls
 from pamelakit.traces.dependencies import Dependencies
 from pamelakit.traces.log import Array, Log, rows
-from pamelakit.traces.wording import percent, seconds, some
+from pamelakit.wording import percent, seconds, some
 
 _DISTORTING = 0.05  # of the duration
 

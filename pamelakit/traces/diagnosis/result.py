@@ -10,7 +10,7 @@ import pandas as pd
 from pamelakit import markup
 from pamelakit.traces.log import Array, Log
 from pamelakit.traces.places import Places
-from pamelakit.traces.wording import percent, seconds
+from pamelakit.wording import percent, seconds
 
 _ROWS_SHOWN, _WIDTH = 8, 80
 

@@ -8,7 +8,7 @@ from pamelakit.traces.calls import is_call
 from pamelakit.traces.diagnosis.limits import Spot
 from pamelakit.traces.log import Log
 from pamelakit.traces.places import Places, quoted
-from pamelakit.traces.wording import percent
+from pamelakit.wording import percent
 
 _SENTENCES = 3
 _COMPARABLE = 0.1  # of the longest wait, for a location or a group to be named beside it

@@ -15,7 +15,7 @@ from pamelakit.traces.formats.chrome_flows import add_flows
 from pamelakit.traces.formats.files import Source, truncated_note
 from pamelakit.traces.log import NONE, Array, Location
 from pamelakit.traces.ordering import unclosed_note, unopened_note
-from pamelakit.traces.wording import counted
+from pamelakit.wording import counted
 
 RANKS_BY_ORDER = "The files state no ranks, so they count as the ranks of one run, in order."
 _SIGNS = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\{.*"(?:traceEvents|deviceProperties)"|\[\s*\{.*"ph"\s*:)', re.DOTALL)

@@ -9,7 +9,7 @@ from pamelakit.traces.calls import Link
 from pamelakit.traces.draft import Draft
 from pamelakit.traces.formats.chrome_columns import Columns, codes_of, numbering
 from pamelakit.traces.log import NONE, Array
-from pamelakit.traces.wording import counted
+from pamelakit.wording import counted
 
 _START, _STEP, _FINISH = range(3)
 

@@ -17,7 +17,7 @@ from pamelakit.traces.draft import CALL_END, ENTER, LEAVE, Draft, several_runs
 from pamelakit.traces.formats.csv_columns import Sheet, has_a_header
 from pamelakit.traces.formats.files import truncated_note
 from pamelakit.traces.log import NONE, Array, Location
-from pamelakit.traces.wording import natural_order
+from pamelakit.wording import natural_order
 
 Place = tuple[int | str, int | str]  # rank and thread, as written
 

@@ -13,7 +13,7 @@ from pamelakit.traces.formats.otf2_mpi import Traffic
 from pamelakit.traces.formats.otf2_stream import Event, Stream
 from pamelakit.traces.formats.otf2_threads import Threads
 from pamelakit.traces.log import Location
-from pamelakit.traces.wording import counted, some
+from pamelakit.wording import counted, some
 
 _STEPS = np.zeros(256, np.int8)
 _STEPS[[Event.ENTER, Event.CONTEXT_ENTER]], _STEPS[[Event.LEAVE, Event.CONTEXT_LEAVE]] = ENTER, LEAVE

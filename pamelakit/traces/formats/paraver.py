@@ -14,7 +14,7 @@ from pamelakit.traces.formats.paraver_files import STATE, Paraver
 from pamelakit.traces.formats.threads import Teams, add_locks
 from pamelakit.traces.log import NONE, Array, Location
 from pamelakit.traces.ordering import unclosed_note, unopened_note
-from pamelakit.traces.wording import some
+from pamelakit.wording import some
 
 # Extrae's types of event.
 _FLUSH, _PARALLEL, _BARRIER, _OUTLINED = 40000003, 60000001, 60000005, 60000018

@@ -180,3 +180,9 @@ def test_too_many_nested_draws_are_refused():
     nest = " ".join(f"process f{n}(t) = f{n + 1}(exponential(t))" for n in range(6))
     with refused("4,000,000 samples"):
         program(f"f0(1) {nest} process f6(t) = delay(t)").reduce().estimate()
+
+
+def test_users_of_a_shared_resource_drift_apart_once_a_queue_has_staggered_them():
+    farm = pk.parse("""resource names = fcfs(1)  resource files = ps(1)
+    process main = par (p = 1, 16) seq (i = 1, 128) { use(names, 1ms) ; use(files, 4ms) ; delay(74ms) }""")
+    assert farm.reduce().estimate() == pytest.approx(farm.simulate().time, rel=0.2)  # in step, it would be 60% more

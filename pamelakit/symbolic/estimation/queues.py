@@ -174,7 +174,9 @@ class _Station:
             drift = (stage[..., st.VARIANCE] + mismatch * visits**2) * (visits > 1)
             stay = (visit * np.maximum(1, self._full)) ** 2
             self._in_step = np.where(drift > 0, ratio(stay, stay + drift), 1)
-            regular, apart = self._in_step, np.minimum(1, ratio(stagger, visit))
+            # Among three or more, a small lead grows with each visit. The power is fitted to simulations.
+            power = 1 / np.clip(np.minimum(np.log2(np.maximum(visits, 1)), self._full - 1), 1, None)
+            regular, apart = self._in_step, np.minimum(1, ratio(stagger, visit)) ** power
             self._in_step, self._randomness = regular * (1 - apart), 1 - regular * apart
         self._presence = np.minimum(1, ratio(service * self._alone, time))
         self.settled = bool((self._in_step[demand > 0] > 1 - _TIE).all())

@@ -81,7 +81,8 @@ def scorecard(
     if not given or not all(isinstance(test, Test | Run) for test in given):
         raise PamelaError("There must be some tests, or runs of them, to score.", "Write tests=[ats.late_sender()].")
     runs = (test if isinstance(test, Run) else test.run(launcher) if real else test.simulate() for test in given)
-    return Scorecard(pd.DataFrame([_row(run, analyser or Trace.diagnose) for run in runs]))
+    table = pd.DataFrame([_row(run, analyser or Trace.diagnose) for run in runs])
+    return Scorecard(table.assign(test=list(map(str, tests))) if isinstance(tests, Mapping) else table)
 
 
 def _row(run: Run, analyser: Analyser) -> dict[str, Any]:

@@ -212,8 +212,8 @@ def test_the_command(tmp_path, capsys, monkeypatch):
     assert capsys.readouterr().out.endswith("Passed: 2 of 2 tests in full\n")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    Path("my_tool.py").write_text("def analyse(trace): return []")
-    assert main(["ats", "late_sender", "--analyser", "my_tool:analyse"]) == 1
+    Path("blind_tool.py").write_text("def analyse(trace): return []")
+    assert main(["ats", "late_sender", "--analyser", "blind_tool:analyse"]) == 1
     assert "late_sender on location 1 should be 120 ms, not 0 s" in capsys.readouterr().out
     assert main(["ats", "--list"]) == main(["ats", "early_reduce", "--write", "out"]) == 0
     assert Path("out/early_reduce/mpi.py").is_file()

@@ -101,5 +101,6 @@ def _frame(axes: Axes, x_label: str, x_scale: Scale) -> None:
     axes.set_xlabel(x_label, parse_math=False, labelpad=2)
     axes.tick_params(labelsize=8.5)
     axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[:].set_zorder(0.9)  # under every mark, so that a redraw can keep them with the grid
     axes.grid(color="0.92")
     axes.set_axisbelow(True)

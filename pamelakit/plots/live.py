@@ -49,7 +49,8 @@ class _Painter:
     def _with_y_axes(self) -> Any:
         self._canvas.restore_region(self._blank)
         for marks in self.sheet.marks:
-            marks.axes.yaxis.draw(self._canvas.get_renderer())
+            for artist in (marks.axes.yaxis, *marks.axes.spines.values()):
+                artist.draw(self._canvas.get_renderer())
         return self._canvas.copy_from_bbox(self.sheet.figure.bbox)
 
     def paint(self, panels: Sequence[Panel], y_scale: Scale) -> bytes:
@@ -57,7 +58,7 @@ class _Painter:
         self._canvas.restore_region(_recalled(self._ruled, y_scale, self._with_y_axes, _SCALES_KEPT))
         renderer = self._canvas.get_renderer()
         for marks in self.sheet.marks:
-            for artist in sorted([*marks.axes.spines.values(), *marks.shown.values()], key=lambda a: a.zorder):
+            for artist in sorted(marks.shown.values(), key=lambda a: a.zorder):
                 artist.draw(renderer)
         return self._encoder.png(self._canvas.buffer_rgba())
 

@@ -15,7 +15,7 @@ from pamelakit.plots.series import Array, Panel, Spread
 from pamelakit.plots.stamps import Stamp
 
 _STRIP_SHADES = ("#ffd9a0", "#cfe3f5", "#e6d0ee", "#cdebd9")
-_STRIP_HEIGHT = 0.075
+_STRIP_HEIGHT, _CLEAR = 0.075, 0.003  # of the axes; the second leaves their edges in sight
 # Each name in the key, and the part of a Panel that it stands for.
 _KEY = {
     "bound": "bound",
@@ -38,6 +38,7 @@ class Marks:
     def __init__(self, axes: Axes, colour: str) -> None:
         self.axes, self._colour = axes, colour
         self._made: dict[Any, Any] = {}
+        self._drawn: dict[Any, bytes] = {}
         self.shown: dict[Any, Any] = {}
 
     def _artist(self, name: Any, make: Callable[[], Any]) -> Any:
@@ -48,7 +49,9 @@ class Marks:
 
     def _line(self, name: Any, x: Any, y: Any, zorder: float, **style: Any) -> Any:
         line = self._artist(name, lambda: self.axes.add_line(Line2D([], [], zorder=zorder, **style)))
-        line.set_data(x, y)
+        if self._drawn.get(name) != (data := np.array([x, y], float).tobytes()):  # new data is transformed anew
+            self._drawn[name] = data
+            line.set_data(x, y)
         return line
 
     def _fill(self, name: Any, x: Array, low: Array, high: Array, zorder: float, **style: Any) -> Any:
@@ -117,7 +120,7 @@ class Marks:
         where = (axes.transScale + axes.transLimits).transform(corners)[:, 0]
         edges, start = [0, *(where[1:] + where[:-1]) / 2, 1], 0
         letters = axes.bbox.width / axes.figure.dpi / 0.06
-        floor, ceiling = np.zeros(2), np.full(2, _STRIP_HEIGHT)
+        floor, ceiling = np.full(2, _CLEAR), np.full(2, _STRIP_HEIGHT)
         for piece, (name, run) in enumerate(groupby(panel.limits)):
             end = start + len(list(run))
             left, right, start = edges[start], edges[end], end
@@ -125,7 +128,7 @@ class Marks:
                 shade = "#e8e8e8"
                 if name != "critical path":
                     shade = shades.setdefault(name, _STRIP_SHADES[len(shades) % len(_STRIP_SHADES)])
-                span = np.array([left, right])
+                span = np.array([max(left, _CLEAR), right])
                 self._fill(("strip", piece), span, floor, ceiling, 2.4, transform=axes.transAxes).set_color(shade)
                 choices = f"limit: {name}", name, name.split()[-1]
                 words = next((words for words in choices if len(words) <= (right - left) * letters), "")

@@ -11,6 +11,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 from pamelakit.markup import rounded
 from pamelakit.plots.series import Array, Panel
 
+_DECADES = (0.1, 1, 10)
 _LOGARITHMIC_RUNGS = (0.3, 1, 3, 10, 30)
 _LINEAR_RUNGS = (0.8, 1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 12)
 
@@ -70,11 +71,12 @@ def scales_of(panels: Sequence[Panel], from_zero: bool, steady: bool = False) ->
     ys = ys[np.isfinite(ys)] if np.isfinite(ys).any() else np.ones(1)
     left, right = float(xs.min()), float(xs.max())
     log_x = is_wide(left, right)
-    log_y = not from_zero and ys.any() and (log_x or ys.min() > 0) and ys.max() > 8 * ys[ys > 0].min()
+    # Over a logarithmic x, a linear y would make steady growth look explosive, so it takes less to give that up.
+    log_y = not from_zero and ys.any() and (log_x or ys.min() > 0) and ys.max() > (4 if log_x else 8) * ys[ys > 0].min()
     ys = ys[ys > 0] if log_y else np.append(ys, 0)
     bottom, top = float(ys.min()), float(ys.max())
     if steady:
-        rungs = _LOGARITHMIC_RUNGS if log_y else _LINEAR_RUNGS
+        rungs = _LINEAR_RUNGS if not log_y else _DECADES if top > 300 * bottom else _LOGARITHMIC_RUNGS
         bottom, top = _rungs_round(bottom, rungs)[0], _rungs_round(top, rungs)[1]
     x_base = 2 if left >= 1 and right < 2**17 else 10
     return Scale(left, right, x_base * log_x, (0.04, 0.04)), Scale(bottom, top, 10 * bool(log_y), (0.14, 0.06))

@@ -13,7 +13,7 @@ from pamelakit.plots.panels import key, panels, short, titled
 from pamelakit.plots.series import Array
 
 # Work is cool and communication is warm, a contrast that colour-blind readers keep.
-WORK = ("#0072b2", "#009e73", "#56b4e9", "#332288", "#99dcc4", "#aa77b0")
+WORK = ("#0072b2", "#009e73", "#56b4e9", "#99dcc4", "#aa77b0", "#332288")
 CALLS = ("#d55e00", "#e69f00", "#882255", "#ee8899", "#ddcc55")
 OTHER_WORK, OTHER_CALLS, WAITING = "#a9b3bd", "#7a3b10", "#fbe3cf"
 _WAIT_STATE, _PATH = "#fff200", "black"

@@ -18,7 +18,10 @@ from pamelakit.notebook.uploads import Files, read_uploaded, upload_button
 from pamelakit.traces.reading import read_trace
 from pamelakit.traces.trace import Trace
 
-_INVITATION = "Pick a trace, type its path, or upload its files. Each one that you load becomes a measured run."
+_INVITATION = (
+    "Pick a trace, type its path, or upload its files. Each one that you load becomes a measured run. "
+    "Jupyter drops an upload of over 10 MB with no message: copy that in with its file browser, and type the path."
+)
 
 
 class TraceTab(Tab):

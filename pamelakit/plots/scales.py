@@ -76,7 +76,7 @@ def scales_of(panels: Sequence[Panel], from_zero: bool, steady: bool = False) ->
     ys = ys[ys > 0] if log_y else np.append(ys, 0)
     bottom, top = float(ys.min()), float(ys.max())
     if steady:
-        rungs = _LINEAR_RUNGS if not log_y else _DECADES if top > 300 * bottom else _LOGARITHMIC_RUNGS
+        rungs = _LINEAR_RUNGS if not log_y else _DECADES if top > 2000 * bottom else _LOGARITHMIC_RUNGS
         bottom, top = _rungs_round(bottom, rungs)[0], _rungs_round(top, rungs)[1]
     x_base = 2 if left >= 1 and right < 2**17 else 10
     return Scale(left, right, x_base * log_x, (0.04, 0.04)), Scale(bottom, top, 10 * bool(log_y), (0.14, 0.06))

@@ -77,7 +77,7 @@ class Model:
         chief = next((note for note in notes if "assumed" in note), notes[0])
         return (*self._replaced, f"{self.machine.name or 'The machine'}: {chief}{others}")
 
-    @property
+    @cached_property
     def _replaced(self) -> tuple[str, ...]:
         """A program's `bandwidth` may be meant for something other than the machine's."""
         if not self.machine or "main" not in self._declarations:
@@ -174,7 +174,8 @@ class Model:
 
         `executor` is a concurrent.futures.Executor or a Dask Client, which shares out the replications.
         """
-        return simulate(self._job(seed, engine, max_steps, trace), replications, executor, progress)
+        simulation = simulate(self._job(seed, engine, max_steps, trace), replications, executor, progress)
+        return replace(simulation, notes=(*simulation.notes, *self._replaced))
 
     def sweep(
         self,

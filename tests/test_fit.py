@@ -188,7 +188,7 @@ def test_an_unknown_that_one_run_alone_sets_is_named():
 
 @pytest.mark.parametrize(
     ("name", "rest", "label"),
-    [("t", "in 0..2ms", "t (s)"), ("n", "= 4KiB", "n (bytes)"), ("rate", "= 4GB", "rate"), ("n", "= 4e3", "n")],
+    [("t", "in 0..2ms", "t (s)"), ("t", "= 1s", "t (s)"), ("rate", "= 4GB", "rate"), ("n", "= 4e3", "n")],
 )
 def test_an_axis_has_the_unit_that_its_parameter_was_declared_with(name, rest, label):
     model = pk.parse(f"numeric parameter {name} {rest}  numeric parameter c  process main = delay(c * {name})")

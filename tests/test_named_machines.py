@@ -94,9 +94,10 @@ def test_anonymous_files_predict_the_node_counts_that_are_held_back(reference, t
 def test_a_parameter_that_replaces_the_machine_s_is_noted():
     def notes(declaration, call):
         program = pk.parse(f"{declaration} = 1e8  process main = delay(1 / bandwidth) ; {call}")
-        return [note for note in program.on("archer2").reduce().notes if "takes the place" in note]
+        placed = program.on("archer2")
+        return [note for note in (*placed.reduce().notes, *placed.simulate().notes) if "takes the place" in note]
 
-    assert len(notes("numeric parameter bandwidth", "move(0, 128, 1e6)")) == 1
+    assert len(notes("numeric parameter bandwidth", "move(0, 128, 1e6)")) == 2
     assert not notes("numeric bandwidth", "move(0, 128, 1e6)") + notes(
         "numeric parameter bandwidth", "compute(0, 1, 0)"
     )

@@ -107,5 +107,5 @@ def test_a_step_between_the_levels_is_noted_and_a_smooth_curve_is_not(method):
 
     stepped = screened("ceil(tasks / P)")
     assert stepped.curvature == pytest.approx(2 - (2 + 2 + 3 + 2) / 4)
-    assert "a step or a knee" in repr(stepped)
+    assert "a step or a bend" in repr(stepped)
     assert not screened("tasks ^ 2 / P").notes

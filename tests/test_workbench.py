@@ -462,6 +462,45 @@ def test_a_machine_has_one_colour_wherever_it_stands():
     assert explorer._bench.setting().colour == first["Cirrus"]
 
 
+def fitted_apart_to_unlabelled_runs():
+    explorer = pk.parse(WORK).explore(pd.DataFrame({"P": [1, 2, 4], "time": [4.1, 2.0, 1.05]}), ["cirrus", "archer"])
+    explorer.fit()
+    return explorer
+
+
+def fitted_from_bound_values():
+    source = "numeric parameter P  numeric parameter a  numeric parameter b = 0.5  process main = delay(a / P + b)"
+    explorer = pk.parse(source).bind(a=3, b=0.7).explore(RUNS[:6].drop(columns="machine"))
+    explorer.fit()
+    return explorer
+
+
+def with_a_column_that_one_machine_lacks():
+    runs = pd.DataFrame({"machine": ["cirrus", "bus"], "P": 1, "cores_per_node": 8, "time": 1.0})
+    return pk.parse(WORK).explore(runs)
+
+
+@pytest.mark.parametrize(
+    "make", [fitted_apart_to_unlabelled_runs, fitted_from_bound_values, with_a_column_that_one_machine_lacks]
+)
+def test_its_code_gives_the_same_numbers_where_it_cannot_fit_again(make):
+    explorer = make()
+    assert "view.fit()" not in explorer.code
+    reproduced(explorer)
+
+
+def test_panels_of_different_sizes_share_a_fit(drawn):  # noqa: F811
+    program = pk.parse(f"numeric parameter N {WORK.replace('w = 1', 'w').replace('w / P', 'N * w / P')}")
+    panels = ("a", "bus", 1, 1), ("b", "numa", 4, 2), ("c", "cirrus", 16, 4)
+    models = {name: program.on(machine).bind(N=size, flop_rate=rate) for name, machine, size, rate in panels}
+    runs = pd.DataFrame({"machine": ["a", "a", "b", "b"], "P": [1, 2, 1, 2], "time": [3, 1.5, 6, 3]})
+    explorer = program.explore(runs, models)
+    explorer.fit()
+    assert [panel.bound[0] for panel in drawn] == pytest.approx([3, 6, 12]) and all(panel.band for panel in drawn)
+    type_in(explorer, "N", 5, position=2)
+    assert "Fit has found no values" not in text_of(explorer)
+
+
 def on_machines():
     explorer = pk.load("stencil").explore(machines=["archer2", pk.load("cirrus").bind(flop_rate=1e8), "archer2"])
     type_in(explorer, "N", 500)

@@ -35,7 +35,7 @@ def _reduce(options: argparse.Namespace) -> None:
 def _simulate(options: argparse.Namespace) -> None:
     model = _model(options)
     simulation = model.simulate(options.seed, options.replications, options.engine, max_steps=options.max_steps)
-    print(simulation, *(f"Note: {note}" for note in model._assumed), sep="\n")
+    print(simulation, *(f"Note: {note}" for note in model._assumed if note not in simulation.notes), sep="\n")
     if len(simulation.resources):
         print(simulation.resources.to_string(max_rows=40))
 

@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
@@ -28,7 +27,7 @@ class Parameter:
     count: bool
     _divisor: bool
     _span: Span
-    _unit: str
+    _is_time: bool
     value: Exact | None = None
 
     @property
@@ -41,7 +40,7 @@ class Parameter:
     @property
     def _label(self) -> str:
         """For an axis."""
-        return f"{self.name} ({self._unit})" if self._unit else self.name
+        return self.name + " (s)" * self._is_time
 
     def __repr__(self) -> str:
         span = "" if self.low is None or self.high is None else f" in {float(self.low):.6g}..{float(self.high):.6g}"
@@ -65,16 +64,15 @@ def parameters_of(program: ast.Program) -> dict[str, Parameter]:
                     whole and name in counts,
                     name in divisors,
                     declared.span,
-                    _unit_of(declared),
+                    _is_time(declared),
                 )
     return found
 
 
-def _unit_of(declared: ast.Parameter) -> str:
-    """That of its values, if its default or its range shows one. A rate is written as an amount, so it has none."""
-    numbers = (node for node in (declared.default, declared.low, declared.high) if isinstance(node, ast.Number))
-    kinds = {"s": "s", "B": "" if re.search("rate|bandwidth|speed|bw", declared.name, re.IGNORECASE) else "bytes"}
-    return next((kinds[node.span.text[-1]] for node in numbers if node.span.text[-1] in kinds), "")
+def _is_time(declared: ast.Parameter) -> bool:
+    """By the unit of its default or its range. Bytes tell less, since a rate is written as an amount."""
+    figures = declared.default, declared.low, declared.high
+    return any(isinstance(node, ast.Number) and node.span.text.endswith("s") for node in figures)
 
 
 def _figures(declared: ast.Parameter, program: ast.Program, constants: dict[str, Exact]) -> list[Exact | None]:

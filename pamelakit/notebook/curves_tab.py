@@ -24,7 +24,7 @@ from pamelakit.plots.live import LivePicture
 from pamelakit.symbolic.interruption import checking
 
 Attempt = Callable[[Callable[[], None]], bool]  # takes a step, keeps any failure for showing, and says if it went well
-_UNFITTED = "It has no runs and shares no unknown, so Fit has not moved its curve."
+_UNFITTED = "It has no runs, so Fit has found no values and no band for it."
 _LONGEST_ESTIMATES = 0.008  # seconds; slower ones follow the rest of the picture
 
 
@@ -35,7 +35,7 @@ class CurvesTab(Tab):
         self._bench, self._worker = bench, worker
         self._targets: list[Target] = []
         self._fits: dict[int, Fitted] = {}
-        self._panels_fitted = 0
+        self._fitted_at_first: set[int] = set()
         self.fitting: Task[dict[int, Fitted]] = Task()
         self._simulated: dict[int, Simulated] = {}
         self._scenes: dict[int, Scene] = {}
@@ -141,7 +141,7 @@ class CurvesTab(Tab):
         elif self.fitting.problem and self._sliders() != self._sliders_seen:
             self.fitting.forget()
         if fits := self.fitting.take():
-            self._fits, self._panels_fitted = fits, len(fits)
+            self._fits, self._fitted_at_first = fits, set(fits)
             for position, fit in fits.items():
                 for name, value in fit.values.items():
                     self._bench.board.controls[position][name].show(value)
@@ -168,13 +168,13 @@ class CurvesTab(Tab):
         panels, metric = [], self.metric.value
         problems: list[list[str]] = []
         notes: list[list[str]] = []
-        for position, target in enumerate(self._targets):
+        for position in range(len(self._targets)):
             scene, fit, simulated = self._scenes[position], self._fits.get(position), self._simulated.get(position)
             self._bench.board.readings[position].value = markup.text(
                 scene.reading(), "font-size: 85%; line-height: 14px; padding-top: 7px"
             )
             problems.append([str(part.problem) for part in (scene, simulated) if part and part.problem])
-            own = fit.notes if fit else [_UNFITTED] * bool(self._fits and target.runs is None)
+            own = fit.notes if fit else [_UNFITTED] * bool(self._fits and position not in self._fitted_at_first)
             if is_open:
                 panels.append(scene.panel(metric, simulated.spread if simulated else None, fit))
                 own = [*scene.notes, *(simulated.notes if simulated else ()), *own]
@@ -199,14 +199,19 @@ class CurvesTab(Tab):
 
     def code(self) -> list[str]:
         """Fit and Simulate act on every panel, so what is left of either on only some cannot be made again."""
-        fits = [self._fits.get(position) for position in range(len(self._targets))]
-        refits = bool(self._fits) and len(self._fits) == self._panels_fitted
-        resimulates = len(self._simulated) == len(self._targets)
-        lines = recipe.unfitted(self._bench, [fit.values if fit else {} for fit in fits]) if refits else []
-        lines += [f"view = program.explore(runs, {'unfitted' if refits else 'models'}, x={self._x.value!r})"]
+        is_whole = bool(self._fits) and self._fits.keys() == self._fitted_at_first
+        unknowns = [self._fits[at].values if at in self._fits else {} for at in range(len(self._targets))]
+        unfitted = recipe.unfitted(self._bench, unknowns) if is_whole else []
+        lines = [
+            *unfitted,
+            f"view = program.explore(runs, {'unfitted' if unfitted else 'models'}, x={self._x.value!r})",
+        ]
         lines += [f"view.metric = {self.metric.value!r}"] * (self.metric.value != "time")
-        for call, shown, whole in (("fit", self._fits, refits), ("simulate", self._simulated, resimulates)):
-            lines += [f"view.{call}()" if whole else f"# view.{call}() would change other panels too"] * bool(shown)
+        if self._fits:
+            lines.append("view.fit()" if unfitted else "# The bands are left out: a new fit would find other values.")
+        if self._simulated:
+            everywhere = len(self._simulated) == len(self._targets)
+            lines.append("view.simulate()" if everywhere else "# Simulated points, on only some panels, are left out.")
         return [*lines, "table = view.table", "view"]
 
     # In the background

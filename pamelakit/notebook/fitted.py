@@ -49,7 +49,7 @@ def fit_panels(targets: list[Target], held: list[Values]) -> dict[int, Fitted]:
             fit = together[target.name] if together else target.model.bind(**own).fit(target.runs, target.unknowns)
             notes = [note for note in fit.notes if note not in fit.model._assumed]  # those have a fold
             found[position] = Fitted(fit.values, own, notes, fit.predict)
-        elif together and target.model._needs_a_machine:
+        elif together and target.model._needs_a_machine and "machine" not in target.parameters:
             forecast = partial(together.predict, machine=_machine(target, own))
             found[position] = Fitted(together.values, own, [_FORECAST], forecast)
     return found
@@ -61,11 +61,16 @@ def _machine(target: Target, held: Values) -> Model:
 
 
 def _shared(targets: list[Target], held: list[Values]) -> Fit:
+    """A parameter of the program that the panels hold at different values is a column of their runs."""
+    of_program = [
+        {name: value for name, value in own.items() if not target.belongs_to_machine(name)}
+        for target, own in zip(targets, held, strict=True)
+    ]
+    common = {name: value for name, value in of_program[0].items() if all(o.get(name) == value for o in of_program)}
     runs, machines = [], {}
-    of_program: dict[str, float] = {}
-    for target, own in zip(targets, held, strict=True):
+    for target, own, values in zip(targets, held, of_program, strict=True):
         if target.runs is not None:
-            of_program |= {name: value for name, value in own.items() if not target.belongs_to_machine(name)}
             machines[target.name], measured = _machine(target, own), target
-            runs.append(target.runs.assign(machine=target.name))
-    return measured.model.bind(**of_program).fit(pd.concat(runs), measured.unknowns, machines=machines, shared=True)
+            columns = {name: value for name, value in values.items() if name not in common}
+            runs.append(target.runs.assign(**columns | {"machine": target.name}))
+    return measured.model.bind(**common).fit(pd.concat(runs), measured.unknowns, machines=machines, shared=True)

@@ -34,12 +34,12 @@ class Lineup:
         self._unnamed: Inputs | None = None
         self._asked_for = ""
         tooltip = "A table of measured runs: CSV, xlsx and others. It replaces the present one."
-        upload = upload_button("timings", tooltip, False, lambda files: bench.act(partial(self._arrived, files)))
+        self._upload = upload_button("timings", tooltip, False, lambda files: bench.act(partial(self._arrived, files)))
         self._machines = parts.labelled(widgets.Dropdown, "", 160, tooltip="Compare a machine from the library")
         parts.reveal(self._machines, bench.program._needs_a_machine)
         self._column = parts.labelled(widgets.Dropdown, "column", 220)
         self._status = parts.prose()
-        self.tools, self.children = [upload, self._machines], [self._status, self._column]
+        self.tools, self.children = [self._upload, self._machines], [self._status, self._column]
         bench.on_change(self._column, self._named)
         bench.on_change(self._machines, self._picked)
 
@@ -83,6 +83,8 @@ class Lineup:
         return tabled
 
     def plan(self) -> None:
+        if self.task.problem:
+            self._asked_for = ""
         if isinstance(read := self.task.take(), Inputs):
             self._ask(read)
         elif read:
@@ -105,7 +107,7 @@ class Lineup:
         self._status.value = markup.problem(self.task.problem) if self.task.problem else words and markup.text(words)
         parts.reveal(self._status, bool(self._status.value))
         parts.reveal(self._column, asking)
-        self._machines.disabled = self.task.pending
+        self._machines.disabled = self._upload.disabled = self.task.pending  # a second request would drop the first
 
     def offer_machines(self) -> None:
         """One that has runs stays while there are others, or they would pass for the next one's."""

@@ -8,6 +8,7 @@ from pamelakit import library
 from pamelakit.markup import rounded
 from pamelakit.model import Model, load
 from pamelakit.notebook.bench import Bench
+from pamelakit.notebook.targets import Target, share_unknowns, targets_of
 
 _WIDTH = 90
 
@@ -49,8 +50,15 @@ def _models(variable: str, bench: Bench, unbound: Sequence[Collection[str]]) -> 
 
 
 def unfitted(bench: Bench, unknowns: Sequence[Collection[str]]) -> list[str]:
-    """It defines `unfitted`, which is `models` with each one's unknowns left to find."""
-    return _models("unfitted", bench, unknowns)
+    """It defines `unfitted`, which is `models` less their unknowns. Empty if Fit would do something else with those."""
+
+    def task(targets: list[Target]) -> tuple[bool, list[list[str]]]:
+        return share_unknowns(targets), [target.unknowns for target in targets if target.runs is not None]
+
+    settings = zip(map(bench.setting, range(len(unknowns))), unknowns, strict=True)
+    models = {each.machine: each.model._unbound(names) for each, names in settings}
+    is_same = task(targets_of(bench.program, bench.runs, models)[0]) == task(bench.targets)
+    return _models("unfitted", bench, unknowns) if is_same else []
 
 
 def preamble(bench: Bench) -> list[str]:
@@ -61,5 +69,6 @@ def preamble(bench: Bench) -> list[str]:
     lines.append(f"model = models[{bench.setting().machine!r}]")
     if runs is None:
         return [*lines, "runs = None"]
-    columns = (f"    {name!r}: {column.tolist()!r}," for name, column in runs.items())
+    cells = runs.astype(object).where(runs.notna(), None)  # a column may be a parameter of only some machines
+    columns = (f"    {name!r}: {column.tolist()!r}," for name, column in cells.items())
     return [*lines, "runs = pd.DataFrame({", *columns, "})"]

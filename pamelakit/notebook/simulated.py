@@ -28,6 +28,7 @@ class Simulated:
         ).tolist()
         self._points: list[tuple[float, ...]] = []
         self.notes: list[str] = []
+        self._said = scene.target.model._replaced
         self.problem: PamelaError | None = None
 
     @property
@@ -48,7 +49,7 @@ class Simulated:
         x, name = self.scene.abscissa.xs[row], self.scene.abscissa.x
         self.waiting.remove(row)
         if isinstance(outcome, Simulation):
-            self.notes += [] if self._points else outcome.notes
+            self.notes += [note for note in outcome.notes if not self._points and note not in self._said]
             self._points.append((x, outcome.time, *outcome.interval))
         elif isinstance(outcome, DeclinedError):
             where = f" from {name} = {rounded(x, 6)} on" if name else ""

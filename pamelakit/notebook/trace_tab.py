@@ -40,7 +40,7 @@ class TraceTab(Tab):
         self._choice = parts.labelled(widgets.Dropdown, "trace", 300)
         self._path = parts.labelled(widgets.Text, "or path", 230, continuous_update=False, placeholder="file or folder")
         tooltip = "The files of one run, up to 10 MB in all. For more, or for OTF2, give a path."
-        upload = upload_button("trace", tooltip, True, lambda files: bench.act(partial(self._uploaded, files)))
+        self._upload = upload_button("trace", tooltip, True, lambda files: bench.act(partial(self._uploaded, files)))
         self._remove = parts.button("Remove", "Take this trace out of the measured runs")
         self._kind = parts.labelled(widgets.Dropdown, "show", 150, options=[*KINDS, "diagnosis"])
         self._counted = parts.labelled(widgets.Dropdown, "ranks are", 160, tooltip="The parameter that counts ranks")
@@ -52,7 +52,7 @@ class TraceTab(Tab):
         self._overhead.tooltip = "What each entry to a region, or exit, cost"
         self._options = parts.row([self._kind, self._counted, self._compensate, self._overhead])
         self._pane = Pane()
-        files = parts.row([self._choice, self._path, upload, self._remove])
+        files = parts.row([self._choice, self._path, self._upload, self._remove])
         self.children = [files, parts.row([bench.machine, self._options]), *self._pane.children]
 
         bench.on_change(self._choice, lambda: self._open(self._choice.value))
@@ -150,6 +150,7 @@ class TraceTab(Tab):
         if not is_open:
             self._pane.fade("Working…")
             return
+        self._upload.disabled = self._path.disabled = self._reading.pending  # a second one would drop the first
         self._remove.disabled = self._choice.value not in self._loaded
         parts.reveal(self._options, bool(self._loaded))
         parts.reveal(self._overhead, self._compensate.value)

@@ -96,14 +96,14 @@ def _centre(model: "Model", levels: Levels) -> pd.DataFrame | None:
 
 
 def _with_curvature(found: Estimates, names: list[str], at_centre: Any, times: Any) -> Estimates:
-    """A step or a knee between the levels makes a sensitivity no slope."""
+    """A step or a bend between the levels makes a sensitivity no slope."""
     offsets = at_centre - times.mean(axis=1)
     offset, notes = float(offsets.mean()), list(found.notes)
     noise = 3 * offsets.std(ddof=1) / math.sqrt(len(offsets)) if len(offsets) > 1 else 0
     if abs(offset) > max(_CURVED * math.hypot(*found.table["effect"][names]), noise, 1e-3 * times.mean()):
         notes.append(
             f"At the model's own values the time is {abs(offset) / times.mean():.1%} "
-            f"{'above' if offset > 0 else 'below'} the mean of these runs, so a step or a knee lies between them. "
+            f"{'above' if offset > 0 else 'below'} the mean of these runs, so a step or a bend lies between them. "
             "The effects are averages across it, and may differ for a change in one direction."
         )
     return found._replace(curvature=offset, notes=notes)

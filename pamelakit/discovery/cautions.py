@@ -78,7 +78,7 @@ def of_errors(blend: Blend, variables: Variables, predicted: Array) -> Iterator[
     elif abs(leaning := errors.mean()) > _LEANING:
         yield (
             f"The model is on average {abs(leaning):.0%} {'above' if leaning > 0 else 'below'} the runs. It is chosen "
-            "to forecast beyond them, so the largest count most."
+            "to forecast beyond them, so the largest runs count most."
         )
 
 

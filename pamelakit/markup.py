@@ -17,7 +17,7 @@ def rounded(value: float, digits: int = 3) -> str:
 
 
 def one_line(words: str, stand_in: str) -> str:
-    """For a comment in PAMELA, where a line break in a label or a file's name would make code of the rest."""
+    """For a label, or a comment in PAMELA, where a line break in a user's name would make code of the rest."""
     return "".join(character if character.isprintable() else stand_in for character in words)
 
 

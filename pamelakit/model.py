@@ -126,7 +126,7 @@ class Model:
         )
         return replace(self, machine=None, _values=values, _defaults=defaults)
 
-    @property
+    @cached_property
     def _needs_a_machine(self) -> bool:
         """Whether its own text leaves a process to a machine."""
         program = self._declarations
@@ -150,13 +150,15 @@ class Model:
         used = ast.reachable(self._program, checks.require_main(self._program))
         return {name: parameter for name, parameter in self._parameters.items() if name in used}
 
-    def _require_values(self, but: Collection[str] = ()) -> None:
-        if missing := [p for name, p in self._used_parameters().items() if p.setting is None and name not in but]:
+    def _require_values(self, but: Collection[str] = ()) -> dict[str, Parameter]:
+        """Gives the parameters in use."""
+        used = self._used_parameters()
+        if missing := [parameter for name, parameter in used.items() if parameter.setting is None and name not in but]:
             raise missing_value(missing)
+        return used
 
     def _job(self, seed: int, engine: str, max_steps: int | None = None, trace: bool = False) -> Job:
-        self._require_values()
-        values = {name: parameter.setting or 0 for name, parameter in self._used_parameters().items()}
+        values = {name: parameter.setting or 0 for name, parameter in self._require_values().items()}
         return Job(self._program, values, seed, engine, max_steps, tuple(self._declarations) if trace else None)
 
     def simulate(

@@ -40,8 +40,9 @@ def assess(problem: Problem, best: Array, scale: Array, seen: Observations) -> U
     felt = strengths > 1e-5 * strengths.max()
     spare = len(seen.time) - int(felt.sum())
     cost = float(squares(here)[0])
+    reaches = directions[:, felt] / strengths[felt]
     # One with all the leverage is matched whatever its time, as when it alone lies beyond the knee of a max.
-    pull = np.abs((directions[:, felt] / strengths[felt]) @ mixes[felt])
+    pull = np.abs(reaches @ mixes[felt])
     lone = {int(row): int(pull[:, row].argmax()) for row in np.flatnonzero((mixes[felt] ** 2).sum(axis=0) > _ALONE)}
     freedom = spare or int((seen.repeats - 1).sum())
     if not freedom:
@@ -51,7 +52,7 @@ def assess(problem: Problem, best: Array, scale: Array, seen: Observations) -> U
     quantile = float(stdtrit(freedom, (1 + LEVEL) / 2))
     limit = cost + (quantile * noise) ** 2
     low, high, profiles = _profiles(problem, best, scale, limit)
-    axes = (directions[:, felt] / strengths[felt]).T * scale * quantile * noise
+    axes = reaches.T * scale * quantile * noise
     plausible = np.vstack([profiles, _edge(problem, best, axes, limit)])
     return Uncertainty(low, high, plausible, noise, quantile, spare, lone)
 

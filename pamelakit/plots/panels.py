@@ -7,13 +7,14 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from pamelakit.errors import PamelaError
+from pamelakit.markup import one_line
 from pamelakit.plots.picture import Picture
 
 _LABEL_WIDTH = 34
 
 
 def short(text: str, width: int = _LABEL_WIDTH) -> str:
-    text = "".join(character if character.isprintable() else " " for character in text)
+    text = one_line(text, " ")
     return text if len(text) <= width else text[: width - 1] + "…"
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from pamelakit.errors import PamelaError, did_you_mean
 from pamelakit.plots import timelines as plots
 from pamelakit.traces import profile
+from pamelakit.traces.activity import names_of
 from pamelakit.traces.calls import MACHINE_CALLS, Link, is_call
 from pamelakit.traces.log import NONE, Array, Log, rows
 from pamelakit.wording import seconds
@@ -77,7 +78,7 @@ def _colours(totals: dict[str, float]) -> dict[str, str]:
 
 def _names_of_gaps(log: Log) -> Array:
     """The innermost region after each event, or NONE. A simulated branch is still in the process that forked it."""
-    names = np.append(log.regions.name, NONE)[log.inside]
+    names = names_of(log, log.inside)
     if not log.simulated:
         return names
     forks = rows(log.links, log.links.kind == Link.FORK)
@@ -101,7 +102,7 @@ def _waiting(log: Log) -> Array:
     )
     waiting = np.zeros(len(log.time), bool)
     waiting[np.concatenate(ends) - 1] = True
-    return waiting & ~(log.calls[log.inside] & (log.inside != NONE))  # type: ignore[no-any-return]
+    return waiting & ~log.calls[log.inside]
 
 
 class _Stretches:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pamelakit.markup import one_line
 from pamelakit.traces.log import Array, Log
 
 # Labels beside the names' codes, and beside NONE.
@@ -22,7 +23,7 @@ def regions(log: Log, labels: Array) -> Any:
 
 def quoted(region: str) -> str:
     """For a sentence."""
-    text = "".join(character if character.isprintable() else " " for character in region)
+    text = one_line(region, " ")
     return _PHRASES.get(region) or f"`{text if len(text) <= _WIDTH else text[: _WIDTH - 1] + '…'}`"
 
 

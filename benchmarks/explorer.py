@@ -53,7 +53,7 @@ def cases() -> Iterator[tuple[str, Any, str]]:
 
 def rebuild(explorer: Any) -> float:
     """Drawing alone: the peer is not charged for working out the curves."""
-    panels = [scene.panel("time", None, None) for _, scene in sorted(explorer._curves._scenes.items())]
+    panels = [scene.panel(None, None) for _, scene in sorted(explorer._curves._scenes.items())]
     return min(timed(lambda: side_by_side(panels, "P", "time (s)", steady=True).png()) for _ in range(3))
 
 

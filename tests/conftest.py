@@ -19,6 +19,33 @@ def reference():
     return REFERENCE
 
 
+@pytest.fixture
+def estimates_come_at_once(monkeypatch):
+    """However slow this machine is, an explorer draws its estimates with the rest of the picture."""
+    monkeypatch.setattr("pamelakit.notebook.curves_tab._LONGEST_ESTIMATES", float("inf"))
+
+
+class Drawn(list):
+    """The panels of an explorer's latest picture, and the label of its y axis."""
+
+    label = ""
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    from pamelakit.plots.live import LivePicture
+
+    panels, draw = Drawn(), LivePicture.draw
+
+    def recording(picture, latest, x_label, y_label, *options):
+        panels[:] = latest
+        panels.label = y_label
+        return draw(picture, latest, x_label, y_label, *options)
+
+    monkeypatch.setattr(LivePicture, "draw", recording)
+    return panels
+
+
 def pytest_terminal_summary(terminalreporter):
     if skips := _skips_that_fail(terminalreporter):
         terminalreporter.write_line(f"In CI a skipped test is a failure: {', '.join(skips)}", red=True)

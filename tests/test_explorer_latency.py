@@ -8,9 +8,10 @@ import ipywidgets as widgets
 import numpy as np
 import pytest
 from examples import REPAIR, model
+from explorers import parts, press, sliders, text_of
 from IPython.core.interactiveshell import InteractiveShell
 from PIL import Image
-from test_notebook import AMDAHL, RUNS, drawn, parts, press, sliders, text_of  # noqa: F401  (drawn is a fixture)
+from test_notebook import AMDAHL, RUNS
 
 import pamelakit as pk
 from pamelakit.notebook import curves_tab
@@ -135,7 +136,7 @@ def gate(monkeypatch):
     return gate
 
 
-def test_points_arrive_one_by_one_and_sliders_move_meanwhile(drawn, gate):  # noqa: F811
+def test_points_arrive_one_by_one_and_sliders_move_meanwhile(drawn, gate):
     explorer = pk.parse(REPAIR).bind(N=2).explore()
     click(explorer, "Simulate")
     gate.await_call()
@@ -150,7 +151,7 @@ def test_points_arrive_one_by_one_and_sliders_move_meanwhile(drawn, gate):  # no
     assert not parts(explorer, widgets.Button, "Simulate")[0].disabled
 
 
-def test_a_stale_point_is_never_drawn_and_the_rest_are_not_run(drawn, gate):  # noqa: F811
+def test_a_stale_point_is_never_drawn_and_the_rest_are_not_run(drawn, gate):
     explorer = pk.parse(REPAIR).bind(N=2).explore()
     click(explorer, "Simulate")
     gate.await_call()
@@ -170,7 +171,7 @@ def test_a_failure_in_the_background_shows_in_the_widget(monkeypatch):
     assert not parts(explorer, widgets.Button, "Simulate")[0].disabled
 
 
-def test_a_slow_estimate_follows_and_an_old_one_is_never_shown(drawn, monkeypatch):  # noqa: F811
+def test_a_slow_estimate_follows_and_an_old_one_is_never_shown(drawn, monkeypatch):
     explorer = model("process main = par (p = 1, P) delay(exponential(t))", "P t").bind(t=1).explore()
     gate, work_out = Gate(), Prediction.work_out_estimate
 
@@ -236,7 +237,7 @@ def test_a_cell_with_one_machine_is_reduced_once(shell, monkeypatch):
     assert len(calls) == 1
 
 
-def test_runs_are_chosen_again_when_their_slider_moves(drawn):  # noqa: F811
+def test_runs_are_chosen_again_when_their_slider_moves(drawn):
     runs = RUNS[RUNS["machine"] == "new"].drop(columns="machine")
     both = runs.merge(runs[:2].assign(serial=[1, 10])["serial"], how="cross").eval("time = time * serial")
     explorer = pk.parse(AMDAHL).bind(serial=1).explore(both, x="P")

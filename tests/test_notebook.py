@@ -5,11 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from examples import REPAIR, model, refused
+from explorers import parts, press, sliders, text_of
 from IPython.core.interactiveshell import InteractiveShell
 
 import pamelakit as pk
-from pamelakit.notebook import curves_tab
-from pamelakit.plots.live import LivePicture
 
 P = 2 ** np.arange(6)
 AMDAHL = """numeric parameter P   numeric parameter serial   numeric parameter work
@@ -19,40 +18,7 @@ RUNS = pd.concat(
 )
 
 
-def parts(widget, kind, description=None):
-    own = [widget] if isinstance(widget, kind) and description in (None, getattr(widget, "description", "")) else []
-    return own + [part for child in getattr(widget, "children", ()) for part in parts(child, kind, description)]
-
-
-def sliders(widget, name):
-    return parts(widget, widgets.IntSlider | widgets.FloatSlider | widgets.FloatLogSlider, name)
-
-
-def text_of(widget):
-    return " ".join(part.value for part in parts(widget, widgets.HTML))
-
-
-def press(widget, name):
-    parts(widget, widgets.Button, name)[0].click()
-    widget._worker.wait()
-
-
-@pytest.fixture(autouse=True)
-def estimates_come_at_once(monkeypatch):
-    monkeypatch.setattr(curves_tab, "_LONGEST_ESTIMATES", np.inf)
-
-
-@pytest.fixture
-def drawn(monkeypatch):
-    """The panels of the latest picture."""
-    panels, draw = [], LivePicture.draw
-
-    def recording(picture, latest, *labels):
-        panels[:] = latest
-        return draw(picture, latest, *labels)
-
-    monkeypatch.setattr(LivePicture, "draw", recording)
-    return panels
+pytestmark = pytest.mark.usefixtures("estimates_come_at_once")
 
 
 def test_a_slider_moves_the_curve_and_the_picture(drawn):

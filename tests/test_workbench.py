@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from examples import REPAIR, model, refused
+from explorers import parts, press, sliders, text_of
 from ipywidgets.widgets.widget import _instances
 from test_explorer_latency import Gate, click, gate, shell, threads  # noqa: F401  (fixtures)
-from test_notebook import AMDAHL, RUNS, drawn, parts, press, sliders, text_of  # noqa: F401
+from test_notebook import AMDAHL, RUNS
 
 import pamelakit as pk
 from pamelakit.notebook import simulation_tab
@@ -139,7 +140,7 @@ def test_the_machine_is_chosen_once_for_every_tab():
     assert explorer.model.reduce().time() == pytest.approx(16.5)
 
 
-def test_traces_become_points_and_compensating_moves_them(drawn, folder):  # noqa: F811
+def test_traces_become_points_and_compensating_moves_them(drawn, folder):
     (folder / "two.csv").write_text(trace_text(2))
     explorer = model(SIZED, "P").explore()
     page = turn(explorer, TRACE)
@@ -182,7 +183,7 @@ def test_a_fit_to_a_trace_moves_the_slider_and_the_simulated_timeline():
     assert (len(simulated.locations), simulated.duration) == (4, pytest.approx(2.001, rel=1e-4))
 
 
-def test_a_trace_joins_its_machine_s_runs_and_says_what_is_assumed(drawn):  # noqa: F811
+def test_a_trace_joins_its_machine_s_runs_and_says_what_is_assumed(drawn):
     runs = pd.DataFrame({"machine": ["a", "b"], "P": 1, "N": 30, "time": 9.0, "region": "all"})
     explorer = model(SIZED, "P").explore(runs, x="P")
     choose(explorer, "machine", "b", turn(explorer, TRACE))
@@ -250,7 +251,7 @@ def test_a_diagnosis_names_the_wait():
     assert "late_sender" in text_of(page)
 
 
-def test_an_uploaded_table_makes_panels_and_keeps_the_sliders(drawn):  # noqa: F811
+def test_an_uploaded_table_makes_panels_and_keeps_the_sliders(drawn):
     explorer = pk.parse(AMDAHL).explore()
     type_in(explorer, "serial", 3)
     assert parts(explorer, widgets.Button, "Fit")[0].disabled
@@ -262,7 +263,7 @@ def test_an_uploaded_table_makes_panels_and_keeps_the_sliders(drawn):  # noqa: F
     assert [slider.value for slider in sliders(explorer, "serial")] == pytest.approx([2, 0.5])
 
 
-def test_library_machines_come_and_go_and_take_no_other_machine_s_runs(drawn):  # noqa: F811
+def test_library_machines_come_and_go_and_take_no_other_machine_s_runs(drawn):
     runs = pd.DataFrame({"P": [1, 2], "time": [4.0, 2.0]})
     explorer = model("process main = compute(0, 1e9 / P, 0)", "P").explore(runs)
     assert "left to a machine" in repr(explorer) and "This program needs a machine" in text_of(explorer)
@@ -276,7 +277,7 @@ def test_library_machines_come_and_go_and_take_no_other_machine_s_runs(drawn):  
     assert repr(explorer) == "<Explorer of archer2>"
 
 
-def test_it_asks_which_column_is_the_parameter(drawn):  # noqa: F811
+def test_it_asks_which_column_is_the_parameter(drawn):
     explorer = pk.parse(AMDAHL).explore()
     upload(explorer, "Upload timings", {"runs.csv": "job,boxes,time (ms)\n71,1,900\n72,2,500"})
     assert "Which one is P?" in text_of(explorer)
@@ -286,7 +287,7 @@ def test_it_asks_which_column_is_the_parameter(drawn):  # noqa: F811
     assert "Which one" not in text_of(explorer)
 
 
-def test_it_asks_even_if_another_column_is_a_parameter(drawn):  # noqa: F811
+def test_it_asks_even_if_another_column_is_a_parameter(drawn):
     explorer = model(SIZED, "P").explore()
     table = {"runs.csv": "N,boxes,time\n10,1,10\n10,2,5"}
     upload(explorer, "Upload timings", table)
@@ -301,7 +302,7 @@ def test_it_asks_even_if_another_column_is_a_parameter(drawn):  # noqa: F811
 WORK = "numeric parameter P  numeric parameter w = 1  process main = par (p = 0, P - 1) compute(p, w / P, 0)"
 
 
-def test_an_added_machine_shares_a_fit_to_unlabelled_runs_and_moves_no_slider(drawn):  # noqa: F811
+def test_an_added_machine_shares_a_fit_to_unlabelled_runs_and_moves_no_slider(drawn):
     explorer = pk.parse(WORK).explore(pd.DataFrame({"P": [1, 2, 4], "time": [8.0, 4.0, 2.0]}), ["archer"])
     type_in(explorer, "P", 10)
     choose(explorer, "", "cirrus", parts(explorer, widgets.Tab)[0])
@@ -318,7 +319,7 @@ def test_runs_on_a_machine_that_the_library_lacks_get_a_note_and_no_panel():
 
 
 @pytest.mark.parametrize("x", ["idle", "t"])
-def test_a_fit_has_no_band_along_what_no_run_varies(drawn, x):  # noqa: F811
+def test_a_fit_has_no_band_along_what_no_run_varies(drawn, x):
     source = "numeric parameter P  numeric parameter t  numeric parameter idle = 1  process main = delay(t / P + idle)"
     explorer = pk.parse(source).explore(pd.DataFrame({"P": [1, 2, 4], "time": [9.0, 5.0, 3.1]}))
     explorer.fit()
@@ -413,7 +414,7 @@ def fitted_together_and_simulated():
     return explorer
 
 
-def test_a_forecast_for_a_machine_with_no_runs_has_the_band_of_the_shared_fit(drawn):  # noqa: F811
+def test_a_forecast_for_a_machine_with_no_runs_has_the_band_of_the_shared_fit(drawn):
     explorer = fitted_together_and_simulated()
     expected = explorer._bench.program.fit(explorer.runs).predict(P=drawn[1].x, machine="archer2")
     assert np.allclose(drawn[1].band, expected[["low", "high"]].T, rtol=1e-3)
@@ -489,7 +490,7 @@ def test_its_code_gives_the_same_numbers_where_it_cannot_fit_again(make):
     reproduced(explorer)
 
 
-def test_panels_of_different_sizes_share_a_fit(drawn):  # noqa: F811
+def test_panels_of_different_sizes_share_a_fit(drawn):
     program = pk.parse(f"numeric parameter N {WORK.replace('w = 1', 'w').replace('w / P', 'N * w / P')}")
     panels = ("a", "bus", 1, 1), ("b", "numa", 4, 2), ("c", "cirrus", 16, 4)
     models = {name: program.on(machine).bind(N=size, flop_rate=rate) for name, machine, size, rate in panels}

@@ -1,16 +1,22 @@
 """Where a panel's curve is worked out, and the measured runs that belong beside it."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from pamelakit.fitting import observations
 from pamelakit.fitting.observations import Array
-from pamelakit.markup import rounded
+from pamelakit.notebook.numerals import in_full
 from pamelakit.notebook.targets import Target
+from pamelakit.notebook.tracks import Track, tracks_of
+from pamelakit.notebook.workload import Workload, workload_of
 from pamelakit.plots.scales import spaced
 from pamelakit.plots.series import Spread
+
+_MOST_LISTED = 8
 
 
 def extent(targets: list[Target], x: str) -> tuple[float, float]:
@@ -27,49 +33,103 @@ def extent(targets: list[Target], x: str) -> tuple[float, float]:
     return min(known), max(known)
 
 
-class Abscissa:
-    """`x` is None for a model with no parameters. `followed` has the parameters that the runs change along with it."""
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """One panel's x axis, as far as no slider changes it. `name` is None for a model with no parameters.
 
-    def __init__(self, target: Target, values: Mapping[str, float], x: str | None, span: tuple[float, float]) -> None:
-        self.x = x
-        self._used = x if x in target.parameters else None
-        self.xs = spaced(*span, x in target.parameters and target.parameters[x].count) if x else np.ones(1)
-        self.followed: dict[str, Array] = {}
+    `tracks` has the parameters that the runs change along with x.
+    """
+
+    target: Target
+    name: str | None
+    xs: Array
+    tracks: Mapping[str, Track]
+
+    @cached_property
+    def workload(self) -> Workload:
+        return workload_of(self.target, self.name, self.tracks)
+
+
+def axes_of(targets: list[Target], x: str | None) -> list[Axis]:
+    """All have the same points, with every measured x among them, so that any one can be a common baseline."""
+    xs = np.ones(1)
+    if x:
+        low, high = extent(targets, x)
+        whole = any(target.parameters[x].count for target in targets if x in target.parameters)
+        xs = np.union1d(spaced(low, high, whole), [value for target in targets for value in target.measured_values(x)])
+    return [Axis(target, x, xs, tracks) for target, tracks in zip(targets, tracks_of(targets, x), strict=True)]
+
+
+class Abscissa:
+    """An axis at the sliders' values. `followed` has the values along it of the parameters that move with x."""
+
+    def __init__(self, axis: Axis, values: Mapping[str, float]) -> None:
+        self.axis = axis
+        self.x = axis.name
+        self.xs = axis.xs
+        self.followed = self._followed(values, self.xs)
         self.measured: Spread | None = None
         self.notes: list[str] = []
-        self._chosen_by: dict[str, float] = {}
-        if target.runs is not None and x and x not in target.columns:
-            self.notes.append(f"The runs have no column {x}, so they are not drawn.")
-        elif target.runs is not None:
-            self._place(target.runs, [name for name in target.columns if name != x], values)
-
-    def _place(self, runs: Any, others: list[str], values: Mapping[str, float]) -> None:
-        x = self.x
-        following = [name for name in others if runs[name].nunique() > 1 and runs.groupby(x)[name].nunique().max() == 1]
-        self._chosen_by = {name: values[name] for name in others if name not in following}
-        tests = [np.isclose(runs[name].to_numpy(), value, atol=0) for name, value in self._chosen_by.items()]
-        matches = np.all([*tests, runs["time"].to_numpy() >= 0], axis=0)
-        if not matches.all():
-            measured_at = "; ".join(
-                f"{name} = {', '.join(map(rounded, sorted(set(runs[name])), [6] * 8))}" for name in self._chosen_by
-            )
+        target = axis.target
+        self._chosen_by = {name: values[name] for name in target.columns if name != self.x and name not in axis.tracks}
+        if axis.tracks:
+            names = ", ".join(axis.tracks)
             self.notes.append(
-                f"{matches.sum()} of {len(runs)} runs match the sliders. There are runs at {measured_at}."
+                f"The runs change {names} with {self.x}, so the curve follows the runs, as do the sliders."
             )
+        if target.runs is not None and self.x and self.x not in target.columns:
+            self.notes.append(f"The runs have no column {self.x}, so they are not drawn.")
+        elif target.runs is not None:
+            self._place(target.runs, values)
+
+    def _followed(self, values: Mapping[str, float], xs: Array) -> dict[str, Array]:
+        """The curve passes through the sliders' own point, so a follower's slider scales its whole track."""
+        x = self.x or ""
+        return {name: track.through(values[x], values[name], xs) for name, track in self.axis.tracks.items()}
+
+    def _place(self, runs: pd.DataFrame, values: Mapping[str, float]) -> None:
+        x = self.x
+        wanted: dict[str, float | Array] = dict(self._chosen_by)
+        if self.followed:
+            wanted |= self._followed(values, runs[x].to_numpy())
+        matches = runs["time"].to_numpy() >= 0
+        for name, value in wanted.items():
+            matches &= np.isclose(runs[name].to_numpy(), value, atol=0)
+        if not matches.all():
+            self.notes.append(f"{matches.sum()} of {len(runs)} runs match the sliders.{self._where_runs_are(runs)}")
         if not matches.any():
             return
-        seen = observations.observe(runs[matches], [x, *following] if x else [])
+        seen = observations.observe(runs[matches], [x, *self.followed] if x else [])
         self.notes += seen.notes
         self.measured = Spread(seen.settings[x] if x else self.xs, seen.time, seen.fastest, seen.slowest)
-        self.xs = np.union1d(self.xs, self.measured.x)
-        if following:
-            self.xs, self.followed = self.measured.x, {name: seen.settings[name] for name in following}
-            self.notes.append(f"{', '.join(following)} changes with {x} in the runs, so the curve follows the runs.")
 
-    def serves(self, values: Mapping[str, float], x: str | None) -> bool:
-        return x == self.x and all(values[name] == value for name, value in self._chosen_by.items())
+    def _where_runs_are(self, runs: pd.DataFrame) -> str:
+        places = []
+        for name in self._chosen_by:
+            measured = sorted(set(runs[name]))
+            listed = ", ".join(in_full(value) for value in measured[:_MOST_LISTED])
+            places.append(f"{name} = {listed}, …" if len(measured) > _MOST_LISTED else f"{name} = {listed}")
+        return f" There are runs at {'; '.join(places)}." if places else ""
+
+    def ways_back(self, values: Mapping[str, float]) -> list[str]:
+        """Return a note for each follower whose slider has left the runs."""
+        notes = []
+        for name, track in self.axis.tracks.items():
+            on_track = float(track.at(values[self.x or ""])[0])
+            if values[name] != on_track:
+                notes.append(f"Set {name} to {in_full(on_track)} to return to the runs.")
+        return notes
+
+    def serves(self, values: Mapping[str, float]) -> bool:
+        """Whether it is the same at these values of the sliders."""
+        if any(values[name] != value for name, value in self._chosen_by.items()):
+            return False
+        followed = self._followed(values, self.xs)
+        return all(np.array_equal(column, followed[name]) for name, column in self.followed.items())
 
     @property
     def columns(self) -> dict[str, Array]:
         """The parameters that change along it."""
-        return ({self._used: self.xs} if self._used else {}) | self.followed
+        if self.x is None or self.x not in self.axis.target.parameters:
+            return {}
+        return {self.x: self.xs} | self.followed

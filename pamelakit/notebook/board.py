@@ -7,7 +7,8 @@ import ipywidgets as widgets
 
 from pamelakit import markup
 from pamelakit.notebook import parts
-from pamelakit.notebook.abscissa import extent
+from pamelakit.notebook.abscissa import Axis, extent
+from pamelakit.notebook.followers import Followers, followed_apart
 from pamelakit.notebook.sliders import Act, Control, starting_value
 from pamelakit.notebook.targets import Target, share_unknowns
 from pamelakit.plots.colours import machine_colours
@@ -28,13 +29,18 @@ class Board:
         self._act = act
         self._targets: list[Target] = []
         self._places: list[tuple[str, dict[str, _Place]]] = []
+        self._apart: set[str] = set()  # parameters that move with x, but not alike on every machine
+        self._followers: Followers | None = None
 
     def values(self, position: int) -> dict[str, float]:
         return {name: control.value for name, control in self.controls[position].items()}
 
     def arrange(self, targets: list[Target]) -> None:
         """Sliders keep their values, except to move to where there are new runs."""
-        places = [(t.name, {name: _place(targets, t, name) for name in t.parameters}) for t in targets]
+        places = [
+            (target.name, {name: _place(targets, target, name, name in self._apart) for name in target.parameters})
+            for target in targets
+        ]
         if places == self._places:
             return
         earlier = {target.name: self.values(position) for position, target in enumerate(self._targets)}
@@ -60,6 +66,17 @@ class Board:
             rows.append(parts.row([*heading, *own.values(), self.readings[-1]]))
         parts.refill(self.box, [parts.row(list(shared.values())), *rows])
 
+    def follow(self, axes: list[Axis]) -> None:
+        """Move the sliders of parameters that the runs change with x, so that they keep up with x's own slider."""
+        if self._followers is None or self._followers.axes is not axes:
+            targets = [axis.target for axis in axes]
+            x = axes[0].name
+            x_is_own = any(x in target.parameters and _is_own(targets, target, x) for target in targets if x)
+            self._apart = followed_apart(axes, x_is_own)
+            self.arrange(targets)
+            self._followers = Followers(axes, self.controls, self._followers)
+        self._followers.keep_up(self.controls)
+
     def highlight(self, machine: str, names: Collection[str], mark: str) -> None:
         """Gives that machine's sliders with these names the class `mark`, and takes any from the rest."""
         marked = [
@@ -78,8 +95,8 @@ def _heading(name: str, colour: str) -> widgets.HTML:
     return widgets.HTML(markup.text(name, style), layout=widgets.Layout(flex="0 0 110px", overflow="hidden"))
 
 
-def _place(targets: list[Target], target: Target, name: str) -> _Place:
-    own = _is_own(targets, target, name)
+def _place(targets: list[Target], target: Target, name: str, apart: bool) -> _Place:
+    own = apart or _is_own(targets, target, name)
     among = [target] if own else targets
     return _Place(own, extent(among, name), [seen for other in among for seen in other.measured_values(name)])
 

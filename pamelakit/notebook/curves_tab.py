@@ -8,13 +8,13 @@ import ipywidgets as widgets
 import pandas as pd
 
 from pamelakit import markup
-from pamelakit.notebook import parts, recipe
-from pamelakit.notebook.abscissa import extent
+from pamelakit.notebook import parts, recipe, speedup
+from pamelakit.notebook.abscissa import Axis, axes_of
 from pamelakit.notebook.bench import Bench
 from pamelakit.notebook.fitted import Fitted, fit_panels, held_for
 from pamelakit.notebook.lineup import Lineup
 from pamelakit.notebook.prediction import Prediction
-from pamelakit.notebook.scene import METRICS, Scene
+from pamelakit.notebook.scene import Scene
 from pamelakit.notebook.simulated import Simulated
 from pamelakit.notebook.tab import Tab
 from pamelakit.notebook.targets import Target, attributed
@@ -34,6 +34,7 @@ class CurvesTab(Tab):
     def __init__(self, bench: Bench, x: str | None, worker: Worker) -> None:
         self._bench, self._worker = bench, worker
         self._targets: list[Target] = []
+        self._axes: list[Axis] = []
         self._fits: dict[int, Fitted] = {}
         self._fitted_at_first: set[int] = set()
         self.fitting: Task[dict[int, Fitted]] = Task()
@@ -45,7 +46,7 @@ class CurvesTab(Tab):
 
         names = list(bench.parameters)
         self._x = parts.labelled(widgets.Dropdown, "x axis", 160, options=names, value=x or self._likely_x())
-        self.metric = parts.labelled(widgets.Dropdown, "show", 150, options=list(METRICS), disabled=not names)
+        self.metric = parts.labelled(widgets.Dropdown, "show", 150, options=speedup.METRICS, disabled=not names)
         self._simulate = parts.button("Simulate", "Add simulated points")
         self._fit = parts.button("Fit", "Move the sliders to match the runs")
         self._lineup = Lineup(bench, lambda: self._x.value, worker.lock)
@@ -75,6 +76,9 @@ class CurvesTab(Tab):
         is_first = not self._targets
         if self._targets is not self._bench.targets:
             self._start_afresh()
+        if not self._axes or self._axes[0].name != self._x.value:
+            self._axes = axes_of(self._targets, self._x.value)
+        self._bench.board.follow(self._axes)
         self._follow_the_fit()
         self._drop_stale_results()
         self._update_scenes(math.inf if is_first else _LONGEST_ESTIMATES)
@@ -83,12 +87,12 @@ class CurvesTab(Tab):
         self._targets, names = self._bench.targets, list(self._bench.parameters)
         for results in (self._fits, self._simulated, self._scenes):
             results.clear()
+        self._axes = []
         if self.fitting.pending:
             self.ask_for_a_fit()
         else:
             self.fitting.forget()
         self._lineup.offer_machines()
-        self._extents = {name: extent(self._targets, name) for name in names}
         self._estimate_seconds = [0.0 for _ in self._targets]
         parts.offer(self._x, names, self._x.value if self._x.value in names else self._likely_x())
 
@@ -109,9 +113,7 @@ class CurvesTab(Tab):
         x, scene = self._x.value, self._scenes.get(position)
         if scene is None or (scene.values, scene.x) != (values, x):
             self._scenes.pop(position, None)  # if the new one fails, no work may go on for the old
-            scene = self._scenes[position] = Scene(
-                self._targets[position], values, x, self._extents.get(x, (1, 1)), scene
-            )
+            scene = self._scenes[position] = Scene(self._axes[position], values, scene)
         return scene
 
     def _update_scenes(self, within: float) -> None:
@@ -123,8 +125,10 @@ class CurvesTab(Tab):
                 self._estimate_seconds[position] = part.work_out_estimate()
 
     def ask_for_simulations(self) -> None:
-        for position, values in enumerate(self._sliders()):
-            self._simulated[position] = Simulated(self._scene(position, values))
+        scenes = [self._scene(position, values) for position, values in enumerate(self._sliders())]
+        baseline = speedup.baseline_of([scene.panel(None, None) for scene in scenes])
+        for position, scene in enumerate(scenes):
+            self._simulated[position] = Simulated(scene, baseline)
 
     def ask_for_a_fit(self) -> None:
         self.fitting.forget()
@@ -176,16 +180,21 @@ class CurvesTab(Tab):
             problems.append([str(part.problem) for part in (scene, simulated) if part and part.problem])
             own = fit.notes if fit else [_UNFITTED] * bool(self._fits and position not in self._fitted_at_first)
             if is_open:
-                panels.append(scene.panel(metric, simulated.spread if simulated else None, fit))
+                panels.append(scene.panel(simulated.spread if simulated else None, fit if metric == "time" else None))
                 own = [*scene.notes, *(simulated.notes if simulated else ()), *own]
             notes.append(own)
+        label = "time (s)"
+        if is_open and metric != "time":
+            timed = [self._scenes[position].timed(panel) for position, panel in enumerate(panels)]
+            panels, label, remarks = speedup.view_of(timed, metric, self._x.value)
+            notes = [[*added, *own] for added, own in zip(remarks, notes, strict=True)]
         self.problems += attributed(self._targets, problems)
         self.notes = [*self._bench.notes, *attributed(self._targets, notes)]
         if is_open:
             self.image.value, self.image.width = self._picture.draw(
                 panels,
                 self._bench.parameters[scene.x]._label if scene.x else "",
-                METRICS[metric],
+                label,
                 metric == "efficiency",
             )
 

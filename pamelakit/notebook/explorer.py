@@ -16,7 +16,7 @@ from pamelakit.notebook.bench import Bench
 from pamelakit.notebook.cells import on_rerun
 from pamelakit.notebook.curves_tab import CurvesTab
 from pamelakit.notebook.formulas import caveats, formulas
-from pamelakit.notebook.scene import METRICS
+from pamelakit.notebook.speedup import METRICS
 from pamelakit.notebook.tab import Tab
 from pamelakit.notebook.tasks import explained
 from pamelakit.notebook.worker import Job, Worker
@@ -108,8 +108,8 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
 
     @metric.setter
     def metric(self, name: str) -> None:
-        if name not in list(METRICS):
-            raise PamelaError(f"The curves cannot show {name!r}.", f"Use one of {tuple(METRICS)}.")
+        if name not in METRICS:
+            raise PamelaError(f"The curves cannot show {name!r}.", f"Use one of {METRICS}.")
         self._curves.metric.value = name
 
     def fit(self) -> None:

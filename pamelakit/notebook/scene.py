@@ -1,20 +1,17 @@
 """What one panel of the explorer shows, worked out from a target and the sliders' values."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
 from pamelakit.errors import PamelaError
 from pamelakit.fitting.observations import Array
 from pamelakit.markup import rounded
-from pamelakit.notebook.abscissa import Abscissa
+from pamelakit.notebook.abscissa import Abscissa, Axis
 from pamelakit.notebook.fitted import Fitted
 from pamelakit.notebook.prediction import Prediction
-from pamelakit.notebook.targets import Target
+from pamelakit.notebook.speedup import Timed
 from pamelakit.plots.series import Panel, Spread
-
-METRICS = {"time": "time (s)", "speed-up": "speed-up", "efficiency": "efficiency"}
 
 _VISIBLE = 0.001
 
@@ -22,23 +19,17 @@ _VISIBLE = 0.001
 class Scene:
     """It takes over from an `earlier` scene of the same target whatever the sliders have not changed."""
 
-    def __init__(
-        self,
-        target: Target,
-        values: Mapping[str, float],
-        x: str | None,
-        span: tuple[float, float],
-        earlier: "Scene | None" = None,
-    ) -> None:
+    def __init__(self, axis: Axis, values: Mapping[str, float], earlier: "Scene | None" = None) -> None:
+        target, x = axis.target, axis.name
         self.target, self.values, self.x = target, values, x
-        kept = earlier if earlier and earlier.abscissa.serves(values, x) else None
-        self.abscissa: Abscissa = kept.abscissa if kept else Abscissa(target, values, x, span)
+        kept = earlier if earlier and earlier.abscissa.axis is axis and earlier.abscissa.serves(values) else None
+        self.abscissa: Abscissa = kept.abscissa if kept else Abscissa(axis, values)
         xs, columns = self.abscissa.xs, self.abscissa.columns
         self._band: tuple[Fitted, tuple[Array, Array]] | None = None
         self._estimate_was_seen: bool = earlier is not None and earlier._estimate() is not None
         self._remarks: list[str] = []
         # The sliders' own point is the curve's last, and is not drawn: one more point costs far less than a call.
-        riding = bool(x and x in columns and not self.abscissa.followed and xs[0] <= values[x] <= xs[-1])
+        riding = bool(x and x in columns and xs[0] <= values[x] <= xs[-1])
         if kept and kept.has_the_curve_of(values) and not kept.curve.problem:
             self.curve: Prediction = kept.curve
             self._band, riding = kept._band, False
@@ -46,16 +37,15 @@ class Scene:
             along = {name: np.append(column, values[name]) if riding else column for name, column in columns.items()}
             self.curve = Prediction(target.model, values, along, len(xs) + riding)
         self._own, self._own_row = self.curve, len(xs)
-        if x and self.abscissa.followed:
-            self._own_row = int(np.abs(xs - values[x]).argmin())
-        elif not columns:
+        if not columns:
             self._own_row = 0
         elif not riding:
             self._own = Prediction(target.model, values, {name: np.array([values[name]]) for name in columns}, 1)
             self._own_row = 0
 
     def has_the_curve_of(self, values: Mapping[str, float]) -> bool:
-        return all(value == self.values[name] for name, value in values.items() if name != self.x)
+        held = [name for name in values if name != self.x and name not in self.abscissa.followed]
+        return all(values[name] == self.values[name] for name in held) and self.abscissa.serves(values)
 
     @property
     def problem(self) -> PamelaError | None:
@@ -64,7 +54,7 @@ class Scene:
     @property
     def notes(self) -> list[str]:
         """Those of the latest panel."""
-        return [*self.abscissa.notes, *self.curve.notes, *self._remarks]
+        return [*self.abscissa.notes, *self.abscissa.ways_back(self.values), *self.curve.notes, *self._remarks]
 
     @property
     def lacking_estimates(self) -> list[Prediction]:
@@ -86,20 +76,26 @@ class Scene:
             self._band = fit, (prediction["low"].to_numpy(), prediction["high"].to_numpy())
         return self._band[1]
 
-    def panel(self, metric: str, simulated: Spread | None, fit: Fitted | None) -> Panel:
+    def timed(self, panel: Panel) -> Timed:
+        """Its panel, with what is needed to turn the times into speed-ups."""
+        workload = self.abscissa.axis.workload
+        return Timed(panel, workload, workload.along(panel.x, self.abscissa.followed))
+
+    def panel(self, simulated: Spread | None, fit: Fitted | None) -> Panel:
+        """The times. `speedup.view_of` makes the other metrics from them."""
         xs, curve = self.abscissa.xs, self.curve
         bound = curve.bound[: len(xs)]
         self._remarks = []
         if fit and not fit.spans(self.x):
             fit = None
             self._remarks.append(f"The fit's band is not drawn, since the runs have no column {self.x}.")
-        panel = Panel(
+        return Panel(
             self.target.name,
             xs,
             bound,
             curve.path[: len(xs)],
             list(curve.limits[: len(xs)]),
-            self._band_of(fit) if fit and metric == "time" and np.isfinite(bound).all() else None,
+            self._band_of(fit) if fit and np.isfinite(bound).all() else None,
             self.abscissa.measured,
             simulated,
             self._errors(bound),
@@ -107,50 +103,14 @@ class Scene:
             self._estimate(),
             self._above_bound(curve.upper),
         )
-        return panel if metric == "time" else self._relative(panel, metric)
 
     def _errors(self, bound: Array) -> Array | None:
         xs, measured = self.abscissa.xs, self.abscissa.measured
         with np.errstate(all="ignore"):
             return bound[np.searchsorted(xs, measured.x)] / measured.middle - 1 if measured else None
 
-    def _relative(self, panel: Panel, metric: str) -> Panel:
-        """Each series against its own time at the smallest measured x."""
-        candidates = panel.measured.x if panel.measured else panel.x[np.isfinite(panel.bound)]
-        start = min(candidates[candidates > 0], default=1)
-        if start != 1:
-            self._remarks.append(f"The {metric} is relative to {self.x} = {rounded(start, 6)}.")
-        if self.abscissa.followed:
-            self._remarks.append(
-                "If the problem grows along the axis, the speed-up shown is the weak-scaling efficiency."
-            )
-
-        def scaled(xs: Array, times: Array, own: Array) -> Array:
-            with np.errstate(all="ignore"):
-                speed_up = next(iter(own[xs == start]), np.nan) / times
-                values = speed_up * start / xs if metric == "efficiency" else speed_up
-            return np.where(np.isfinite(values), values, np.nan)
-
-        def spread(points: Spread | None) -> Spread | None:
-            return points and Spread(
-                points.x, *(scaled(points.x, part, points.middle) for part in (points.middle, points.high, points.low))
-            )
-
-        def curve(times: Array | None, own: Array | None) -> Array | None:
-            return None if times is None or own is None else scaled(panel.x, times, own)
-
-        return replace(
-            panel,
-            bound=scaled(panel.x, panel.bound, panel.bound),
-            path=curve(panel.path, panel.bound),
-            estimate=curve(panel.estimate, panel.estimate),
-            upper=curve(panel.upper, panel.bound),
-            measured=spread(panel.measured),
-            simulated=spread(panel.simulated),
-        )
-
     def reading(self) -> str:
-        """The bound at the sliders' own point, or at the nearest run if the curve follows the runs."""
+        """The bound at the sliders' own point."""
         if self.problem:
             return ""
         own, row, x = self._own, self._own_row, self.x or ""

@@ -16,16 +16,15 @@ STEPS_FOR_A_POINT = 20_000_000
 
 
 class Simulated:
-    """At a few points, the measured ones among them, for as far along as is quick."""
+    """At a few points, for as far along as is quick. Measured ones and the `baseline` of speed-up are among them."""
 
-    def __init__(self, scene: Scene) -> None:
+    def __init__(self, scene: Scene, baseline: float | None) -> None:
         self.scene = scene
         xs, measured = scene.abscissa.xs, scene.abscissa.measured
         rows = np.searchsorted(xs, measured.x) if measured else np.zeros(1, int)
-        extra = np.linspace(0, len(xs) - 1, _POINTS if len(rows) < 4 else 2)
-        self.waiting: list[int] = np.union1d(
-            rows[:: 1 + len(rows) // (2 * _POINTS)], np.rint(extra).astype(int)
-        ).tolist()
+        extra = np.rint(np.linspace(0, len(xs) - 1, _POINTS if len(rows) < 4 else 2)).astype(int)
+        chosen = [rows[:: 1 + len(rows) // (2 * _POINTS)], extra, np.flatnonzero(xs == baseline)]
+        self.waiting: list[int] = np.unique(np.concatenate(chosen)).tolist()
         self._points: list[tuple[float, ...]] = []
         self.notes: list[str] = []
         self._said = scene.target.model._replaced

@@ -1,0 +1,62 @@
+"""Keeps the sliders of parameters that move with x, such as a weak-scaling size, in step with x's own slider."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from pamelakit.notebook.abscissa import Axis
+from pamelakit.notebook.sliders import Control
+
+Controls = Sequence[Mapping[str, Control]]  # by panel and name
+
+
+class _Anchor(NamedTuple):
+    """The point that a follower's track was last made to pass through, and the value that it was last given."""
+
+    x: float
+    value: float
+    latest: float
+
+
+def followed_apart(axes: Sequence[Axis], x_is_own: bool) -> set[str]:
+    """Return the followers that need a slider for each panel, since no one value would suit them all."""
+    if len(axes) == 1:
+        return set()
+    names = {name for axis in axes for name in axis.tracks}
+    return {name for name in names if x_is_own or len({axis.tracks.get(name) for axis in axes}) > 1}
+
+
+class Followers:
+    """They start on the runs. Once the user has moved one, it keeps its ratio to the runs' values."""
+
+    def __init__(self, axes: list[Axis], controls: Controls, earlier: "Followers | None") -> None:
+        self.axes = axes
+        self._anchors: dict[tuple[int, str], _Anchor] = {}
+        for position, axis in enumerate(axes):
+            for name, track in axis.tracks.items():
+                x = axis.name or ""
+                parameters = axis.target.parameters
+                if earlier is None:
+                    # A model with both values bound, as in the explorer's code, asks for exactly that point.
+                    stays = parameters[x].value is not None and parameters[name].value is not None
+                else:
+                    stays = position < len(earlier.axes) and earlier.axes[position].tracks.get(name) == track
+                if not stays:
+                    controls[position][name].show(float(track.at(controls[position][x].value)[0]))
+
+    def keep_up(self, controls: Controls) -> None:
+        moves = []
+        for position, axis in enumerate(self.axes):
+            for name, track in axis.tracks.items():
+                x = controls[position][axis.name or ""].value
+                control = controls[position][name]
+                anchor = self._anchors.get((position, name))
+                if anchor is None or control.value != anchor.latest:
+                    anchor = _Anchor(x, control.value, control.value)
+                # Going from the anchor each time keeps rounding errors from adding up during a drag.
+                value = float(track.through(anchor.x, anchor.value, x)[0])
+                self._anchors[position, name] = anchor._replace(latest=value)
+                moves.append((control, value))
+        # Panels may share a slider, so none moves until all have been read.
+        for control, value in moves:
+            if control.value != value:
+                control.show(value)

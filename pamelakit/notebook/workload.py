@@ -1,0 +1,110 @@
+"""Tells strong scaling from weak, by how much the work grows along the x axis."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pamelakit.errors import PamelaError
+from pamelakit.notebook.targets import Target
+from pamelakit.notebook.tracks import Track
+from pamelakit.plots.series import Array
+
+_HARDWARE = re.compile(
+    r"(n|num|nr|omp|mpi)?(node|host|thread|core|cpu|gpu|rank|proc|process|processor|socket|worker|server|rack)e?s?"
+    r"|ppn|tpp|np|nt"
+)
+# Work that grows as x to a power in this range is weak scaling. It allows for N log N and for rounded sizes.
+_WEAK_POWERS = (0.85, 1.2)
+_PROBES = np.array([4.0, 8.0, 16.0])  # times the largest measured size, where the leading term of the work prevails
+
+
+@dataclass(frozen=True)
+class Workload:
+    """How the work depends on the problem sizes that move with x. With none, the scaling is strong.
+
+    The work is proportional to each size to its power in `powers`, which is NaN if the model does not tell.
+    """
+
+    powers: Mapping[str, float] = field(default_factory=dict)
+    is_weak: bool = False  # whether the work grows in proportion to x
+
+    def along(self, xs: Array, columns: Mapping[str, Array]) -> Array:
+        """Return the work at each point, in arbitrary units."""
+        if self.is_weak:
+            return xs
+        work = np.ones(len(xs))
+        for name, power in self.powers.items():
+            work = work * columns[name] ** power
+        return work
+
+
+def workload_of(target: Target, x: str | None, tracks: Mapping[str, Track]) -> Workload:
+    """The result does not depend on the sliders, so that a drag never changes what the measured points mean."""
+    powers = {}
+    for name in tracks:
+        if x and not target.belongs_to_machine(name) and not counts_hardware(name):
+            power = _power(target, x, name, tracks)
+            if power != 0:
+                powers[name] = power
+    if not powers:
+        return Workload()
+    measured = next(iter(tracks.values())).xs
+    ends = np.array([min(value for value in measured if value > 0), measured[-1]])
+    work = Workload(powers).along(ends, {name: tracks[name].at(ends) for name in powers})
+    with np.errstate(all="ignore"):
+        growth = np.log(work[1] / work[0]) / np.log(ends[1] / ends[0])
+    if abs(growth) < 1e-9:  # one size falls as another rises
+        return Workload()
+    if growth < 0 and _time_falls(target, x):  # a size for each process, which divides a fixed problem
+        return Workload()
+    return Workload(powers, bool(_WEAK_POWERS[0] <= growth <= _WEAK_POWERS[1]))
+
+
+def counts_hardware(name: str) -> bool:
+    """Whether a name such as `nodes`, `n_threads` or `ranksPerNode` stands for a part of the machine."""
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+    if "per" in words:
+        words = words[: words.index("per")]
+    words = [word for word in words if word not in ("count", "total", "used")]
+    return bool(words and _HARDWARE.fullmatch(words[-1]))
+
+
+def _power(target: Target, x: str, name: str, tracks: Mapping[str, Track]) -> float:
+    """Return the power of `name` in the model's time on one processor, or 0 if it is no problem size."""
+    track = tracks[name]
+    for fewest in (1, track.xs[0]):  # a model may be undefined on one processor
+        try:
+            added = _added_times(target, x, fewest, name, tracks)
+            added_on_most = _added_times(target, x, track.xs[-1], name, tracks)
+        except PamelaError:
+            continue
+        if not (added > 0).all():
+            return 0
+        if np.allclose(added, added_on_most, rtol=1e-6, atol=0) and _time_falls(target, x):
+            return 0  # processors do not share this cost, so it is an overhead
+        # The times that two doublings add are in the ratio 2 ** power, whatever constant comes on top.
+        power = math.log2(added[1] / added[0])
+        return max(0, round(2 * power) / 2)
+    return math.nan
+
+
+def _added_times(target: Target, x: str, at: float, name: str, tracks: Mapping[str, Track]) -> Array:
+    """Return the time that each of two doublings of `name` adds, with x held."""
+    point: dict[str, float | Array] = {}
+    for other, parameter in target.parameters.items():
+        measured = target.measured_values(other)
+        point[other] = measured[0] if measured else float(parameter.default or parameter.low or 1)
+    point |= {other: track.values[0] for other, track in tracks.items()}
+    point |= {x: at, name: max(tracks[name].values) * _PROBES}
+    return np.diff(np.broadcast_to(target.model.reduce().time(**point), _PROBES.shape))
+
+
+def _time_falls(target: Target, x: str | None) -> bool:
+    """Whether more processors ever take clearly less time than the fewest. True if there are no runs to ask."""
+    if target.runs is None or len(target.measured_values(x or "")) < 2:
+        return True
+    times = target.runs.groupby(x)["time"].median()
+    return bool(times.min() < 0.8 * times.iloc[0])

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from pamelakit import library, markup
 from pamelakit.errors import PamelaError, did_you_mean, reason
-from pamelakit.language import checks, limits, parser
+from pamelakit.language import checks, limits, parser, sharing
 from pamelakit.language import syntax as ast
 from pamelakit.language.arithmetic import Exact
-from pamelakit.language.join import join
+from pamelakit.language.join import idle_machine_note, join, machine_parts_in_use
 from pamelakit.language.parameters import Parameter, checked_value, missing_value, parameters_of, require_known
 from pamelakit.simulation.replications import Job
 from pamelakit.simulation.simulation import Simulation, simulate
@@ -47,15 +47,26 @@ class Model:
     @cached_property
     def _parameters(self) -> dict[str, Parameter]:
         declared = parameters_of(self._program)
-        of_machine = self.machine._parameters if self.machine else {}
-        # A value bound in the machine gives way to the program's own default, like the rest of its declaration.
-        values = {
-            name: parameter.value
-            for name, parameter in of_machine.items()
-            if declared[name]._span is parameter._span or declared[name].default is None
-        } | dict(self._values)
+        values = self._values_from_machine(declared) | dict(self._values)
         defaults = {name: parameter.default for name, parameter in declared.items()} | dict(self._defaults)
         return {name: replace(p, value=values.get(name), default=defaults[name]) for name, p in declared.items()}
+
+    @cached_property
+    def _machine_parts(self) -> list[ast.Declaration]:
+        return machine_parts_in_use(self._declarations, self._program)
+
+    def _values_from_machine(self, declared: Mapping[str, Parameter]) -> dict[str, Exact | None]:
+        """Return what is bound in the machine, but for the names that the program uses for something else."""
+        if not self.machine:
+            return {}
+        of_machine = self.machine._parameters
+        read = {use.name for part in self._machine_parts for use in ast.references(part)}
+        shared = sharing.shared_parameters(self._declarations, declared, of_machine, read)
+        return {
+            name: parameter.value
+            for name, parameter in of_machine.items()
+            if name in shared or not isinstance(self._declarations.get(name), ast.Parameter)
+        }
 
     @property
     def parameters(self) -> Mapping[str, Parameter]:
@@ -64,35 +75,32 @@ class Model:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What its text, and its machine's, warn of in lines that start with `% Note:`."""
-        own = re.findall(r"^[%#] *Note: *(.*\S)", self.source, re.MULTILINE)
-        return (*own, *(self.machine.notes if self.machine else ()))
+        """What its text, and its machine's, warn of in lines that start with `% Note:`, and whether the two fit."""
+        own = re.findall(r"^[ \t]*[%#] *Note: *(.*\S)", self.source, re.MULTILINE)
+        return (*own, *self._join_notes, *(self.machine.notes if self.machine else ()))
 
     @property
     def _assumed(self) -> tuple[str, ...]:
-        """Lines for results to carry: which of its machine's parameters it replaces, and the chief of its notes."""
+        """Lines for results to carry about its machine."""
+        return (*self._join_notes, *self._chief_machine_note)
+
+    @property
+    def _chief_machine_note(self) -> tuple[str, ...]:
         if not self.machine or not (notes := self.machine.notes):
-            return self._replaced
-        others = f" Its notes have {len(notes) - 1} more." * (len(notes) > 1)
+            return ()
+        others = f" Its notes have {len(notes) - 1} more." if len(notes) > 1 else ""
         chief = next((note for note in notes if "assumed" in note), notes[0])
-        return (*self._replaced, f"{self.machine.name or 'The machine'}: {chief}{others}")
+        return (f"{self.machine.name or 'The machine'}: {chief}{others}",)
 
     @cached_property
-    def _replaced(self) -> tuple[str, ...]:
-        """A program's `bandwidth` may be meant for something other than the machine's."""
-        if not self.machine or "main" not in self._declarations:
+    def _join_notes(self) -> tuple[str, ...]:
+        """Where putting the program on its machine does less than it seems to."""
+        if not self.machine:
             return ()
-        used = ast.reachable(self._program, self._program["main"])
-        in_machine = {
-            use.name for name in used if name not in self._declarations for use in ast.references(self._program[name])
-        }
-        return tuple(
-            f"The program's parameter {name} takes the place of the machine's. If they differ in meaning, rename it."
-            for name, parameter in self.machine._parameters.items()
-            if parameter.default is not None
-            and name in in_machine
-            and isinstance(self._declarations.get(name), ast.Parameter)
-        )
+        notes = sharing.unmatched_notes(self._declarations, self.machine._parameters)
+        if "main" in self._declarations and not self._machine_parts:
+            notes.append(idle_machine_note(self._declarations))
+        return tuple(notes)
 
     def bind(self, /, **values: float) -> "Model":
         """Fixes parameters at these values."""
@@ -177,7 +185,7 @@ class Model:
         `executor` is a concurrent.futures.Executor or a Dask Client, which shares out the replications.
         """
         simulation = simulate(self._job(seed, engine, max_steps, trace), replications, executor, progress)
-        return replace(simulation, notes=(*simulation.notes, *self._replaced))
+        return replace(simulation, notes=(*simulation.notes, *self._join_notes))
 
     def sweep(
         self,

@@ -30,7 +30,7 @@ class MachineNetwork:
             raise missing_value(missing)
         values = {name: parameter.setting or 0 for name, parameter in used.items()}
         self._code = Compiler(model._program, values).compile()
-        self.notes = list(model._assumed)
+        self.notes = list(model._chief_machine_note)
         if 1 < ranks <= values.get("cores_per_node", 0):
             self.notes.append(
                 f"All {ranks} ranks fit on one node, so nothing crosses the network. To spread them, give "

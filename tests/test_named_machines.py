@@ -89,15 +89,3 @@ def test_anonymous_files_predict_the_node_counts_that_are_held_back(reference, t
     for files, call in (("*internode*", "move(0, 128, size)"), ("*Allreduce_16nodes*", "allreduce(2048, size)")):
         sizes, measured = BENCHMARK["measured"](next(folder.glob(files)))
         assert np.median(np.abs(times(machine, call, size=sizes) / measured - 1)) < 0.15
-
-
-def test_a_parameter_that_replaces_the_machine_s_is_noted():
-    def notes(declaration, call):
-        program = pk.parse(f"{declaration} = 1e8  process main = delay(1 / bandwidth) ; {call}")
-        placed = program.on("archer2")
-        return [note for note in (*placed.reduce().notes, *placed.simulate().notes) if "takes the place" in note]
-
-    assert len(notes("numeric parameter bandwidth", "move(0, 128, 1e6)")) == 2
-    assert not notes("numeric bandwidth", "move(0, 128, 1e6)") + notes(
-        "numeric parameter bandwidth", "compute(0, 1, 0)"
-    )

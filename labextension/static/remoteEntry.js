@@ -18,6 +18,7 @@
       if (stream.eatSpace()) return null;
       if (stream.match(/^%%pamela.*/)) return "meta";
       if (stream.match(/^[%#].*/)) return "comment";
+      if (stream.match(/^shared(?=\s+parameter\b)/)) return "keyword";
       if (stream.match(/^(\d+(\.(?!\.)\d*)?|\.\d+)([eE][+-]?\d+)?\w*/)) return "number";
       if (stream.match(/^[\p{L}_][\p{L}\p{N}_]*/u)) {
         const word = stream.current();

@@ -1,10 +1,14 @@
 """Checks that need the whole model."""
 
 from collections.abc import Iterator
+from difflib import SequenceMatcher
 from graphlib import CycleError, TopologicalSorter
 
 from pamelakit.errors import PamelaError
 from pamelakit.language import syntax as ast
+
+# By difflib's measure, four letters with one wrong or two swapped are this much alike.
+_NEARLY_MAIN = 0.75
 
 
 def check(program: ast.Program) -> None:
@@ -56,11 +60,45 @@ def require_main(program: ast.Program) -> ast.Process:
     """The process to start from, once everything that it calls is known to be defined."""
     main = program.get("main")
     if not isinstance(main, ast.Process):
-        remedy = "Add 'process main = …'. If this is a machine, run a program on it with program.on(machine)."
-        span = next((part.span for part in reversed(list(program.values())) if isinstance(part, ast.Process)), None)
-        raise PamelaError("The model has no process called 'main'.", remedy, span)
+        raise _no_main(program)
     for name, use in ast.reachable(program, main).items():
         if name not in program:
             remedy = f"Run the program on a machine that defines it, with .on(machine), or declare 'process {name}'."
             raise PamelaError(f"'{name}' is left to a machine, and no machine here defines it.", remedy, use.span)
     return main
+
+
+def require_program_or_machine(program: ast.Program) -> None:
+    """Refuse a model that would pass for a machine only because its `main` is misspelt or has another name."""
+    if "main" in program:
+        return
+    processes = {name for name, part in program.items() if isinstance(part, ast.Process)}
+    if _misspelt_main(program) or (processes and processes.isdisjoint(ast.MACHINE_INTERFACE)):
+        raise _no_main(program)
+
+
+def _misspelt_main(program: ast.Program) -> ast.Process | None:
+    """Return the process whose name is nearest to `main`, if it is near and no other process calls it."""
+
+    def likeness(process: ast.Process) -> float:
+        return SequenceMatcher(None, process.name.lower(), "main").ratio()
+
+    users = ast.users_of(program)
+    uncalled = [
+        part for name, part in program.items() if isinstance(part, ast.Process) and users.get(name, set()) <= {name}
+    ]
+    nearest = max(uncalled, key=likeness, default=None)
+    return nearest if nearest and likeness(nearest) >= _NEARLY_MAIN else None
+
+
+def _no_main(program: ast.Program) -> PamelaError:
+    message = "The model has no process called 'main'."
+    if misspelt := _misspelt_main(program):
+        remedy = f"Did you mean 'main' for '{misspelt.name}'? A program starts at 'process main = …'."
+        return PamelaError(message, remedy, misspelt.span)
+    if program.keys().isdisjoint(ast.MACHINE_INTERFACE):
+        remedy = f"Add 'process main = …'. If this is a machine, define some of {', '.join(ast.MACHINE_INTERFACE)}."
+    else:
+        remedy = "Add 'process main = …'. If this is a machine, run a program on it with program.on(machine)."
+    span = next((part.span for part in reversed(list(program.values())) if isinstance(part, ast.Process)), None)
+    return PamelaError(message, remedy, span)

@@ -10,7 +10,10 @@ from pamelakit.language import syntax as ast
 
 
 def join(program: ast.Program, machine: ast.Program) -> ast.Program:
-    """Parameters keep their names and are shared. Any other name that both use gets its owner as a prefix."""
+    """Parameters keep their names. Any other name that both use gets its owner as a prefix.
+
+    Where both declare a parameter, the result has one. `sharing.shared_parameters` says whether that was meant.
+    """
     _check_interface(machine)
     in_program: dict[str, str] = {}
     in_machine: dict[str, str] = {}
@@ -23,13 +26,49 @@ def join(program: ast.Program, machine: ast.Program) -> ast.Program:
     with limits.deep_stack():
         joined = {part.name: part for part in _renamed(tuple(program.values()), in_program)}
         for part in _renamed(tuple(machine.values()), in_machine):
-            joined.setdefault(part.name, part)
+            own = joined.setdefault(part.name, part)
+            if isinstance(own, ast.Parameter) and isinstance(part, ast.Parameter):
+                joined[part.name] = _one_parameter(own, part)
     for declaration in program.values():
         for use in ast.references(declaration):
             if use.name not in program and use.name in joined and not isinstance(joined[use.name], ast.Process):
                 message = f"The machine declares '{use.name}', but not as a process."
                 raise PamelaError(message, "Give it another name in the machine.", joined[use.name].span)
     return joined
+
+
+def _one_parameter(of_program: ast.Parameter, of_machine: ast.Parameter) -> ast.Parameter:
+    """A shared parameter with no default of its own is the machine's, in the program's range if it gives one."""
+    if not of_program.shared or of_program.default is not None:
+        return of_program
+    if of_program.low is None:
+        return of_machine
+    return replace(of_machine, low=of_program.low, high=of_program.high)
+
+
+def machine_parts_in_use(program: ast.Program, joined: ast.Program) -> list[ast.Declaration]:
+    """Return the machine's declarations that a run of the program can reach.
+
+    A model with no `main` is itself a machine, laid over the other. A later program may call any operation of either.
+    """
+    starts = ["main"] if "main" in program else [name for name in ast.MACHINE_INTERFACE if name in joined]
+    reached = set(starts)
+    for start in starts:
+        reached.update(ast.reachable(joined, joined[start]))
+    own = {part.span for part in program.values()}
+    return [part for name, part in joined.items() if name in reached and part.span not in own]
+
+
+def idle_machine_note(program: ast.Program) -> str:
+    """Return why the machine has no part in a run of this program."""
+    called = [name for name in ast.reachable(program, program["main"]) if name in ast.MACHINE_INTERFACE]
+    if missing := [name for name in called if name not in program]:
+        reason = f"it does not define {', '.join(missing)}"
+    elif own := [name for name in called if isinstance(program[name], ast.Process)]:
+        reason = f"the program defines {', '.join(own)} itself"
+    else:
+        reason = "the program calls no machine operation, such as compute or move"
+    return f"The machine changes nothing, because {reason}."
 
 
 def _check_interface(machine: ast.Program) -> None:

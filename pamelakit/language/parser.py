@@ -8,7 +8,7 @@ from typing import Any
 from lark import Lark, Token, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
 
 from pamelakit.errors import PamelaError, Span, did_you_mean
-from pamelakit.language import checks, limits
+from pamelakit.language import checks, limits, percent
 from pamelakit.language import syntax as ast
 from pamelakit.language.resolve import FUNCTIONS, UNITS, Resolver, too_deep
 
@@ -71,7 +71,7 @@ class _Text:
             for token in _grammar().lex(self._source, dont_ignore=True):
                 if token.type == "COMMENT":
                     if token.startswith("%") and self._tokens:
-                        self._percent_comments.append((token, self._tokens[-1]))
+                        self._follow_percent(token, self._tokens[-1])
                 elif not token.isspace():
                     parser.feed_token(token)
                     self._follow(token)
@@ -82,6 +82,11 @@ class _Text:
             raise PamelaError(f"The character {error.char!r} has no meaning here.", remedy, span) from None
         except UnexpectedToken as error:
             raise self._swallowed_by_comment() or self._explain(error.token, error.expected) from None
+
+    def _follow_percent(self, comment: Token, previous: Token) -> None:
+        if previous.type == "NUMBER":
+            percent.refuse_percentage(self._span(previous), self._span(comment))
+        self._percent_comments.append((comment, previous))
 
     def _follow(self, token: Token) -> None:
         self._tokens.append(token)
@@ -113,6 +118,9 @@ class _Text:
             return habit
         if token == "parameter" and between_declarations:
             return "Write 'numeric parameter'."
+        after_shared = self._tokens[-2:] in (["parameter", "shared"], ["numeric", "shared"])
+        if (token == "shared" and between_declarations) or (token.type == "NAME" and after_shared):
+            return "Write 'numeric shared parameter'."
         if token == "else" and previous == ";":
             return "Remove the ';' before 'else', or put braces round the steps of the 'if'."
         if token in KEYWORDS and previous in (*_DECLARATIONS, "parameter"):
@@ -164,6 +172,12 @@ class _Text:
             if previous.end_pos not in resolver.expression_ends or comment.column == 1:
                 continue
             operand = re.split(rf"[%#;]|\b(?:{'|'.join(_DECLARATIONS)}) .*=", comment)[1]
+            if operand[-1:].isdigit() and comment.startswith(f"%{operand}%"):  # as in "% 50% of the time"
+                continue
+            # In "5 % * work" the arithmetic goes on after a percent sign.
+            is_percentage = percent.is_plain(previous) and operand.lstrip().startswith(("*", "/"))
+            if is_percentage:
+                operand = operand.lstrip()[1:]
             try:
                 tree = _grammar().parse(f"({operand})", start="group")
             except UnexpectedInput:
@@ -172,4 +186,6 @@ class _Text:
             functions = {call.children[0] for call in tree.find_data("call")} - names
             in_scope = resolver.expression_ends[previous.end_pos]
             if names <= numbers.union(in_scope) and functions <= numbers.union(FUNCTIONS):
+                if is_percentage:
+                    raise percent.percentage_error(self._span(previous), self._span(comment))
                 raise PamelaError(f"'% {operand.strip()}' is a comment here.", _USE_MOD, self._span(comment))

@@ -80,7 +80,10 @@ class Resolver:
         self._depth = 0
         self.expression_ends: dict[int, tuple[str, ...]] = {}
         declarations: list[Any] = model.children
+        self._shared: set[str] = set()
         for tree in declarations:
+            if tree.data == "parameter":
+                self._take_qualifier(tree)
             self._announce(tree)
         self.program = {str(tree.children[0]): self._declaration(tree) for tree in declarations}
 
@@ -92,6 +95,15 @@ class Resolver:
         return PamelaError(message, remedy, self._span(part))
 
     # Declarations
+
+    def _take_qualifier(self, tree: Any) -> None:
+        """Remove the optional word before 'parameter', so that every declaration starts with its name."""
+        qualifier = tree.children.pop(0)
+        if qualifier == "shared":
+            self._shared.add(str(tree.children[0]))
+        elif qualifier is not None:
+            remedy = "Write 'numeric parameter', or 'numeric shared parameter' for one that is also the machine's."
+            raise self._error(qualifier, f"'{qualifier}' is not a kind of parameter.", remedy)
 
     def _announce(self, tree: Any) -> None:
         name = tree.children[0]
@@ -114,7 +126,8 @@ class Resolver:
         head = span, name, self._locals
         match str(tree.data):
             case "parameter":
-                return ast.Parameter(*head, *(part and self._number(part) for part in tree.children[1:]))
+                default, low, high = (part and self._number(part) for part in tree.children[1:])
+                return ast.Parameter(*head, default, low, high, shared=name in self._shared)
             case "numeric":
                 return ast.Numeric(*head, self._number(tree.children[2]))
             case "process":

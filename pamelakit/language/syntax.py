@@ -128,6 +128,7 @@ class Parameter(Declaration):
     default: Node | None
     low: Node | None
     high: Node | None
+    shared: bool = False  # it is meant to be the machine's parameter of the same name
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from IPython.utils.process import arg_split  # type: ignore[attr-defined]
 
 from pamelakit import library
 from pamelakit.errors import DeclinedError, PamelaError, did_you_mean
+from pamelakit.language import checks
 from pamelakit.language import syntax as ast
 from pamelakit.model import Model, parse
 from pamelakit.notebook import completion
@@ -41,7 +42,8 @@ class PamelaMagics(Magics):
         %%pamela NAME [--machine M]… [--measured VARIABLE_OR_PATH] [--x P] [--quiet]
 
         M is a variable that holds a machine, a name in the library, a .pam file, or a machine in the measured runs.
-        With one machine, NAME is the program on it. A cell with no `main` is a machine, and shows its parameters.
+        With one machine, NAME is the program on it. A cell that defines machine operations and no `main` is a machine,
+        and shows its parameters.
         """
         options = _Options().parse_args([word.strip("'\"") for word in arg_split(line, strict=False)])
         if options.name is not None and (not options.name.isidentifier() or keyword.iskeyword(options.name)):
@@ -49,6 +51,7 @@ class PamelaMagics(Magics):
         assert self.shell is not None
         variables = self.shell.user_ns
         model = parse(cell, name=options.name)
+        checks.require_program_or_machine(model._declarations)
         machines = [variables[word] if isinstance(variables.get(word), Model) else word for word in options.machine]
         stored = model
         if len(machines) == 1 and (

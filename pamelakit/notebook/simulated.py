@@ -27,7 +27,7 @@ class Simulated:
         self.waiting: list[int] = np.unique(np.concatenate(chosen)).tolist()
         self._points: list[tuple[float, ...]] = []
         self.notes: list[str] = []
-        self._said = scene.target.model._replaced
+        self._said = scene.target.model._join_notes
         self.problem: PamelaError | None = None
 
     @property

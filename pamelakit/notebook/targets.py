@@ -84,7 +84,7 @@ def targets_of(model: Model, measured: Any, machines: Any, added: Sequence[str] 
         if any(target.name == name for target in targets):  # the tabs tell machines apart by name
             name = f"{name} ({len(targets) + 1})"
         targets.append(Target(name, joined._unbound(joined.parameters), _in_use(joined), own))
-    notes = attributed(targets, [list(target.model._replaced) for target in targets])
+    notes = attributed(targets, [list(target.model._join_notes) for target in targets])
     if hidden := ", ".join(label for label in groups if label not in shown):
         why = " The library lacks them, so give each a Model, with machines={…} or --machine." * bool(strangers)
         notes.append(f"No panel has the name of these measured machines: {hidden}.{why}")

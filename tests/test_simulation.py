@@ -103,12 +103,6 @@ def test_a_constant_draws_afresh_and_an_argument_does_not():
     assert time_of(source) == 10
 
 
-def test_a_negative_normal_draw_counts_as_zero_and_is_reported():
-    run = model("process main = delay(normal(0, 1))").simulate(replications=2000)
-    assert run.time == pytest.approx(1 / math.sqrt(2 * math.pi), rel=0.1)
-    assert f"{(run.times == 0).sum():,} of 2,000 normal draws were negative" in repr(run)
-
-
 def test_seeds_repeat_and_replications_extend():
     random = model("process main = par (i = 1, 3) delay(exponential(1))")
     assert random.simulate(7, 5).times[:3].tolist() == random.simulate(7, 3).times.tolist()

@@ -44,7 +44,9 @@ def process(chance, names, depth, calls):
         return number(chance, names, chance.randint(0, 3))
 
     def time():
-        return chance.choice(["0", "1", "2", "abs({})", "abs({}) mod 3", "min(abs({}), 5)"]).format(value())
+        return chance.choice(
+            ["0", "1", "2", "abs({})", "abs({}) mod 3", "min(abs({}), 5)", "normal(1, 1) - ({}) mod 2"]
+        ).format(value())
 
     def inner(*more):
         return process(chance, [*names, *more], depth - 1, calls)

@@ -12,6 +12,10 @@ class Fault(Enum):
 
     DIVISION = "Division by zero.", "Guard it with an 'if', or change the values so that the divisor is not 0."
     NEGATIVE_TIME = "Negative time.", "A time must be 0 or more. Correct it, or write max(0, …)."
+    NEGATIVE_ON_AVERAGE = (
+        "Negative time or amount of work, even with each random value at its mean.",
+        "It must be 0 or more on average. Correct it, or write max(0, …).",
+    )
     SERVERS = (
         "This resource has zero servers, or another impossible number of them.",
         "Give fcfs a whole number from 1 up, and ps any number above 0.",
@@ -21,10 +25,15 @@ class Fault(Enum):
         "Equal indices are one resource, so write the servers in terms of the index.",
     )
     LOGARITHM = "The logarithm of a number that is not above 0.", "Guard it with an 'if', or write max(1, …)."
-    ROOT = "A root of a negative number.", "Guard it with an 'if', or use abs(…)."
+    ROOT = "A root of a negative number.", "Guard it with an 'if', or use abs(…) or max(0, …)."
     GCD = "gcd of a number that is not whole.", "Round with floor(…) or ceil(…)."
     TOO_LARGE = "A number here is too large: the limit is 1e300.", "Check the units and the exponents."
-    NEGATIVE_SHAPE = "This distribution has a negative mean or spread.", "Make it 0 or more."
+    NEGATIVE_SHAPE = "This distribution has a negative mean or spread.", "Make it 0 or more, or write max(0, …)."
+    LOGNORMAL = (
+        "A lognormal value is never negative, so with a mean of 0 it cannot vary.",
+        "lognormal(mean, sd) takes the mean and standard deviation of the value, not of its logarithm. "
+        "If you have those of the logarithm, write exp(normal(mu, sigma)).",
+    )
     UNIFORM = "The upper end of uniform(a, b) is below its lower end.", "Swap the two."
     PROBABILITY = "This is not a probability.", "bernoulli(p) needs p from 0 to 1."
     STAGES = "This is not a number of stages.", "erlang(k, mean) needs a whole k from 1 up."

@@ -6,8 +6,8 @@ from decimal import Decimal
 from pamelakit.errors import PamelaError, Span
 
 _PLAIN_NUMERAL = re.compile(r"[0-9.]{1,40}([eE][+-]?[0-9]{1,3})?")
-# What follows a spaced '%' when it is a percent sign: nothing, a closing mark, a parameter's range, or the real comment.
-# In "% # of cores", the '#' stands for a word.
+# What follows a spaced '%' when it is a percent sign: nothing, a closing mark, a parameter's range, or the real
+# comment. In "% # of cores", the '#' stands for a word.
 _AFTER_A_PERCENT_SIGN = re.compile(r"%(\s*$|\s*[),;}]|\s*in\s[^#%]*\w\s*%?\s*\.\.(?!\.)|\s+%\s|\s+#\s(?!of\b))")
 
 

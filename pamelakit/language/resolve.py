@@ -191,7 +191,8 @@ class Resolver:
 
     def _reference(self, tree: Any, wanted: str) -> ast.Reference:
         name, arguments = self._checked_call(tree, wanted)
-        return ast.Reference(self._span(tree), name, tuple(map(self._number, arguments)))
+        operation = "" if name in self._declared else name
+        return ast.Reference(self._span(tree), name, tuple(map(self._number, arguments)), operation)
 
     def _loop(self, tree: Any, build_body: Any) -> ast.Loop:
         kind, index, first, last, body = tree.children

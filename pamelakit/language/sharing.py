@@ -1,4 +1,4 @@
-"""Decides which parameters a program shares with its machine, and refuses a name that they have in common by accident."""
+"""Decides which parameters a program shares with its machine, and refuses an accidental clash of names."""
 
 from collections.abc import Collection, Mapping
 

@@ -44,10 +44,11 @@ class Local(Node):
 
 @dataclass(frozen=True)
 class Reference(Node):
-    """A use of a declaration of any kind."""
+    """A use of a declaration of any kind. `operation` is its key in MACHINE_INTERFACE if it is left to a machine."""
 
     name: str
     arguments: tuple[Node, ...]
+    operation: str = ""
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,18 @@ class Operation(Node):
 class Draw(Node):
     distribution: str
     arguments: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Held(Node):
+    """A duration or an amount of work that a normal draw may make negative. It then counts as 0.
+
+    `centre` is the same number with each draw at its mean. If that is negative too, the model is at fault.
+    No text parses to this: `holding.with_holds` adds it.
+    """
+
+    value: Node
+    centre: Node
 
 
 @dataclass(frozen=True)
@@ -165,6 +178,7 @@ MACHINE_INTERFACE = {
     "barrier": ("P",),
     **dict.fromkeys(("broadcast", "reduce", "allreduce", "allgather", "alltoall"), ("P", "bytes")),
 }
+AMOUNTS = ("flops", "bytes", "length")  # the arguments that measure work
 
 
 def references(node: Node) -> Iterator[Reference]:
@@ -206,6 +220,12 @@ def recursive_names(program: Program) -> set[str]:
 def random_names(program: Program) -> set[str]:
     """The declarations that draw a random value, or use one that does."""
     found = {name for name, part in program.items() if any(isinstance(node, Draw) for node in part.descendants)}
+    return with_users(program, found)
+
+
+def with_users(program: Program, names: set[str]) -> set[str]:
+    """Return these declarations and all that use one of them, directly or not."""
+    found = set(names)
     users, pending = users_of(program), list(found)
     while pending:
         new = users.get(pending.pop(), set()) - found

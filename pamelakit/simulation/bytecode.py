@@ -14,6 +14,7 @@ from pamelakit.language import limits
 from pamelakit.language import syntax as ast
 from pamelakit.language.arithmetic import OPERATIONS, Exact, Value
 from pamelakit.language.faults import UndefinedError
+from pamelakit.language.holding import with_holds
 
 _FOLDING_DEPTH = 50
 
@@ -43,6 +44,7 @@ class Op(IntEnum):
     SHARE = auto()
     SYNCHRONISE = auto()  # action
     MARK = auto()  # a method of the tracer, and its argument
+    HOLD = auto()  # takes the value and the centre of an ast.Held
 
 
 class Instruction(NamedTuple):
@@ -78,7 +80,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
 
 class Compiler:
     def __init__(self, program: ast.Program, values: Mapping[str, Exact]) -> None:
-        self._program = program
+        self._program = with_holds(program)
         self._constants: dict[str, Value | None] = dict(values)
         self._least_steps: dict[str, int] = {}
         self._instructions: list[Instruction] = []
@@ -170,6 +172,9 @@ class Compiler:
             case ast.Draw():
                 self._nodes(*node.arguments)
                 self._emit(node, Op.DRAW, node.distribution, len(node.arguments))
+            case ast.Held():
+                self._nodes(node.value, node.centre)
+                self._emit(node, Op.HOLD)
             case ast.Reference():
                 self._nodes(*node.arguments)
                 self._mark(node, "enter")

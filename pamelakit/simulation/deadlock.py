@@ -5,6 +5,7 @@ from itertools import islice
 from typing import Any, Protocol
 
 from pamelakit.errors import PamelaError
+from pamelakit.language.holding import is_written, written_name
 from pamelakit.simulation.bytecode import Instruction
 from pamelakit.simulation.usage import shown
 
@@ -46,9 +47,10 @@ def _described(process: Stuck | None) -> str:
     words: list[str] = []
     while process:
         for instruction, values in islice(process.frames(), 3):
-            setting = ", ".join(f"{name} = {shown(values[slot])}" for name, slot in instruction.slots.items())
+            slots = {name: slot for name, slot in instruction.slots.items() if is_written(name)}
+            setting = ", ".join(f"{name} = {shown(values[slot])}" for name, slot in slots.items())
             if setting or not words:
-                words.append(instruction.owner + (f" ({setting})" if setting else ""))
+                words.append(written_name(instruction.owner) + (f" ({setting})" if setting else ""))
             if setting:
                 return " in ".join(words)
         process = process.parent

@@ -24,7 +24,7 @@ _REHEARSED_STEPS, _SLICE = 400_000, 2_000  # and events or rounds
 
 # Looking a member up on the enumeration would cost more than most instructions do.
 (CONSTANT, LOCAL, APPLY, DRAW, JUMP, JUMP_UNLESS, CALL, RETURN, RANGE, NEXT, CROWD, FORK_RANGE, FORK) = list(Op)[:13]
-(END, MEMBER, SECONDS, DELAY, ACQUIRE, RELEASE, SHARE, SYNCHRONISE, MARK) = list(Op)[13:]
+(END, MEMBER, SECONDS, DELAY, ACQUIRE, RELEASE, SHARE, SYNCHRONISE, MARK, HOLD) = list(Op)[13:]
 
 
 class Run:
@@ -247,6 +247,9 @@ class Process:
                 return self._fork(((start, self.locals.copy()) for start in a), len(a), span)
             elif op is END:
                 return self._end()
+            elif op is HOLD:
+                centre = stack.pop()
+                stack[-1] = self._held(stack[-1], centre)
             elif op is MARK and run.tracer:
                 getattr(run.tracer, a)(self, b)
 
@@ -274,6 +277,15 @@ class Process:
             self.run.spend(steps, span)
         self.stream = self.stream or Stream(self.key)
         return self.stream.draw(distribution, first, last, self.run.draws)
+
+    def _held(self, value: Value, centre: Value) -> Value:
+        self.run.draws.held += 1
+        if value >= 0:
+            return value
+        if centre < 0:
+            raise UndefinedError(Fault.NEGATIVE_ON_AVERAGE, centre)
+        self.run.draws.negative += 1
+        return 0
 
     def _fork(self, children: Iterable[tuple[int, list[Any]]], count: int, span: Span) -> None:
         self.run.require_room(count, span)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from pamelakit.language import syntax as ast
 from pamelakit.language.arithmetic import Exact
+from pamelakit.language.holding import written_name
 from pamelakit.simulation.bytecode import Compiler, Op
 from pamelakit.traces.calls import is_call
 
@@ -22,6 +23,10 @@ def _is_par(node: object) -> bool:
     return isinstance(node, ast.Loop) and node.kind == "par"
 
 
+def _region_name(name: str) -> str:
+    return written_name(name).removeprefix("program.")
+
+
 class MarkingCompiler(Compiler):
     """A process of the machine is one region with nothing inside, unless it uses a channel or a condition."""
 
@@ -29,10 +34,10 @@ class MarkingCompiler(Compiler):
         super().__init__(program, values)
         self._opaque = {
             name
-            for name, part in program.items()
+            for name, part in self._program.items()
             if isinstance(part, ast.Process)
-            and name.removeprefix("program.") not in own
-            and not any(isinstance(node, ast.Synchronise) for node in ast.reachable_nodes(program, part))
+            and _region_name(name) not in own
+            and not any(isinstance(node, ast.Synchronise) for node in ast.reachable_nodes(self._program, part))
         }
         self._processors = {name: set(places) for name, places in _PROCESSORS.items() if name in self._opaque}
         while self._spread_processors():
@@ -67,7 +72,7 @@ class MarkingCompiler(Compiler):
             if not isinstance(self._program[node.name], ast.Process):
                 return
             moves = node.name == "move" and node.name in self._opaque
-            what, detail = f"{what}_move" if moves else what, node.name.removeprefix("program.")
+            what, detail = f"{what}_move" if moves else what, _region_name(node.name)
             if is_call(detail) and node.name not in self._opaque:
                 what, detail = f"{what}_call", (detail, self._program[node.name].formals)
         self._emit(node, Op.MARK, what, detail)

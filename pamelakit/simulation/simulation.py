@@ -130,8 +130,8 @@ def simulate(job: Job, replications: int, executor: Any = None, progress: Any = 
         notes.append("This is one run of a random model. Ask for more replications to get an interval.")
     if draws.negative:
         notes.append(
-            f"{draws.negative:,} of {draws.normal:,} normal draws were negative and counted as 0, "
-            "which raises their mean."
+            f"{draws.negative:,} of {draws.held:,} times or amounts of work from normal draws were negative and "
+            "counted as 0, which raises their mean."
         )
     times = np.resize(times, replications)
     times.flags.writeable = False

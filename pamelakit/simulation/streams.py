@@ -28,14 +28,14 @@ def child_key(key: int, number: int) -> int:
 
 @dataclass(slots=True)
 class Draws:
-    """How many values were drawn, how many of those were normal, and how many of those were negative."""
+    """How many values were drawn, how many times and amounts came from normal draws, and how many were negative."""
 
     total: int = 0
-    normal: int = 0
+    held: int = 0
     negative: int = 0
 
     def __add__(self, other: "Draws") -> "Draws":
-        return Draws(self.total + other.total, self.normal + other.normal, self.negative + other.negative)
+        return Draws(self.total + other.total, self.held + other.held, self.negative + other.negative)
 
 
 def steps_to_draw(distribution: str, first: Value) -> int:
@@ -62,10 +62,6 @@ class Stream:
         """`first` and `last` are its arguments. It is counted in `draws`."""
         value = settle(self._value(distribution, float(first), float(last)))
         draws.total += 1
-        if distribution == "normal":
-            draws.normal += 1
-            draws.negative += value < 0
-            return max(0, value)
         return value
 
     def _value(self, distribution: str, first: float, last: float) -> Value:
@@ -79,8 +75,9 @@ class Stream:
             return int(self._unit() < first)
         if distribution == "erlang" and (first < 1 or first % 1):
             raise UndefinedError(Fault.STAGES, first)
-        if min(first, last) < 0:
-            raise UndefinedError(Fault.NEGATIVE_SHAPE, min(first, last))
+        least = last if distribution == "normal" else min(first, last)  # only a normal's mean may be negative
+        if least < 0:
+            raise UndefinedError(Fault.NEGATIVE_SHAPE, least)
         match distribution:
             case "exponential":
                 return -first * math.log(self._unit())
@@ -91,6 +88,8 @@ class Stream:
                 return -last * total / first
             case "normal":
                 return first + last * self._gauss()
+        if last and not first:
+            raise UndefinedError(Fault.LOGNORMAL)
         ratio = min(last / first, _WIDEST) if first else 0.0
         spread = math.sqrt(math.log1p(ratio * ratio))
         return first * math.exp(spread * self._gauss() - spread * spread / 2)

@@ -8,6 +8,7 @@ from pamelakit.errors import DeclinedError, Span
 from pamelakit.language import limits
 from pamelakit.language import syntax as ast
 from pamelakit.language.faults import Fault, UndefinedError
+from pamelakit.language.holding import with_holds, written_name
 from pamelakit.symbolic import algebra, chance, outline, requirements
 from pamelakit.symbolic.costs import PATH, TIME, UNCONTENDED, Cost, combined, longest, longest_round, with_contention
 from pamelakit.symbolic.effects import Check, Definition, Draw, Effects, Load, merged
@@ -40,7 +41,7 @@ class Analysis:
     """`parameters` gives each one's term. With `blame`, a cost also says how much of the time each resource sets."""
 
     def __init__(self, program: ast.Program, parameters: Mapping[str, Poly], blame: bool = False) -> None:
-        self._program = program
+        self._program = program = with_holds(program)
         self._parameters = parameters
         self._blame = blame
         self._root = Facts()
@@ -208,7 +209,8 @@ class Analysis:
         key = node.name, tuple(map(facts.whole, arguments))
         if key not in self._definitions:
             formals = list(map(facts.fresh, declaration.formals, key[1]))
-            definition = Definition(node.name, len(self._definitions), (*formals, *inherited), node.span, random=random)
+            name = written_name(node.name)
+            definition = Definition(name, len(self._definitions), (*formals, *inherited), node.span, random=random)
             self._definitions[key] = definition
             definition.values, inner = self._body(node, (formal.poly for formal in formals), self._root)
             definition.effects = inner.effects
@@ -247,10 +249,16 @@ class Analysis:
                 return self._choice(node, place, self._value)[0][VALUE]
             case ast.Loop():
                 return self._fold(node, place)
+            case ast.Held():
+                value, centre = self._numbers((node.value, node.centre), place)
+                place.require(node.span, [(Fault.NEGATIVE_ON_AVERAGE, requirements.negative(centre, facts), centre)])
+                return algebra.maximum((ZERO, value), facts)
             case ast.Draw():
                 arguments = self._numbers(node.arguments, place)
                 place.require(node.span, requirements.of_draw(node.distribution, arguments, facts))
-                signed = node.distribution == "uniform" and not facts.nonnegative(arguments[0])
+                signed = node.distribution == "normal" or (
+                    node.distribution == "uniform" and not facts.nonnegative(arguments[0])
+                )
                 drawn_value = facts.fresh(node.distribution, node.distribution == "bernoulli", "" if signed else ">=")
                 place.effects.draws.append(Draw(drawn_value, node.distribution, tuple(arguments)))
                 return drawn_value.poly
@@ -262,6 +270,10 @@ class Analysis:
         drawn_before = len(draws)
         operands = self._numbers(node.operands, place)
         place.require(node.span, requirements.of_operation(node.operator, operands, facts))
+        if node.operator in ("sqrt", "^") and any(atom.detail.name == "normal" for atom in operands[0].free):
+            # The estimate samples far into a normal's tail, where a run hardly ever goes, and needs a root there.
+            is_root = ONE if node.operator == "sqrt" else requirements.fractional(operands[1], facts)
+            operands[0] = algebra.when(is_root, algebra.maximum((ZERO, operands[0]), facts), operands[0], facts)
         try:
             value = algebra.apply(node.operator, operands, facts)
         except UndefinedError:  # too large, which is a fault only if this is reached

@@ -8,6 +8,7 @@ import math
 from dataclasses import replace
 from fractions import Fraction
 
+from pamelakit.language.faults import Fault
 from pamelakit.symbolic import algebra, ranges
 from pamelakit.symbolic.effects import Check, Draw, Load
 from pamelakit.symbolic.facts import Facts
@@ -19,6 +20,7 @@ from pamelakit.symbolic.terms import ONE, ZERO, Atom, Monomial, Poly
 # Besides the language's distributions there are "whole" (equal chances from a to b) and "folded", the result of a
 # random sum or max, of which we know only a lower and an upper bound on the mean.
 _DISCRETE = ("bernoulli", "whole")
+_MEAN_EXCESS = Fraction(2, 5)  # just above 1 / sqrt(2 pi)
 
 
 def _given(draw: Draw) -> list[Poly]:
@@ -71,6 +73,14 @@ def _weighted(value: Poly, chance: Poly, facts: Facts) -> Poly:
     return chance * value if facts.defined(value) else algebra.when(chance, chance * value, ZERO, facts)
 
 
+def _normal_moment(mean: Poly, deviation: Poly, power: int) -> Poly:
+    """Return the mean of a normal draw's power. Stein's lemma gives each from the two before it."""
+    previous, moment = ONE, mean
+    for order in range(1, power):
+        previous, moment = moment, mean * moment + deviation**2 * previous * order
+    return moment
+
+
 class Averager:
     """Averages over one draw. `lost` says that something could not be averaged, and counted as less than its mean."""
 
@@ -110,7 +120,11 @@ class Averager:
             violated = self.bound(check.violated, 1, facts)
         else:
             mean = self._moment(1, 1, facts) if self._draw.distribution != "folded" else None
-            violated = mean and algebra.substitute(check.violated, {self._variable: mean}, facts)
+            # A draw with a mean of 0 is hardly ever 0 itself, so it may be a divisor.
+            is_pole = mean == ZERO and check.fault in (Fault.DIVISION, Fault.LOGARITHM)
+            violated = None
+            if mean is not None and not is_pole:
+                violated = algebra.substitute(check.violated, {self._variable: mean}, facts)
         return replace(check, violated=violated or ZERO, culprit=None)
 
     def bound(self, value: Poly, side: int, facts: Facts) -> Poly | None:
@@ -148,9 +162,37 @@ class Averager:
             return self._moment(power, side, facts)
         if power == 1:
             return self._of_function(atom, side, facts)
+        if power < 0 and side == 1 and self._is_mostly_positive_normal(atom, facts):
+            # Each negative value of such a divisor is matched by a positive one that is at least as likely.
+            self.lost = True
+            return ZERO
         # Any other whole power of a positive value is convex.
         mean = self.bound(atom.poly, 0, facts) if side == 1 and facts.nonnegative(atom.poly) else None
         return mean**power if mean and facts.positive(mean) else None
+
+    def _is_mostly_positive_normal(self, atom: Atom, facts: Facts) -> bool:
+        value = atom.arguments[0] if atom.kind == "group" else atom.poly
+        line = value.linear_in(self._variable)
+        if self._draw.distribution != "normal" or not line or self._variable in line[0].free | line[1].free:
+            return False
+        return facts.nonnegative(line[0] * _given(self._draw)[0] + line[1])
+
+    def _of_capped_normal(self, atom: Atom, side: int, facts: Facts) -> Poly | None:
+        """Bound the mean of a min from below, or of a max from above, if each argument is linear in a normal draw.
+
+        An argument's mean excess over its own mean, on either side, is its deviation over sqrt(2 pi).
+        """
+        mean, deviation = _given(self._draw)
+        centres, slack = [], ZERO
+        for part in atom.arguments:
+            line = part.linear_in(self._variable)
+            if not line or self._variable in line[0].free | line[1].free:
+                return None
+            slope, intercept = line
+            centres.append(slope * mean + intercept)
+            slack += algebra.maximum((slope, -slope), facts) * deviation * _MEAN_EXCESS
+        self.lost = True
+        return algebra.apply(atom.kind, centres, facts) - slack * side
 
     def _of_function(self, atom: Atom, side: int, facts: Facts) -> Poly | None:
         parts, steady = atom.arguments, [self._variable not in part.free for part in atom.arguments]
@@ -172,6 +214,8 @@ class Averager:
             means = [mean for part in parts if (mean := self.bound(part, side, facts)) is not None]
             self.lost |= len(means) < len(parts)
             return algebra.apply(atom.kind, means, facts) if means else None
+        if (atom.kind, side) in (("min", 1), ("max", -1)) and self._draw.distribution == "normal":
+            return self._of_capped_normal(atom, side, facts)
         if atom.kind in ("group", "floor", "exp") and (mean := self.bound(parts[0], side, facts)) is not None:
             if atom.kind == "floor" and side:
                 self.lost |= side == 1
@@ -191,12 +235,12 @@ class Averager:
                 return Poly.sum(first**k * last ** (power - k) for k in range(power + 1)) * Fraction(1, power + 1)
             case "erlang":
                 return math.prod((first + k for k in range(power)), start=(last * algebra.invert(first)) ** power)
-            case "lognormal" if power <= 2:  # with a mean of 0 it is always 0, whatever its spread
-                return first if power == 1 else algebra.when(first, first**2 + last**2, ZERO, facts)
-            case "lognormal" | "normal" if side == 1:
+            case "lognormal" if power <= 2:
+                return first if power == 1 else first**2 + last**2
+            case "lognormal" if side == 1:
                 return first**power
-            case "normal" if (power, side) == (1, -1):
-                return first + last * Fraction(2, 5)  # cutting off at 0 adds at most sd / sqrt(2 pi)
+            case "normal":
+                return _normal_moment(first, last, power)
             case "folded" if power == 1:
                 lower, upper = self._draw.arguments
                 return lower if side == 1 or lower == upper else upper if side == -1 else None

@@ -44,8 +44,12 @@ def of_draw(distribution: str, arguments: list[Poly], facts: Facts) -> Iterator[
         case "erlang":
             yield from ((Fault.STAGES, bad, first) for bad in (negative(first - 1, facts), fractional(first, facts)))
             yield Fault.NEGATIVE_SHAPE, negative(last, facts), last
+        case "normal":
+            yield Fault.NEGATIVE_SHAPE, negative(last, facts), last
         case _:
             yield from ((Fault.NEGATIVE_SHAPE, negative(argument, facts), argument) for argument in arguments)
+    if distribution == "lognormal":
+        yield Fault.LOGNORMAL, algebra.choose(first, "==", negative(-last, facts), ZERO, facts), None
 
 
 def of_servers(discipline: str, servers: Poly, facts: Facts) -> Iterator[Requirement]:

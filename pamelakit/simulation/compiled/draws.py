@@ -52,6 +52,8 @@ def drawn(m: Words, process: int, distribution: int, first: float, last: float) 
 def _other(m: Words, process: int, distribution: int, first: float, last: float) -> Pair:
     if distribution == at.UNIFORM:
         return of_float(first + (last - first) * _unit(m, process)) if first <= last else (0, HARD)
+    if distribution == at.NORMAL and last >= 0:
+        return of_float(first + last * _gauss(m, process))
     if min(first, last) < 0 or max(first, last) > 1e290:
         return 0, HARD
     if distribution == at.BERNOULLI:
@@ -64,11 +66,8 @@ def _other(m: Words, process: int, distribution: int, first: float, last: float)
             total += math.log(_unit(m, process))
         m[at.EVENTS] += int(first) >> 3
         return of_float(-last * total / first)
-    if distribution == at.NORMAL:
-        value = first + last * _gauss(m, process)
-        m[at.NORMAL_DRAWS] += 1
-        m[at.NEGATIVE_DRAWS] += value < 0
-        return of_float(value) if value > 0 else (0, 1)
+    if last > 0 and first == 0:  # a fault, which Python reports
+        return 0, HARD
     ratio = last / first if first else 0.0
     if ratio > 1e100:
         return 0, HARD

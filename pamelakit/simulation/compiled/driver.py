@@ -20,6 +20,7 @@ from pamelakit.simulation.usage import Outcome, Usage, station_name
 
 _FAULTS = {
     at.NEGATIVE_TIME: Fault.NEGATIVE_TIME,
+    at.NEGATIVE_ON_AVERAGE: Fault.NEGATIVE_ON_AVERAGE,
     at.BAD_SERVERS: Fault.SERVERS,
     at.SERVER_CONFLICT: Fault.SERVER_CONFLICT,
     at.TOO_DEEP: Fault.RECURSION,
@@ -55,7 +56,7 @@ class Driver:
                     raise error.at(instruction.span) from None
         if m[at.LIVE]:
             raise deadlock(list(self._stuck()), real(m[at.NOW]))
-        draws = hard_draws + Draws(m[at.DRAWS], m[at.NORMAL_DRAWS], m[at.NEGATIVE_DRAWS])
+        draws = hard_draws + Draws(m[at.DRAWS], m[at.HELD], m[at.HELD_AT_ZERO])
         return Outcome(real(m[at.FINISHED]), draws, self._usage())
 
     def _step_in(self, why: int, process: int, instruction: Instruction, max_steps: int, draws: Draws) -> None:
@@ -85,7 +86,7 @@ class Driver:
             m[top], m[top + 1], m[top + 2], m[top + 3] = (first, 1, last, 1) if first <= last else (1, 1, 0, 1)
             m[process + at.SP], m[process + at.COUNTER] = top + 4, m[process + at.COUNTER] - at.INSTRUCTION_WORDS
         elif why in _FAULTS:
-            has_value = why in (at.NEGATIVE_TIME, at.BAD_SERVERS)
+            has_value = why in (at.NEGATIVE_TIME, at.NEGATIVE_ON_AVERAGE, at.BAD_SERVERS)
             raise UndefinedError(_FAULTS[why], arena.values(top - 2, 1)[0] if has_value else None)
         else:
             raise bounds.too_long(max_steps, span) if why == at.TOO_LONG else bounds.too_many(span)

@@ -19,9 +19,27 @@ from pamelakit.simulation.compiled.numbers import HARD, as_float
 (CONSTANT, LOCAL, APPLY, DRAW, JUMP, JUMP_UNLESS, CALL, RETURN, RANGE, NEXT, CROWD, FORK_RANGE, FORK) = map(
     int, list(Op)[:13]
 )
-(END, MEMBER, SECONDS, DELAY, ACQUIRE, RELEASE, SHARE, _, MARK) = map(int, list(Op)[13:])
+(END, MEMBER, SECONDS, DELAY, ACQUIRE, RELEASE, SHARE, _, MARK, HOLD) = map(int, list(Op)[13:])
 _SLICE = 2**18  # events, rounds and calls
 _GO_ON = -1
+
+
+@inlined
+def _is_negative(m: Words, value: int) -> bool:
+    """The float -0.0 has its sign bit set, but is not negative."""
+    return m[value] < 0 and (m[value + 1] != at.FLOAT or real(m[value]) < 0)  # type: ignore[no-any-return]
+
+
+@native
+def _hold(m: Words, value: int) -> int:
+    """Put 0 in place of a negative value, unless its centre, which lies on top of it, is negative too."""
+    m[at.HELD] += 1
+    if _is_negative(m, value):
+        if _is_negative(m, value + 2):
+            return at.NEGATIVE_ON_AVERAGE
+        m[at.HELD_AT_ZERO] += 1
+        m[value], m[value + 1] = 0, 1
+    return _GO_ON
 
 
 @native
@@ -117,7 +135,7 @@ def _execute(m: Words, process: int) -> int:
             else:
                 m[first], m[first + 1], sp = n, d, first + 2
         elif op == SECONDS:
-            if m[sp - 2] < 0 and (m[sp - 1] != at.FLOAT or real(m[sp - 2]) < 0):
+            if _is_negative(m, sp - 2):
                 why = at.NEGATIVE_TIME
             elif m[sp - 1] != at.FLOAT:
                 m[sp - 2], m[sp - 1] = bits(as_float(m[sp - 2], m[sp - 1])), at.FLOAT
@@ -221,6 +239,10 @@ def _execute(m: Words, process: int) -> int:
             first = sp - 2 * (m[here + 2] + (m[here + 3] != at.SIGNAL))
             why = at.SHORT if is_short(m, 4 * m[here + 2]) else _member(m, first, here)
             sp = first + 2 if why == _GO_ON else sp
+        elif op == HOLD:
+            why = _hold(m, sp - 4)
+            if why == _GO_ON:
+                sp -= 2
         elif op == MARK:
             _mark(m, process, here, sp - a if m[here + 2] < 0 else fp + m[here + 2])
             why = at.PAUSED if m[at.MARKS] > m[at.MARKS_END] else _GO_ON

@@ -9,7 +9,7 @@ SMALL = 2**53  # numerators and denominators are below this, so that one divisio
 
 # The start of the array. Address 0 means none.
 (TOP, SIZE, ROOM, NOW, FINISHED, CURRENT, SCHEDULED, STEPS_LEFT, LIVE, REHEARSED) = range(1, 11)
-(DRAWS, NORMAL_DRAWS, NEGATIVE_DRAWS, REMEMBERED, BUCKETS, MASK, ENTRIES, CACHE, MARKS, MARKS_END) = range(12, 22)
+(DRAWS, HELD, HELD_AT_ZERO, REMEMBERED, BUCKETS, MASK, ENTRIES, CACHE, MARKS, MARKS_END) = range(12, 22)
 (EVENTS, RESOURCES, READY, STATIONS, AGENDA, STALE, FREE, HEADER_WORDS) = 22, 23, 24, 26, 28, 31, 32, 160
 
 FIRST, LAST = range(2)  # of a list, whose members point to the NEXT
@@ -31,7 +31,7 @@ START, LOCAL_WORDS, FRAME_WORDS, LEAST_STEPS, IS_PURE, ARGUMENTS, ROUTINE_WORDS 
 INSTRUCTION_WORDS, MARK_WORDS, CACHE_WORDS, CACHE_ENTRIES = 4, 4, 8, 2**14
 
 # Instructions that the bytecode has as one, numbered after its own.
-SEND, RECV, WAIT, RAISE = range(23, 27)
+SEND, RECV, WAIT, RAISE = range(24, 28)
 
 # Functions, as lowering.py names them.
 (ADD, MULTIPLY, DIV, MOD, EQ, NE, LT, LE, GT, GE, MIN, MAX, LARGER, POWER, GCD) = range(1, 16)
@@ -40,4 +40,4 @@ EXPONENTIAL, UNIFORM, BERNOULLI, ERLANG, NORMAL, LOGNORMAL = range(6)
 
 # Why a process stops. From SUSPECT on, it is just past the instruction that Python must see to.
 (DONE, PAUSED, SHORT, BLOCKED, ENDED, SUSPECT, HARD_APPLY, HARD_DRAW, WIDE_RANGE) = range(9)
-(NEGATIVE_TIME, BAD_SERVERS, SERVER_CONFLICT, TOO_DEEP, TOO_LONG, TOO_MANY) = range(9, 15)
+(NEGATIVE_TIME, BAD_SERVERS, SERVER_CONFLICT, TOO_DEEP, TOO_LONG, TOO_MANY, NEGATIVE_ON_AVERAGE) = range(9, 16)

@@ -12,7 +12,7 @@ _FUNCTIONS = {FUNCTIONS[name]: code for code, name in enumerate(_NAMES.split(), 
 _DISTRIBUTIONS = ("exponential", "uniform", "bernoulli", "erlang", "normal", "lognormal")
 _ACTIONS = {"send": at.SEND, "recv": at.RECV, "wait": at.WAIT, "signal": at.RAISE}
 _PUSHED = {Op.CONSTANT: 1, Op.LOCAL: 1, Op.JUMP_UNLESS: -1, Op.RANGE: -2, Op.DELAY: -1, Op.RELEASE: -1, Op.SHARE: -2}
-_PUSHED[Op.SYNCHRONISE] = -1
+_PUSHED |= {Op.SYNCHRONISE: -1, Op.HOLD: -1}
 _READ_BY_MARKS = {"enter_move": 3, "before": 1, "release": 1}
 _HOPELESS = 2**62
 

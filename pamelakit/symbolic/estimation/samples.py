@@ -109,7 +109,7 @@ def drawn(distribution: str, first: Array, last: Array, normal: Array) -> Array:
         case "uniform":
             value = first + (last - first) * special.ndtr(normal)
         case "normal":
-            value = np.maximum(0, first + last * normal)
+            value = first + last * normal
         case "lognormal":
             spread = np.sqrt(np.log1p(ratio(last, first) ** 2))
             value = first * np.exp(spread * normal - spread**2 / 2)

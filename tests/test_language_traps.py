@@ -220,3 +220,30 @@ class TestMisspeltMain:
         helpers = "process drain = delay(1)  process mail = delay(1)  process barrier(P) = mail"
         for text in (self.COMPUTE + helpers, *(pk.load(name).source for name in ("bus", "mesh", "archer2"))):
             assert self.run_cell(text) is None
+
+
+@pytest.mark.parametrize("call", ["compute(0, {}, 0)", "move(0, 64, {})", "vector(0, {}, 1, 1)", "allreduce(64, {})"])
+def test_a_negative_amount_of_work_is_refused_where_the_program_gives_it(call):
+    """The machine's own arithmetic would hide it, as 0 or as a shorter latency."""
+    text = "numeric parameter N = 1\nprocess main = seq (i = 1, 3) "
+    joined = pk.parse(text + call.format("N - i")).on("cluster")
+    for action in (
+        lambda: joined.reduce().time(),
+        lambda: joined.simulate(engine="simpy"),
+        lambda: joined.simulate(engine="compiled"),
+    ):
+        with refused("Negative amount of work") as error:
+            action()
+        assert error.value.line == 2
+    assert time_of(pk.parse(text + call.format("max(0, N - i)")).on("cluster")) == time_of(
+        pk.parse(text + call.format("0")).on("cluster")
+    )
+
+
+@pytest.mark.parametrize("share", ["serial_fraction", "remote_share"])
+def test_a_library_share_that_is_given_in_per_cent_is_refused(share):
+    joined = pk.load("amdahl").on("numa").bind(P=32)
+    for action in (lambda: joined.reduce().time(**{share: 5}), lambda: joined.bind(**{share: 5}).simulate()):
+        with refused("0.05"):
+            action()
+    assert joined.reduce().time(**{share: 1}) > 0

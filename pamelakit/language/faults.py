@@ -12,6 +12,10 @@ class Fault(Enum):
 
     DIVISION = "Division by zero.", "Guard it with an 'if', or change the values so that the divisor is not 0."
     NEGATIVE_TIME = "Negative time.", "A time must be 0 or more. Correct it, or write max(0, …)."
+    NEGATIVE_AMOUNT = (
+        "Negative amount of work.",
+        "Flops, bytes and lengths must be 0 or more. Check that a share is at most 1 (5% is 0.05), or write max(0, …).",
+    )
     NEGATIVE_ON_AVERAGE = (
         "Negative time or amount of work, even with each random value at its mean.",
         "It must be 0 or more on average. Correct it, or write max(0, …).",

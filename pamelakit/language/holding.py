@@ -133,8 +133,8 @@ class _Rewriter:
     def _machine_call(self, call: ast.Reference, scope: _Scope) -> ast.Reference:
         """The amounts are held before the machine sees them. Negative bytes would cancel a message's latency."""
         arguments = []
-        for formal, argument in zip(ast.MACHINE_INTERFACE[call.operation], call.arguments, strict=True):
-            arguments.append(self._held(argument, scope) if formal in ast.AMOUNTS else argument)
+        for position, argument in enumerate(call.arguments):
+            arguments.append(self._held(argument, scope) if call.is_amount(position) else argument)
         self._variant(call.name, (_Argument.PLAIN,) * len(arguments))
         return replace(call, arguments=tuple(arguments))
 

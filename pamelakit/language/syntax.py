@@ -50,6 +50,10 @@ class Reference(Node):
     arguments: tuple[Node, ...]
     operation: str = ""
 
+    def is_amount(self, position: int) -> bool:
+        """Return whether this argument gives a machine an amount of work, which cannot be negative."""
+        return bool(self.operation) and MACHINE_INTERFACE[self.operation][position] in ("flops", "bytes", "length")
+
 
 @dataclass(frozen=True)
 class Operation(Node):
@@ -178,7 +182,6 @@ MACHINE_INTERFACE = {
     "barrier": ("P",),
     **dict.fromkeys(("broadcast", "reduce", "allreduce", "allgather", "alltoall"), ("P", "bytes")),
 }
-AMOUNTS = ("flops", "bytes", "length")  # the arguments that measure work
 
 
 def references(node: Node) -> Iterator[Reference]:

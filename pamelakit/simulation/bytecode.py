@@ -45,6 +45,7 @@ class Op(IntEnum):
     SYNCHRONISE = auto()  # action
     MARK = auto()  # a method of the tracer, and its argument
     HOLD = auto()  # takes the value and the centre of an ast.Held
+    AMOUNT = auto()  # checks that the value on top is not negative
 
 
 class Instruction(NamedTuple):
@@ -176,7 +177,7 @@ class Compiler:
                 self._nodes(node.value, node.centre)
                 self._emit(node, Op.HOLD)
             case ast.Reference():
-                self._nodes(*node.arguments)
+                self._arguments(node)
                 self._mark(node, "enter")
                 self._emit(node, Op.CALL, node.name, len(node.arguments))
                 self._mark(node, "leave")
@@ -208,6 +209,12 @@ class Compiler:
             case _:
                 steps = self._action(node)
         return steps
+
+    def _arguments(self, call: ast.Reference) -> None:
+        for position, argument in enumerate(call.arguments):
+            self._node(argument)
+            if call.is_amount(position) and ((value := self._constant(argument)) is None or value < 0):
+                self._emit(argument, Op.AMOUNT)
 
     def _action(self, node: ast.Node) -> int:
         match node:

@@ -24,7 +24,7 @@ _REHEARSED_STEPS, _SLICE = 400_000, 2_000  # and events or rounds
 
 # Looking a member up on the enumeration would cost more than most instructions do.
 (CONSTANT, LOCAL, APPLY, DRAW, JUMP, JUMP_UNLESS, CALL, RETURN, RANGE, NEXT, CROWD, FORK_RANGE, FORK) = list(Op)[:13]
-(END, MEMBER, SECONDS, DELAY, ACQUIRE, RELEASE, SHARE, SYNCHRONISE, MARK, HOLD) = list(Op)[13:]
+(END, MEMBER, SECONDS, DELAY, ACQUIRE, RELEASE, SHARE, SYNCHRONISE, MARK, HOLD, AMOUNT) = list(Op)[13:]
 
 
 class Run:
@@ -250,6 +250,8 @@ class Process:
             elif op is HOLD:
                 centre = stack.pop()
                 stack[-1] = self._held(stack[-1], centre)
+            elif op is AMOUNT and stack[-1] < 0:
+                raise UndefinedError(Fault.NEGATIVE_AMOUNT, stack[-1])
             elif op is MARK and run.tracer:
                 getattr(run.tracer, a)(self, b)
 

@@ -175,6 +175,10 @@ class Analysis:
 
     def _call(self, node: ast.Reference, place: _Place) -> Cost:
         arguments = tuple(self._numbers(node.arguments, place))
+        for position, value in enumerate(arguments):
+            if node.is_amount(position):
+                violated = requirements.negative(value, place.facts)
+                place.require(node.arguments[position].span, [(Fault.NEGATIVE_AMOUNT, violated, value)])
         if node.name in self._recursive:
             return self._recursive_call(node, arguments, place)
         key = node.name, arguments, place.facts

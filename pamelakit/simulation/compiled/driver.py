@@ -21,6 +21,7 @@ from pamelakit.simulation.usage import Outcome, Usage, station_name
 _FAULTS = {
     at.NEGATIVE_TIME: Fault.NEGATIVE_TIME,
     at.NEGATIVE_ON_AVERAGE: Fault.NEGATIVE_ON_AVERAGE,
+    at.NEGATIVE_AMOUNT: Fault.NEGATIVE_AMOUNT,
     at.BAD_SERVERS: Fault.SERVERS,
     at.SERVER_CONFLICT: Fault.SERVER_CONFLICT,
     at.TOO_DEEP: Fault.RECURSION,
@@ -86,7 +87,7 @@ class Driver:
             m[top], m[top + 1], m[top + 2], m[top + 3] = (first, 1, last, 1) if first <= last else (1, 1, 0, 1)
             m[process + at.SP], m[process + at.COUNTER] = top + 4, m[process + at.COUNTER] - at.INSTRUCTION_WORDS
         elif why in _FAULTS:
-            has_value = why in (at.NEGATIVE_TIME, at.NEGATIVE_ON_AVERAGE, at.BAD_SERVERS)
+            has_value = why in (at.NEGATIVE_TIME, at.NEGATIVE_ON_AVERAGE, at.NEGATIVE_AMOUNT, at.BAD_SERVERS)
             raise UndefinedError(_FAULTS[why], arena.values(top - 2, 1)[0] if has_value else None)
         else:
             raise bounds.too_long(max_steps, span) if why == at.TOO_LONG else bounds.too_many(span)

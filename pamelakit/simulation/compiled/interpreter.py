@@ -19,7 +19,7 @@ from pamelakit.simulation.compiled.numbers import HARD, as_float
 (CONSTANT, LOCAL, APPLY, DRAW, JUMP, JUMP_UNLESS, CALL, RETURN, RANGE, NEXT, CROWD, FORK_RANGE, FORK) = map(
     int, list(Op)[:13]
 )
-(END, MEMBER, SECONDS, DELAY, ACQUIRE, RELEASE, SHARE, _, MARK, HOLD) = map(int, list(Op)[13:])
+(END, MEMBER, SECONDS, DELAY, ACQUIRE, RELEASE, SHARE, _, MARK, HOLD, AMOUNT) = map(int, list(Op)[13:])
 _SLICE = 2**18  # events, rounds and calls
 _GO_ON = -1
 
@@ -243,6 +243,9 @@ def _execute(m: Words, process: int) -> int:
             why = _hold(m, sp - 4)
             if why == _GO_ON:
                 sp -= 2
+        elif op == AMOUNT:
+            if _is_negative(m, sp - 2):
+                why = at.NEGATIVE_AMOUNT
         elif op == MARK:
             _mark(m, process, here, sp - a if m[here + 2] < 0 else fp + m[here + 2])
             why = at.PAUSED if m[at.MARKS] > m[at.MARKS_END] else _GO_ON

@@ -141,6 +141,12 @@ class TestSharedParameters:
         assert program.on("numa").parameters["cores_per_node"].high == 1024
         assert program.on("numa").notes == ()
 
+    def test_the_size_of_a_node_is_shared_unless_the_program_has_a_default_for_it(self):
+        joined = self.program("numeric parameter cores_per_node").on("cluster").bind(cores_per_node=128)
+        assert time_of(joined) == time_of(self.program("").on("cluster").bind(cores_per_node=128))
+        with refused("both have"):
+            self.program("numeric parameter cores_per_node = 128").on("cluster")
+
     def test_a_name_that_the_machine_never_reads_is_the_program_s_alone(self):
         program = pk.parse("numeric parameter bandwidth  process main = compute(0, bandwidth, 0)")
         joined = program.on(self.MACHINE.bind(bandwidth=1e5))

@@ -8,6 +8,8 @@ from pamelakit.language.parameters import Parameter
 
 # The number of processes, which means the same in every program and machine.
 _PROCESSES = "P"
+# This has one meaning too, but a program's own default for it would silently change the size of the machine's nodes.
+_LAYOUT = "cores_per_node"
 
 # The parameters of the library's machines. A machine that leaves one of these without a value is waiting for a fit or
 # a measurement of its hardware, and not for a program's parameter of the same name.
@@ -54,6 +56,8 @@ def shared_parameters(
 
 def _is_plainly_the_same(of_program: Parameter, of_machine: Parameter) -> bool:
     if of_program.name == _PROCESSES:
+        return True
+    if of_program.name == _LAYOUT and of_program.default is None:
         return True
     if of_machine.setting is None:
         return of_machine.name not in HARDWARE

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tomllib
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from examples import REPAIR
@@ -39,6 +40,24 @@ def test_lab_overwrites_nothing(tmp_path):
     assert main(["lab", str(tmp_path), "--no-open"]) == 0
     assert (tmp_path / LESSON).read_text() == "my answers"
     assert (tmp_path / "opensbli.csv").is_file()
+
+
+@pytest.mark.parametrize(
+    ("given", "addresses"),
+    [
+        ([], ["--ip=127.0.0.1"]),
+        (["--ip=::1", "--allow-root"], ["--ip=::1"]),
+        (["--ServerApp.ip=::1"], ["--ServerApp.ip=::1"]),
+    ],
+)
+def test_lab_allows_root_and_stays_on_loopback_unless_it_is_given_an_address(tmp_path, given, addresses):
+    with mock.patch("subprocess.Popen") as popen:
+        popen.return_value.__enter__.return_value.returncode = 0
+        assert main(["lab", str(tmp_path), *given]) == 0
+    (command,) = popen.call_args.args
+    assert [word for word in command if "ip=" in word] == addresses
+    assert command.count("--allow-root") == 1
+    assert not any("token" in word for word in command)
 
 
 @pytest.mark.parametrize("route", ["wheel", "git"])

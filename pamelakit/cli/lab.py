@@ -19,6 +19,19 @@ def _lessons() -> dict[Path, Path]:
     return {path.relative_to(folder): path for path in paths if path.is_file()}
 
 
+def _jupyter_options(first_lesson: str, given: list[str]) -> list[str]:
+    """Return our defaults, and then the user's options. JupyterLab refuses an option that is given twice."""
+    named = {option.partition("=")[0].lstrip("-").rpartition(".")[2].replace("-", "_") for option in given}
+    defaults = {
+        "default_url": f"--LabApp.default_url=/lab/tree/{first_lesson}",
+        # Root is the only user in most containers. JupyterLab still asks for its token.
+        "allow_root": "--allow-root",
+        # JupyterLab's own default is localhost, but container images often configure it to listen on every interface.
+        "ip": "--ip=127.0.0.1",
+    }
+    return [*(option for name, option in defaults.items() if name not in named), *given]
+
+
 def lab(options: argparse.Namespace) -> int:
     folder, lessons = options.folder.expanduser(), _lessons()
     try:
@@ -34,7 +47,7 @@ def lab(options: argparse.Namespace) -> int:
     print(f"The lessons are in {folder}. Files that were there already are unchanged.", flush=True)
     if options.no_open:
         return 0
-    command = [sys.executable, "-m", "jupyterlab", f"--LabApp.default_url=/lab/tree/{first}", *options.jupyter]
+    command = [sys.executable, "-m", "jupyterlab", *_jupyter_options(first, options.jupyter)]
     with subprocess.Popen(command, cwd=folder) as server:
         while server.returncode is None:
             try:

@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from browser import lab, page  # noqa: F401  (fixtures)
 from hypothesis import HealthCheck, settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)

@@ -8,7 +8,7 @@ from examples import model
 from explorers import box_of, made_by_code, parts, press, sliders, text_of
 
 import pamelakit as pk
-from pamelakit.notebook.workload import counts_hardware
+from pamelakit.language.roles import names_hardware
 
 pytestmark = pytest.mark.usefixtures("estimates_come_at_once")
 
@@ -136,8 +136,10 @@ def test_a_column_that_is_no_problem_size_leaves_the_scaling_strong(drawn, name,
 
 
 def test_names_of_hardware():
-    assert all(map(counts_hardware, ["nodes", "n_threads", "ranksPerNode", "OMP_NUM_THREADS", "nprocs", "node_count"]))
-    assert not any(map(counts_hardware, ["N", "cells_per_node", "size", "scores", "node_size"]))
+    assert all(map(names_hardware, ["nodes", "n_threads", "ranksPerNode", "OMP_NUM_THREADS", "nprocs", "node_count"]))
+    assert not any(
+        map(names_hardware, ["t_node", "cpu", "process", "N", "cells_per_node", "size", "scores", "node_size"])
+    )
 
 
 def test_each_machine_follows_its_own_runs_and_a_forecast_follows_the_first(drawn):
@@ -148,3 +150,22 @@ def test_each_machine_follows_its_own_runs_and_a_forecast_follows_the_first(draw
     for panel, base in zip(drawn, (1, 2, 1), strict=True):
         assert panel.bound == pytest.approx(base + 0.1 * np.log2(panel.x))
     assert [len(panel.measured.x) for panel in drawn[:2]] == [len(P)] * 2
+
+
+def test_a_size_that_the_model_lacks_still_shows_weak_scaling(drawn):
+    explorer = model("process main = delay(t + c * log2(P))", "P t c").explore(WEAK.rename(columns={"N": "cells"}))
+    explorer.metric = "efficiency"
+    assert drawn[0].measured.middle == pytest.approx(1 / WEAK["time"])
+    drawn.clear()
+    made_by_code(explorer)
+    assert drawn.label == "weak-scaling efficiency"
+
+
+def test_a_trace_takes_the_size_that_goes_with_its_own_ranks(drawn, tmp_path):
+    path = tmp_path / "three.csv"
+    path.write_text("rank,region,start,end\n" + "".join(f"{rank},solve,0,1.16\n" for rank in range(3)))
+    explorer = SIZED.explore(WEAK)
+    parts(explorer, widgets.Tab)[0].selected_index = 2
+    parts(explorer, widgets.Text, "or path")[0].value = str(path)
+    assert explorer.runs.query("P == 3")["N"].tolist() == [3000]
+    assert made_by_code(explorer)["simulated"].duration == pytest.approx(1 + 0.1 * np.log2(3))

@@ -1,24 +1,80 @@
-"""Finds the part that each parameter plays: whether it counts something, and whether it divides."""
+"""Finds the part that each parameter plays: whether it counts something, must be whole, or divides."""
 
+import re
+from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable
 
 from pamelakit.language import syntax as ast
 
+_HARDWARE = re.compile(
+    r"(n|num|nr|omp|mpi)?(node|host|thread|core|cpu|gpu|rank|proc|process|processor|socket|worker|server|rack)e?s?"
+    r"|ppn|tpp|np"
+)
+_COMPARISONS = ("<", "<=", "==", "!=", ">=", ">", "min", "max")
+_SCALINGS = ("*", "invert", "^", "min", "max", "sqrt", "log2", "floor", "ceil")
+
 
 def counts(program: ast.Program) -> set[str]:
-    return _Flow(program, counting=True).reached()
+    """Return the names that are taken to count something, such as processes or iterations."""
+    return _Counts(program).reached()
 
 
 def divisors(program: ast.Program) -> set[str]:
-    return _Flow(program, counting=False).reached()
+    """Return the names that are taken not to be 0."""
+    return _Divisors(program).reached()
 
 
-class _Flow:
-    """Finds the names whose values flow, through definitions and arguments, to a count or else to a divisor."""
+def integers(program: ast.Program) -> set[str]:
+    """Return the names for which a fraction is an error, as it is in `gcd`."""
+    return _Integers(program).reached()
 
-    def __init__(self, program: ast.Program, counting: bool) -> None:
+
+def group_sizes(program: ast.Program) -> set[str]:
+    """Return the names that are passed to a collective, such as `barrier`, as its number of processes."""
+    return _GroupSizes(program).reached()
+
+
+def widths(program: ast.Program) -> set[str]:
+    """Return the names that set how many branches a `par` has."""
+    return _Widths(program).reached()
+
+
+def selectors(program: ast.Program) -> set[str]:
+    """Return the names that choose a channel or a condition, or are only ever tested for being some whole number."""
+    nodes = [node for declaration in program.values() for node in declaration.descendants]
+    uses = Counter(node.name for node in nodes if isinstance(node, ast.Reference))
+    tests: Counter[str] = Counter()
+    for node in nodes:
+        match node:
+            case ast.Operation(
+                operator="==" | "!=",
+                operands=(ast.Reference(name=name), ast.Number(value=int()))
+                | (ast.Number(value=int()), ast.Reference(name=name)),
+            ):
+                tests[name] += 1
+    return {name for name in tests if tests[name] == uses[name]} | _SignalIndices(program).reached()
+
+
+def names_hardware(name: str) -> bool:
+    """Whether a name such as `nodes`, `n_threads` or `ranksPerNode` stands for a number of parts of the machine."""
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+    if "per" in words:
+        words = words[: words.index("per")]
+    is_counted = any(word in ("count", "n", "num") for word in words)
+    words = [word for word in words if word not in ("count", "total", "used")]
+    if not words or not _HARDWARE.fullmatch(words[-1]):
+        return False
+    # A singular, as in `t_node` or `cpu`, more often names a time.
+    is_plural = words[-1].endswith("s") and not words[-1].endswith("ss")
+    return is_counted or is_plural or bool(re.match("n(?!ode)|ppn|tpp", words[-1]))
+
+
+class _Flow(ABC):
+    """Finds the names whose values flow, through definitions and arguments, to a place that gives them a role."""
+
+    def __init__(self, program: ast.Program) -> None:
         self._program = program
-        self._counting = counting
         self._marked: set[tuple[str, str | None]] = set()  # (declaration, one of its formals or None for its value)
         self._users = ast.users_of(program)
         self._pending = set(program)
@@ -40,51 +96,103 @@ class _Flow:
             self._mark(owner, node.name)
         if in_role and isinstance(node, ast.Reference):
             self._mark(node.name, None)
-        chosen = {id(part) for part in self._parts_in_role(node, owner, in_role)}
+        parts = [*self._passed_on(node, in_role), *self._parts_in_role(node, owner, in_role)]
+        chosen = {id(part) for part in parts}
         for child in node.children():
             self._visit(child, owner, id(child) in chosen)
 
-    def _parts_in_role(self, node: ast.Node, owner: str, in_role: bool) -> Iterable[ast.Node]:
+    def _passed_on(self, node: ast.Node, in_role: bool) -> Iterable[ast.Node]:
+        """Return the children whose values reach the role unchanged, whatever the role is."""
         match node:
             case ast.Reference() if node.name in self._program:
                 pairs = zip(node.arguments, self._program[node.name].formals, strict=True)
-                recursing = self._counting and node.name == owner
-                return [
-                    part
-                    for part, name in pairs
-                    if (node.name, name) in self._marked or (recursing and _steps(part, name))
-                ]
+                return [part for part, name in pairs if (node.name, name) in self._marked]
             case ast.Numeric() if in_role:
                 return [node.body]
             case ast.If() if in_role:
                 return [node.then, node.otherwise]
-            case ast.Loop() if self._counting:
+        return []
+
+    @abstractmethod
+    def _parts_in_role(self, node: ast.Node, owner: str, in_role: bool) -> Iterable[ast.Node]:
+        """Return the children that have the role. `in_role` says if `node`, in the declaration `owner`, has it."""
+
+
+class _Counts(_Flow):
+    def _parts_in_role(self, node: ast.Node, owner: str, in_role: bool) -> Iterable[ast.Node]:
+        formals = self._program[owner].formals
+        match node:
+            case ast.Reference() if node.name == owner:
+                return [part for part, name in zip(node.arguments, formals, strict=True) if _steps(part, name)]
+            case ast.Loop():
                 return [node.first, node.last]
-            case ast.Resource() if self._counting:
-                return [*node.index, node.servers] if node.discipline == "fcfs" else node.index
             case ast.Resource():
-                return [node.servers]
-            case ast.Operation(operator="div" | "mod" | "gcd") if self._counting:
+                return [*node.index, node.servers] if node.discipline == "fcfs" else node.index
+            case ast.Operation(operator="div" | "mod" | "gcd"):
                 return node.operands
-            case ast.Operation(operator="<" | "<=" | "==" | "!=" | ">=" | ">" | "min" | "max") if (
-                self._counting
-                and any(
-                    isinstance(part, ast.Local) and part.name not in self._program[owner].formals
-                    for part in node.operands
-                )
+            case ast.Operation() if node.operator in _COMPARISONS and any(
+                isinstance(part, ast.Local) and part.name not in formals for part in node.operands
             ):
                 return node.operands  # compared with a loop index
-            case ast.Draw(distribution="uniform") if in_role and self._counting:
+            case ast.Draw(distribution="erlang"):
+                return node.arguments[:1]
+            case ast.Draw(distribution="uniform") if in_role:
                 return node.arguments
-            case ast.Operation(operator="div" | "mod" | "invert" | "log" | "log2") if not self._counting:
-                return node.operands[-1:]
-            case ast.Operation(operator="+" | "negate") if in_role and self._counting:
-                return node.operands
-            case ast.Operation(operator="*" | "invert" | "^" | "min" | "max" | "sqrt" | "log2" | "floor" | "ceil") if (
-                in_role
-            ):
+            case ast.Operation() if in_role and node.operator in ("+", "negate", "abs", *_SCALINGS):
                 return node.operands
         return []
+
+
+class _Divisors(_Flow):
+    def _parts_in_role(self, node: ast.Node, owner: str, in_role: bool) -> Iterable[ast.Node]:
+        match node:
+            case ast.Resource():
+                return [node.servers]
+            case ast.Operation(operator="div" | "mod" | "invert" | "log" | "log2"):
+                return node.operands[-1:]
+            case ast.Operation() if in_role and node.operator in _SCALINGS:
+                return node.operands
+        return []
+
+
+class _Integers(_Flow):
+    def _parts_in_role(self, node: ast.Node, owner: str, in_role: bool) -> Iterable[ast.Node]:
+        match node:
+            case ast.Resource(discipline="fcfs"):
+                return [node.servers]
+            case ast.Operation(operator="gcd"):
+                return node.operands
+            case ast.Draw(distribution="erlang"):
+                return node.arguments[:1]
+        return _terms(node) if in_role else []
+
+
+class _GroupSizes(_Flow):
+    def _parts_in_role(self, node: ast.Node, owner: str, in_role: bool) -> Iterable[ast.Node]:
+        if isinstance(node, ast.Reference) and ast.MACHINE_INTERFACE.get(node.name, ())[:1] == ("P",):
+            return node.arguments[:1]
+        return []
+
+
+class _Widths(_Flow):
+    def _parts_in_role(self, node: ast.Node, owner: str, in_role: bool) -> Iterable[ast.Node]:
+        if isinstance(node, ast.Loop) and node.kind == "par":
+            return [node.first, node.last]
+        return node.operands if in_role and isinstance(node, ast.Operation) else []
+
+
+class _SignalIndices(_Flow):
+    def _parts_in_role(self, node: ast.Node, owner: str, in_role: bool) -> Iterable[ast.Node]:
+        if isinstance(node, ast.Reference) and isinstance(self._program.get(node.name), ast.Signal):
+            return node.arguments
+        return _terms(node) if in_role else []
+
+
+def _terms(node: ast.Node) -> Iterable[ast.Node]:
+    """Return the operands whose fractions would show in the result."""
+    if isinstance(node, ast.Operation) and node.operator in ("+", "negate", "abs", "min", "max", "mod"):
+        return node.operands
+    return []
 
 
 def _steps(argument: ast.Node, formal: str) -> bool:

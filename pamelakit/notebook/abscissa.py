@@ -9,6 +9,7 @@ import pandas as pd
 
 from pamelakit.fitting import observations
 from pamelakit.fitting.observations import Array
+from pamelakit.notebook.domains import Domains
 from pamelakit.notebook.numerals import in_full
 from pamelakit.notebook.targets import Target
 from pamelakit.notebook.tracks import Track, tracks_of
@@ -17,20 +18,6 @@ from pamelakit.plots.scales import spaced
 from pamelakit.plots.series import Spread
 
 _MOST_LISTED = 8
-
-
-def extent(targets: list[Target], x: str) -> tuple[float, float]:
-    """The declared range, or else one that reaches past the runs; always wide enough for the runs."""
-    parameter = next(target.parameters[x] for target in targets if x in target.parameters)
-    known = [value for target in targets for value in target.measured_values(x)]
-    setting = float(parameter.setting or 1)
-    if parameter.low is not None and parameter.high is not None:
-        known += [float(parameter.low), float(parameter.high)]
-    elif known:
-        known.append(4 * max(known) or 1)
-    else:
-        known = [1, max(1024, 16 * setting)] if parameter.count else [setting / 100, setting * 100]
-    return min(known), max(known)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +38,14 @@ class Axis:
 
 
 def axes_of(targets: list[Target], x: str | None) -> list[Axis]:
-    """All have the same points, with every measured x among them, so that any one can be a common baseline."""
+    """All have the same points, with 1 and every measured x among them, so that any can be a common baseline."""
     xs = np.ones(1)
     if x:
-        low, high = extent(targets, x)
-        whole = any(target.parameters[x].count for target in targets if x in target.parameters)
-        xs = np.union1d(spaced(low, high, whole), [value for target in targets for value in target.measured_values(x)])
+        low, high, whole, _ = Domains(targets).of(x)
+        marks = [value for target in targets for value in target.measured_values(x)]
+        if low <= 1 <= high:
+            marks.append(1)
+        xs = np.union1d(spaced(low, high, whole), marks)
     return [Axis(target, x, xs, tracks) for target, tracks in zip(targets, tracks_of(targets, x), strict=True)]
 
 

@@ -15,6 +15,8 @@ from pamelakit.notebook.board import Board
 from pamelakit.notebook.sliders import Act
 from pamelakit.notebook.targets import Target, targets_of
 from pamelakit.notebook.traced import TracedRun, with_traces
+from pamelakit.notebook.tracks import carried_to
+from pamelakit.notebook.workload import unmodelled_sizes
 
 
 class Inputs(NamedTuple):
@@ -73,13 +75,22 @@ class Bench:
         target = self.targets[position]
         return Setting(target.name, self.board.colours[position], target.model, self.board.values(position))
 
+    def values_for(self, run: TracedRun) -> dict[str, float]:
+        """Return what the chosen machine's sliders must change to, for the model to have a trace's number of ranks."""
+        if run.parameter is None:
+            return {}
+        position = self.machine.index or 0
+        return carried_to(self.targets, position, self.board.values(position), run.parameter, run.size)
+
     @property
     def runs(self) -> pd.DataFrame | None:
-        tables = [
-            target.runs[[*target.columns, "time"]].assign(**{"machine": target.name} if target.name else {})
-            for target in self.targets
-            if target.runs is not None
-        ]
+        tables = []
+        for target in self.targets:
+            if target.runs is not None:
+                # A size that the model lacks still tells weak scaling from strong.
+                sizes = [size for x in target.columns for size in unmodelled_sizes(target, x)]
+                table = target.runs[[*dict.fromkeys([*target.columns, *sizes]), "time"]]
+                tables.append(table.assign(machine=target.name) if target.name else table)
         return pd.concat(tables, ignore_index=True) if tables else None
 
     @property

@@ -7,7 +7,8 @@ import ipywidgets as widgets
 
 from pamelakit import markup
 from pamelakit.notebook import parts
-from pamelakit.notebook.abscissa import Axis, extent
+from pamelakit.notebook.abscissa import Axis
+from pamelakit.notebook.domains import Domain, Domains
 from pamelakit.notebook.followers import Followers, followed_apart
 from pamelakit.notebook.sliders import Act, Control, starting_value
 from pamelakit.notebook.targets import Target, share_unknowns
@@ -16,7 +17,7 @@ from pamelakit.plots.colours import machine_colours
 
 class _Place(NamedTuple):
     own: bool
-    span: tuple[float, float]
+    domain: Domain
     stops: list[float]
 
 
@@ -35,12 +36,12 @@ class Board:
     def values(self, position: int) -> dict[str, float]:
         return {name: control.value for name, control in self.controls[position].items()}
 
+    def whole_names(self) -> set[str]:
+        return {name for _, placed in self._places for name, place in placed.items() if place.domain.whole}
+
     def arrange(self, targets: list[Target]) -> None:
         """Sliders keep their values, except to move to where there are new runs."""
-        places = [
-            (target.name, {name: _place(targets, target, name, name in self._apart) for name in target.parameters})
-            for target in targets
-        ]
+        places = _places(targets, self._apart)
         if places == self._places:
             return
         earlier = {target.name: self.values(position) for position, target in enumerate(self._targets)}
@@ -55,10 +56,10 @@ class Board:
                 if place.own or name not in shared:
                     value = earlier.get(target.name, {} if target.belongs_to_machine(name) else first).get(name)
                     if value is None:
-                        value = starting_value(target.parameters[name], place.stops)
+                        value = starting_value(target.parameters[name], place.domain, place.stops)
                     elif value not in place.stops and any((name, stop) not in known for stop in place.stops):
                         value = place.stops[0]
-                    control = Control(target.parameters[name], value, place.span, place.stops, self._act)
+                    control = Control(name, value, place.domain, place.stops, self._act)
                     (own if place.own else shared)[name] = control
             self.controls.append({name: own.get(name) or shared[name] for name in placed})
             self.readings.append(widgets.HTML(layout=widgets.Layout(flex="1 0 310px")))
@@ -95,10 +96,19 @@ def _heading(name: str, colour: str) -> widgets.HTML:
     return widgets.HTML(markup.text(name, style), layout=widgets.Layout(flex="0 0 110px", overflow="hidden"))
 
 
-def _place(targets: list[Target], target: Target, name: str, apart: bool) -> _Place:
-    own = apart or _is_own(targets, target, name)
-    among = [target] if own else targets
-    return _Place(own, extent(among, name), [seen for other in among for seen in other.measured_values(name)])
+def _places(targets: list[Target], apart: set[str]) -> list[tuple[str, dict[str, _Place]]]:
+    domains = Domains(targets)
+    places = []
+    for position, target in enumerate(targets):
+        placed = {}
+        for name in target.parameters:
+            if name in apart or _is_own(targets, target, name):
+                placed[name] = _Place(True, domains.of(name, position), target.measured_values(name))
+            else:
+                stops = [value for other in targets for value in other.measured_values(name)]
+                placed[name] = _Place(False, domains.of(name), stops)
+        places.append((target.name, placed))
+    return places
 
 
 def _is_own(targets: list[Target], target: Target, name: str) -> bool:

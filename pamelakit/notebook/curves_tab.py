@@ -13,6 +13,7 @@ from pamelakit.notebook.abscissa import Axis, axes_of
 from pamelakit.notebook.bench import Bench
 from pamelakit.notebook.fitted import Fitted, fit_panels, held_for
 from pamelakit.notebook.lineup import Lineup
+from pamelakit.notebook.numerals import shortened
 from pamelakit.notebook.prediction import Prediction
 from pamelakit.notebook.scene import Scene
 from pamelakit.notebook.simulated import Simulated
@@ -144,7 +145,8 @@ class CurvesTab(Tab):
             self._want_a_fit()
         elif self.fitting.problem and self._sliders() != self._sliders_seen:
             self.fitting.forget()
-        if fits := self.fitting.take():
+        if found := self.fitting.take():
+            fits = {position: fit._replace(values=shortened(fit.values)) for position, fit in found.items()}
             self._fits, self._fitted_at_first = fits, set(fits)
             for position, fit in fits.items():
                 for name, value in fit.values.items():

@@ -1,6 +1,14 @@
-"""Numbers as a slider's box shows them."""
+"""Numbers as a slider's box shows them, and as users type them."""
 
+from collections.abc import Mapping
+from contextlib import suppress
+from decimal import Decimal
+
+from pamelakit.errors import PamelaError
 from pamelakit.markup import rounded
+from pamelakit.model import parse
+
+_FITTED_DIGITS = 7  # far more than timings can establish, and few enough for a box
 
 
 def in_full(value: float) -> str:
@@ -9,3 +17,28 @@ def in_full(value: float) -> str:
     if float(short) == value:
         return short
     return repr(float(value)).removesuffix(".0").replace("e+", "e").replace("e-0", "e-")
+
+
+def shortened(values: Mapping[str, float]) -> dict[str, float]:
+    """Round fitted values, so that a box can show all of the value in use. Counts are left as they are."""
+    return {
+        name: value if isinstance(value, int) else float(f"{value:.{_FITTED_DIGITS}g}")
+        for name, value in values.items()
+    }
+
+
+def typed_number(text: str) -> float:
+    """Read a number as Python or a model would write it, or a percentage. It may be negative, infinite or NaN."""
+    text = text.strip()
+    with suppress(ValueError):
+        return float(text)
+    if text.endswith("%"):
+        with suppress(ArithmeticError, ValueError):
+            return float(Decimal(text[:-1]) / 100)  # in binary, 0.7 / 100 is not 0.007
+    elif "%" not in text and "#" not in text:  # in a model, these would start a comment
+        with suppress(PamelaError):
+            # A default cannot be negative, so the two signs are read apart.
+            source = f"numeric parameter above = max(0, ({text}))\nnumeric parameter below = max(0, -({text}))"
+            parameters = parse(source).parameters
+            return float((parameters["above"].default or 0) - (parameters["below"].default or 0))
+    raise PamelaError(f"{text[:60]!r} is not a number.", "Write it like 0.5, 2e9, 5%, 5ms or 4GB.")

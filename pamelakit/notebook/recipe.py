@@ -5,9 +5,9 @@ import textwrap
 from collections.abc import Collection, Mapping, Sequence
 
 from pamelakit import library
-from pamelakit.markup import rounded
 from pamelakit.model import Model, load
 from pamelakit.notebook.bench import Bench
+from pamelakit.notebook.numerals import in_full
 from pamelakit.notebook.targets import Target, share_unknowns, targets_of
 
 _WIDTH = 90
@@ -15,12 +15,8 @@ _WIDTH = 90
 
 def arguments(values: Mapping[str, float]) -> str:
     if all(name.isascii() and name.isidentifier() and not keyword.iskeyword(name) for name in values):
-        return ", ".join(f"{name}={_number(value)}" for name, value in values.items())
-    return "**{" + ", ".join(f"{name!r}: {_number(value)}" for name, value in values.items()) + "}"
-
-
-def _number(value: float) -> str:
-    return short if float(short := rounded(value, 6)) == value else repr(float(value))
+        return ", ".join(f"{name}={in_full(value)}" for name, value in values.items())
+    return "**{" + ", ".join(f"{name!r}: {in_full(value)}" for name, value in values.items()) + "}"
 
 
 def _text(source: str) -> str:

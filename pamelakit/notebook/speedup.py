@@ -73,6 +73,12 @@ class _Converter:
         self._baseline = baseline
         self._where = f"{x} = {in_full(baseline)}"
         self.notes: list[str] = []
+        self._is_defined = metric != "efficiency" or timed.workload.has_efficiency
+        if not self._is_defined:
+            self.notes.append(
+                f"There is no efficiency along {x}, which does not count processors. Choose an x axis that does."
+            )
+            return
         if baseline != 1:
             self.notes.append(f"The {metric} is relative to {self._where}.")
         if timed.workload.powers:
@@ -133,6 +139,8 @@ class _Converter:
         return Spread(points.x, *(self._converted(points.x, times, reference) for times in parts))
 
     def _converted(self, xs: Array, times: Array, reference: float) -> Array:
+        if not self._is_defined:
+            return np.full(len(xs), np.nan)
         axis, work = self._timed.panel.x, self._timed.work
         with np.errstate(all="ignore"):
             values = np.interp(xs, axis, work) / self._at_baseline(axis, work) * reference / times

@@ -102,7 +102,8 @@ class TraceTab(Tab):
             chosen = arrived.label if arrived else self._choice.value
             parts.offer(self._choice, options, chosen if chosen in options else None)
         parameters = self._bench.parameters
-        names = tuple(name for name, parameter in parameters.items() if parameter.count or name in ("P", "p"))
+        whole = self._bench.board.whole_names()
+        names = tuple(name for name in parameters if name in whole or name in ("P", "p"))
         if (names := names or tuple(parameters)) != self._counted.options:
             parts.offer(self._counted, names, next((n for n in (self._counted.value, "P", "p") if n in names), None))
 
@@ -117,9 +118,10 @@ class TraceTab(Tab):
         elif self._kind.value == "diagnosis":
             self._view.want(run.trace, partial(diagnosed, run))
         else:
-            setting = setting._replace(values={**setting.values, **run.known})
+            changed = self._bench.values_for(run)
+            setting = setting._replace(values={**setting.values, **changed})
             key = run, setting, self._kind.value
-            self._view.want(key, partial(beside_the_model, run, setting, self._kind.value))
+            self._view.want(key, partial(beside_the_model, run, setting, changed, self._kind.value))
 
     def _share_runs(self) -> None:
         raw = {label: run.trace for label, run in self._loaded.items()}

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from pamelakit import markup
 from pamelakit.errors import PamelaError
 from pamelakit.notebook import parts, recipe
 from pamelakit.notebook.bench import Setting
+from pamelakit.notebook.numerals import in_full
 from pamelakit.notebook.simulation_tab import NO_TIMELINE, simulated_trace
 from pamelakit.notebook.tasks import Check
 from pamelakit.notebook.traced import TracedRun
@@ -31,15 +32,17 @@ class View(NamedTuple):
     problem: str = ""
 
 
-def beside_the_model(run: TracedRun, setting: Setting, kind: str, check: Check) -> View:
+def beside_the_model(run: TracedRun, setting: Setting, changed: Mapping[str, float], kind: str, check: Check) -> View:
+    """`changed` has the values in `setting` that are the trace's, and not the sliders'."""
     simulated, problem = None, ""
     try:
         simulated = simulated_trace(setting.model, check)
     except PamelaError as error:
         problem = f"The model cannot be simulated beside it. {error}"
     check()
-    size = recipe.arguments(run.known)
-    fixed = f", with {run.parameter} = {run.size} as in the trace" * bool(size)
+    size = recipe.arguments(changed)
+    listed = ", ".join(f"{name} = {in_full(value)}" for name, value in changed.items())
+    fixed = f", with {listed} as in the trace" if changed else ""
     how = f"The model is simulated at the sliders' values{fixed}."
     remarks = [how] if simulated else [] if problem else [NO_TIMELINE]
     if simulated and kind != "messages":

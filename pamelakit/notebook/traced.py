@@ -10,6 +10,7 @@ import pandas as pd
 from pamelakit.markup import rounded
 from pamelakit.measurements.traces import doubts_on_time
 from pamelakit.notebook.targets import Target
+from pamelakit.notebook.tracks import carried_to
 from pamelakit.traces.trace import Trace
 
 _ROUTINE = re.compile(r"Compensation took the duration from \S+ \S+ to \S+ \S+")
@@ -41,6 +42,7 @@ class TracedRun:
 def with_traces(targets: list[Target], traced: Sequence[TracedRun]) -> tuple[list[Target], list[str]]:
     """The targets, and notes on what was taken for granted."""
     columns = list(dict.fromkeys(name for target in targets for name in target.columns))
+    tabled = targets
     targets, notes = list(targets), []
     for run in traced:
         position = next((place for place, target in enumerate(targets) if target.name == run.machine), None)
@@ -58,7 +60,10 @@ def with_traces(targets: list[Target], traced: Sequence[TracedRun]) -> tuple[lis
         if run.parameter not in (None, *columns) and any(other.runs is not None for other in targets) and columns:
             notes.append(f"The trace {run.label} is not drawn, since the other runs have no column {run.parameter}.")
             continue
-        assumed = {name: run.sliders[name] for name in columns if name != run.parameter}
+        values = dict(run.sliders)
+        if run.parameter:  # in weak scaling, the size goes with the trace's ranks, and not with the slider's
+            values |= carried_to(tabled, position, run.sliders, run.parameter, run.size)
+        assumed = {name: values[name] for name in columns if name != run.parameter}
         targets[position] = replace(target, runs=_appended(target, run.known | assumed | {"time": run.trace.duration}))
         columns += [name for name in run.known if name not in columns]
         notes += _notes(run, assumed)

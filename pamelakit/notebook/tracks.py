@@ -1,12 +1,13 @@
 """Parameters that the runs change along with the x axis, as the problem size does in weak scaling."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from pamelakit.notebook.domains import Domains
 from pamelakit.notebook.targets import Target
 from pamelakit.plots.series import Array
 
@@ -64,10 +65,13 @@ def tracks_of(targets: Sequence[Target], x: str | None) -> list[dict[str, Track]
     its curve is a forecast of the same experiment.
     """
     found: list[dict[str, Track]] = [{} for _ in targets]
-    if x is None:
+    names = dict.fromkeys(name for target in targets for name in target.columns if name != x)
+    if x is None or not names:
         return found
-    for name in dict.fromkeys(name for target in targets for name in target.columns if name != x):
-        own = [_measured_track(target, x, name) for target in targets]
+    domains = Domains(targets)
+    for name in names:
+        whole = domains.of(name).whole
+        own = [_measured_track(target, x, name, whole) for target in targets]
         lender = next((track for track in own if track), None)
         if lender is None:
             continue
@@ -79,6 +83,14 @@ def tracks_of(targets: Sequence[Target], x: str | None) -> list[dict[str, Track]
     return found
 
 
+def carried_to(
+    targets: Sequence[Target], position: int, values: Mapping[str, float], x: str, to: float
+) -> dict[str, float]:
+    """Return the values that x and its followers would have in one target, were x's slider moved from `values`."""
+    tracks = tracks_of(targets, x)[position]
+    return {x: to} | {name: float(track.through(values[x], values[name], to)[0]) for name, track in tracks.items()}
+
+
 def values_by_x(runs: pd.DataFrame, x: str, name: str) -> "pd.Series[float] | None":
     """Return the column's value at each x, or None unless it changes, and only when x does."""
     groups = runs.groupby(x)[name]
@@ -87,13 +99,13 @@ def values_by_x(runs: pd.DataFrame, x: str, name: str) -> "pd.Series[float] | No
     return groups.first().astype(float)
 
 
-def _measured_track(target: Target, x: str, name: str) -> Track | None:
+def _measured_track(target: Target, x: str, name: str, whole: bool) -> Track | None:
     if target.runs is None or not {x, name} <= set(target.columns):
         return None
     values = values_by_x(target.runs, x, name)
     if values is None:
         return None
-    return Track(tuple(map(float, values.index)), tuple(values), target.parameters[name].count)
+    return Track(tuple(map(float, values.index)), tuple(values), whole)
 
 
 def _borrowed(track: Track, target: Target, x: str, name: str) -> Track | None:

@@ -1,21 +1,19 @@
 """Tells strong scaling from weak, by how much the work grows along the x axis."""
 
 import math
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from pamelakit.discovery.variables import sizes_in_step
 from pamelakit.errors import PamelaError
+from pamelakit.language import limits, roles
+from pamelakit.notebook.domains import process_counts
 from pamelakit.notebook.targets import Target
 from pamelakit.notebook.tracks import Track
 from pamelakit.plots.series import Array
 
-_HARDWARE = re.compile(
-    r"(n|num|nr|omp|mpi)?(node|host|thread|core|cpu|gpu|rank|proc|process|processor|socket|worker|server|rack)e?s?"
-    r"|ppn|tpp|np|nt"
-)
 # Work that grows as x to a power in this range is weak scaling. It allows for N log N and for rounded sizes.
 _WEAK_POWERS = (0.85, 1.2)
 _PROBES = np.array([4.0, 8.0, 16.0])  # times the largest measured size, where the leading term of the work prevails
@@ -30,6 +28,7 @@ class Workload:
 
     powers: Mapping[str, float] = field(default_factory=dict)
     is_weak: bool = False  # whether the work grows in proportion to x
+    has_efficiency: bool = True  # False if x is nothing like a number of processors
 
     def along(self, xs: Array, columns: Mapping[str, Array]) -> Array:
         """Return the work at each point, in arbitrary units."""
@@ -37,25 +36,32 @@ class Workload:
             return xs
         work = np.ones(len(xs))
         for name, power in self.powers.items():
+            if math.isnan(power):
+                return work * math.nan
             work = work * columns[name] ** power
         return work
 
 
 def workload_of(target: Target, x: str | None, tracks: Mapping[str, Track]) -> Workload:
     """The result does not depend on the sliders, so that a drag never changes what the measured points mean."""
+    if x is None:
+        return Workload()
+    return replace(_growth(target, x, tracks), has_efficiency=_adds_resources(target, x))
+
+
+def _growth(target: Target, x: str, tracks: Mapping[str, Track]) -> Workload:
     powers = {}
     for name in tracks:
-        if x and not target.belongs_to_machine(name) and not counts_hardware(name):
+        if not target.belongs_to_machine(name) and not roles.names_hardware(name):
             power = _power(target, x, name, tracks)
             if power != 0:
                 powers[name] = power
     if not powers:
-        return Workload()
+        return _unmodelled_workload(target, x)
     measured = next(iter(tracks.values())).xs
     ends = np.array([min(value for value in measured if value > 0), measured[-1]])
     work = Workload(powers).along(ends, {name: tracks[name].at(ends) for name in powers})
-    with np.errstate(all="ignore"):
-        growth = np.log(work[1] / work[0]) / np.log(ends[1] / ends[0])
+    growth = _power_between(ends, work)
     if abs(growth) < 1e-9:  # one size falls as another rises
         return Workload()
     if growth < 0 and _time_falls(target, x):  # a size for each process, which divides a fixed problem
@@ -63,13 +69,41 @@ def workload_of(target: Target, x: str | None, tracks: Mapping[str, Track]) -> W
     return Workload(powers, bool(_WEAK_POWERS[0] <= growth <= _WEAK_POWERS[1]))
 
 
-def counts_hardware(name: str) -> bool:
-    """Whether a name such as `nodes`, `n_threads` or `ranksPerNode` stands for a part of the machine."""
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
-    if "per" in words:
-        words = words[: words.index("per")]
-    words = [word for word in words if word not in ("count", "total", "used")]
-    return bool(words and _HARDWARE.fullmatch(words[-1]))
+def _power_between(xs: Array, values: Array) -> float:
+    """Return the exponent of the power law through two points."""
+    with np.errstate(all="ignore"):
+        return float(np.log(values[1] / values[0]) / np.log(xs[1] / xs[0]))
+
+
+def _unmodelled_workload(target: Target, x: str) -> Workload:
+    """The runs may have a size that the model lacks, because the model is written for one process's share."""
+    sizes = unmodelled_sizes(target, x)
+    if not sizes or _time_falls(target, x):
+        return Workload()
+    assert target.runs is not None
+    ends = target.runs[target.runs[x] > 0].groupby(x)[sizes].first().iloc[[0, -1]]
+    growth = _power_between(ends.index.to_numpy(float), ends.to_numpy(float).prod(axis=1))
+    if not growth > 0:
+        return Workload()
+    # The size may be the side of a square or a cube.
+    is_weak = any(_WEAK_POWERS[0] <= growth * sides <= _WEAK_POWERS[1] for sides in (1, 2, 3))
+    return Workload(dict.fromkeys(sizes, math.nan), is_weak)
+
+
+def unmodelled_sizes(target: Target, x: str) -> list[str]:
+    """Return the columns that are named like a problem size and change with x, but are not parameters."""
+    if target.runs is None or x not in target.columns:
+        return []
+    numeric = target.runs.select_dtypes("number")
+    return [name for name in sizes_in_step(target.runs, x) if name in numeric and name not in target.parameters]
+
+
+def _adds_resources(target: Target, x: str) -> bool:
+    """Whether more of x could share out the work: it counts processes, widens a `par`, or divides."""
+    if x not in target.parameters or target.parameters[x]._divisor or x in process_counts(target):
+        return True
+    with limits.deep_stack():
+        return x in roles.widths(target.model._program)
 
 
 def _power(target: Target, x: str, name: str, tracks: Mapping[str, Track]) -> float:
@@ -102,9 +136,9 @@ def _added_times(target: Target, x: str, at: float, name: str, tracks: Mapping[s
     return np.diff(np.broadcast_to(target.model.reduce().time(**point), _PROBES.shape))
 
 
-def _time_falls(target: Target, x: str | None) -> bool:
+def _time_falls(target: Target, x: str) -> bool:
     """Whether more processors ever take clearly less time than the fewest. True if there are no runs to ask."""
-    if target.runs is None or len(target.measured_values(x or "")) < 2:
+    if target.runs is None or len(target.measured_values(x)) < 2:
         return True
     times = target.runs.groupby(x)["time"].median()
     return bool(times.min() < 0.8 * times.iloc[0])

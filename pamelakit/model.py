@@ -208,16 +208,23 @@ class Model:
         return sweep(self, grid, method, Settings(seed, replications, engine, max_steps, executor, progress))
 
     def fit(
-        self, runs: Any, free: Iterable[str] | None = None, *, machines: Any = None, shared: bool | None = None
+        self,
+        runs: Any,
+        free: Iterable[str] | None = None,
+        *,
+        machines: Any = None,
+        shared: bool | None = None,
+        by: str | Iterable[str] | None = None,
     ) -> "Fit":
         """Finds the `free` parameters from measured runs; by default, those with no value and no column.
 
         A program on no machine is put on each one that the runs name, from `machines` or else the library. Those
-        machines share its unknowns, unless `shared` is False.
+        machines share its unknowns, unless `shared` is False. `by` names columns, such as a commit, whose values are
+        each fitted apart.
         """
         from pamelakit.fitting.fit import fit  # pandas and SciPy are slow to import
 
-        return fit(self, runs, free, machines, shared)
+        return fit(self, runs, free, machines, shared, by)
 
     def screen(
         self,

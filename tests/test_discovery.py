@@ -123,7 +123,6 @@ def test_a_disturbed_run_is_set_aside_and_named():
         (table([1, 2, 4, 6, 8], [1.18, 1.2, 1.22, 1.22, 1.33]), {}, "on average 6% above the runs"),
         (table(P, np.log2(P)), {}, "no time at P = 1"),
         (table(P, 5 + np.log2(P), N=100 * P), {}, "N changes only together with P"),
-        (table(GRID_P, (1 + GRID_N / 1e4) / GRID_P, N=GRID_N), {"x": "P"}, "also vary in N"),
     ],
 )
 def test_doubts_are_noted_in_the_fit_and_in_the_text(runs, options, words):
@@ -177,6 +176,7 @@ def test_the_variables_are_those_that_a_user_would_expect(columns, x, expected):
         (table(P, 1.0), {"x": "Q"}, "no column 'Q'"),
         (table(P, 1.0), {"x": ["P", "P"]}, "one column or two"),
         (table(P, 1.0), {"scaling": "linear"}, "no scaling"),
+        (table(GRID_P, (1 + GRID_N / 1e4) / GRID_P, N=GRID_N), {"x": "P"}, "depend on 'N'"),
         (table(P, 1.0, program=list("aabbb")), {}, "mix 2 values"),
         (table(GRID_P, 1.0, N=GRID_N // 400, threads=GRID_N), {}, "P, N, threads"),
         (pd.DataFrame({"time": [1.0, 2.0]}), {}, "Nothing varies"),

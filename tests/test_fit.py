@@ -117,7 +117,8 @@ def test_caveats():
     assert capped.values == {"a": 50}
     assert "end of its range" in repr(capped)
     mixed = pd.concat([runs_of(100 / P, size=1), runs_of(800 / P, size=2)])
-    assert "differ in size" in repr(curve("a / P", "a").fit(mixed))
+    with refused("depend on 'size'"):
+        curve("a / P", "a").fit(mixed)
 
 
 def test_each_machine_is_fitted_and_its_label_stays_text():

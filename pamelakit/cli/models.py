@@ -5,14 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import pamelakit as pk
-from pamelakit.cli.options import pair, require_new, setting, write_new
+from pamelakit.cli import fitting
+from pamelakit.cli.options import require_new, setting, write_new
 
-_READING_HINTS = {
-    "unit": "the unit of times that state none",
-    "decimal": "the decimal mark, where the file leaves it open",
-    "sheet": "the sheet of a workbook",
-    "metric": "the Extra-P metric to read",
-}
 _COUNTS = {"cores": "of a node", "ranks": "of OSU's collectives", "ranks_per_node": "of the jobs, if not all cores"}
 _ROUTES = {"within_node": "a ping-pong that ran within a node", "between_nodes": "one that ran between nodes"}
 
@@ -41,8 +36,7 @@ def _simulate(options: argparse.Namespace) -> None:
 
 
 def _fit(options: argparse.Namespace) -> None:
-    hints = {name: getattr(options, name) for name in _READING_HINTS}
-    print(_model(options).fit(pk.read_measurements(options.runs, dict(options.column), **hints), options.free))
+    print(fitting.fit(_model(options), options))
 
 
 def _calibrate(options: argparse.Namespace) -> None:
@@ -73,12 +67,7 @@ def add(commands: Any) -> None:
     simulate.add_argument("--replications", type=int, default=1)
     simulate.add_argument("--engine", default="auto", choices=("auto", "simpy", "compiled"))
     simulate.add_argument("--max-steps", type=int)
-    fit = on_model("fit", _fit, "fit a model to measured runs")
-    fit.add_argument("runs", help="a file of measurements")
-    fit.add_argument("--free", action="append", metavar="NAME", help="an unknown; by default, all with no value")
-    fit.add_argument("--column", type=pair, action="append", default=[], metavar="OLD=NEW", help="rename a column")
-    for name, purpose in _READING_HINTS.items():
-        fit.add_argument(f"--{name}", help=purpose)
+    fitting.add_options(on_model("fit", _fit, "fit a model to measured runs"))
     calibrate = commands.add_parser("calibrate", help="make a machine from benchmarks, or from this computer")
     calibrate.add_argument("files", nargs="*", help="output of OSU, IMB, STREAM, HPCC or HPL, or folders of it")
     calibrate.add_argument("--output", type=Path, metavar="FILE", help="a new .pam file; by default, print the text")

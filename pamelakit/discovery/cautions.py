@@ -7,7 +7,7 @@ import pandas as pd
 
 from pamelakit.discovery.blend import ENDS, Blend
 from pamelakit.discovery.mechanisms import Term
-from pamelakit.discovery.variables import Variables, settings_beside, sizes_in_step
+from pamelakit.discovery.variables import Variables
 from pamelakit.fitting.machine_fit import POOR_FIT
 from pamelakit.fitting.observations import Array
 from pamelakit.markup import rounded
@@ -25,14 +25,6 @@ _REACH = (2, 4, 8)
 
 
 def of_design(runs: pd.DataFrame, variables: Variables) -> Iterator[str]:
-    for name in settings_beside(runs, variables.names):
-        yield f"The runs also vary in {name}, which the model ignores. Keep one value of it, or name it in x."
-    if processes := variables.processes:
-        for name in sizes_in_step(runs, processes):
-            yield (
-                f"{name} changes only together with {processes}, so the runs cannot tell their effects apart. "
-                "Forecasts hold only if the two keep in step."
-            )
     for name in variables.names:
         count, enough = runs[name].nunique(), _ENOUGH_COUNTS if name == variables.names[0] else _ENOUGH_SIZES
         if count < enough:

@@ -17,7 +17,7 @@ from pamelakit.discovery.summary import summarise
 from pamelakit.discovery.variables import Variables, choose
 from pamelakit.discovery.weighing import weigh
 from pamelakit.errors import PamelaError
-from pamelakit.fitting import observations
+from pamelakit.fitting import observations, series
 from pamelakit.fitting.fit import Fit
 from pamelakit.fitting.machine_fit import MachineFit
 from pamelakit.fitting.observations import Array
@@ -65,21 +65,31 @@ class DiscoveredFit(MachineFit):
         return time, np.minimum(low, time), np.maximum(high, time)
 
 
-def discover(runs: Any, x: str | Iterable[str] | None = None, *, scaling: str | None = None) -> Fit:
+def discover(
+    runs: Any,
+    x: str | Iterable[str] | None = None,
+    *,
+    scaling: str | None = None,
+    by: str | Iterable[str] | None = None,
+) -> Fit:
     """Finds a model for timed runs, and gives its Fit; `fit.model.source` is PAMELA to read and edit.
 
     `x` names the column of process counts, or that and a column of problem sizes. `scaling` is "strong" or "weak".
-    Both are found from the runs unless they are given.
+    Both are found from the runs unless they are given. `by` names columns, such as a commit, whose values each get
+    their own model.
     """
     if not isinstance(scaling, str | None) or scaling not in (None, "strong", "weak"):
         raise PamelaError(f"There is no scaling {scaling!r}.", "Use 'strong' or 'weak', or leave it out.")
-    variables, table = choose(as_runs(runs), x)
+    table = as_runs(runs)
+    apart = series.checked_by(table, by)
+    variables, table = choose(table, x, apart)
     observations.require_positive_times(table)
     if not table["time"].between(1e-30, 1e30).all():
         raise PamelaError("A time in the runs is not between 1e-30 s and 1e30 s.", "Check its unit.")
-    parts = observations.by_machine(table).items()
+    series.require_one_series(table, variables.names, apart)
+    parts = series.split_machines(observations.by_machine(table), apart)
     with np.errstate(all="ignore"):
-        return Fit({machine: _discover_on(machine, part, variables, scaling) for machine, part in parts})
+        return Fit({label: _discover_on(label, part, variables, scaling) for label, (_, part) in parts.items()})
 
 
 def _time_falls(points: Array, time: Array) -> bool:

@@ -1,7 +1,7 @@
 """Which columns of the runs are the process count and the problem size."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,9 @@ import numpy as np
 import pandas as pd
 
 from pamelakit.errors import PamelaError, did_you_mean
+from pamelakit.fitting import column_names, series
+from pamelakit.fitting.column_names import Role, role_of
+from pamelakit.fitting.lurking import follows, lurking_columns
 from pamelakit.fitting.observations import Array, aligned, by_machine
 from pamelakit.model import parse
 
@@ -17,11 +20,6 @@ _PROCESSES = re.compile(
     re.IGNORECASE,
 )
 _SIZE = re.compile(r"n[xyz]?|.*size|(?:n|num)?_?(?:cells|elements|atoms|particles|points|rows|bytes)", re.IGNORECASE)
-_COUNTER = re.compile(
-    r"(?:run|rep|repeat|repetition|replicate|replication|trial|sample|seed|job|index|id|unnamed: )"
-    r"[ _]?(?:id|no|number|\d+)?",
-    re.IGNORECASE,
-)
 _TAKEN = ("time", "machine", "low", "high", "main", "max", "log2", "sqrt", "ceil", "delay", "use", "fcfs")
 
 
@@ -46,9 +44,11 @@ class Variables:
         return ", ".join(f"{name} = {value:.10g}" for name, value in named if name)
 
 
-def choose(runs: pd.DataFrame, x: str | Iterable[str] | None) -> tuple[Variables, pd.DataFrame]:
+def choose(
+    runs: pd.DataFrame, x: str | Iterable[str] | None, by: Sequence[Hashable] = ()
+) -> tuple[Variables, pd.DataFrame]:
     """The variables, and the runs with their columns checked and spelt as they are."""
-    names = _guess(aligned(runs, [])) if x is None else _given(runs, x)
+    names = _guess(runs, by) if x is None else _given(runs, x)
     for name in names:
         _require_identifier(name, "P" if name == names[0] else "N")
     runs = aligned(runs, names)
@@ -57,7 +57,7 @@ def choose(runs: pd.DataFrame, x: str | Iterable[str] | None) -> tuple[Variables
             columns = [str(column) for column in runs if column != "time"]
             remedy = did_you_mean(name, columns, f"Beside the time, they have: {', '.join(columns) or 'none'}.")
             raise PamelaError(f"The runs have no column {name!r}.", remedy)
-        _require_scale(runs, name, alone=len(names) == 1)
+        _require_scale(runs, name, by, alone=len(names) == 1)
     if len(names) == 1:
         return Variables(None, names[0]) if _SIZE.fullmatch(names[0]) else Variables(names[0], None), runs
     return Variables(
@@ -72,19 +72,23 @@ def _given(runs: pd.DataFrame, x: Any) -> list[str]:
     return names
 
 
-def _guess(runs: pd.DataFrame) -> list[str]:
-    numeric = _numeric(runs)
-    counts = [name for name in numeric if _PROCESSES.fullmatch(name) and runs[name].nunique() > 1]
+def _guess(runs: pd.DataFrame, by: Sequence[Hashable]) -> list[str]:
+    numeric = [name for name in _numeric(runs) if name not in by]
+    counts = [name for name in numeric if _PROCESSES.fullmatch(name)]
     exact = [name for name in ("P", "p") if name in runs and (runs[name].nunique() > 1 or not numeric)]
-    first = exact or counts or numeric
+    settings = [name for name in numeric if _may_be_an_amount(name)] or numeric
+    first = exact or counts or settings
     if not first:
         raise PamelaError("Nothing varies from run to run but the time.", "Add a column P, and measure several values.")
-    others = settings_beside(runs, first[:1])
-    if len(others) > 1 or (len(numeric) > 1 and not exact and not counts and not _SIZE.fullmatch(first[0])):
-        listing = [first[0], *others] if len(others) > 1 else numeric
+    series.require_one_program(runs, first[:1], by)
+    others = _amounts_beside(runs, first[0], by)
+    if len(others) > 1 or (len(settings) > 1 and not exact and not counts and not _SIZE.fullmatch(first[0])):
+        listing = [first[0], *others] if len(others) > 1 else settings
+        remedy = f"Name the process count and at most one size, as in x={listing[:2]}"
+        if len(others) > 1:
+            remedy += f", and fit the rest apart with by={listing[2:]}"
         raise PamelaError(
-            f"The runs vary in {', '.join(listing)}, so it is not plain what the time depends on.",
-            f"Name the process count and at most one size, as in x={listing[:2]}, and keep one value of any other.",
+            f"The runs vary in {', '.join(listing)}, so it is not plain what the time depends on.", remedy + "."
         )
     return [first[0], *others]
 
@@ -94,33 +98,36 @@ def _numeric(runs: pd.DataFrame) -> list[str]:
     names = [
         column
         for column in runs
-        if isinstance(column, str) and column not in ("time", "machine") and not _COUNTER.fullmatch(column)
+        if isinstance(column, str) and column not in ("time", "machine") and role_of(column) is not Role.COUNTER
         if runs[column].astype(str).nunique() > 1 and not pd.api.types.is_bool_dtype(runs[column])
         if pd.to_numeric(runs[column].astype(str), errors="coerce").notna().any()
     ]
     return sorted(names, key=lambda name: not _SIZE.fullmatch(name))
 
 
-def _follows(runs: pd.DataFrame, column: str, names: list[str]) -> bool:
-    parts = by_machine(runs).values()
-    return all(part.groupby(names, dropna=False)[column].nunique().max() <= 1 for part in parts)
+def _may_be_an_amount(name: str) -> bool:
+    """Tell whether the time could be a smooth function of the column. That rules out versions, dates and results."""
+    return role_of(name) in (Role.SETTING, Role.UNKNOWN) and not column_names.names_a_variant(name)
 
 
-def settings_beside(runs: pd.DataFrame, names: list[str]) -> list[str]:
-    """The other columns that were varied by themselves. One that has a new value in most runs, such as energy, is a
-    result and not a setting."""
+def _amounts_beside(runs: pd.DataFrame, first: str, by: Sequence[Hashable]) -> list[str]:
+    """Return the other amounts that were varied by themselves.
+
+    A column counts if it is named like a size or a count, or if it explains the times.
+    """
+    runs = aligned(runs, [first])
+    apart = [*by, *(["machine"] if "machine" in runs else [])]
     found: list[str] = []
     for column in _numeric(runs):
-        chosen = _SIZE.fullmatch(column) or _PROCESSES.fullmatch(column) or runs[column].nunique() <= 0.7 * len(runs)
-        if chosen and column not in names and not _follows(runs, column, [*names, *found]):
+        if column == first or not _may_be_an_amount(column) or follows(runs, column, [*apart, first, *found]):
+            continue
+        is_named = _SIZE.fullmatch(column) or _PROCESSES.fullmatch(column) or column.lower() == "steps"
+        # Two values of something unknown may as well be labels, and no law has a place for 0 or for text.
+        numbers = pd.to_numeric(runs[column].astype(str), errors="coerce")
+        has_a_scale = numbers.nunique() > 2 and (numbers > 0).all()
+        if is_named or (has_a_scale and column in lurking_columns(runs, [first, *found], by)):
             found.append(column)
     return found
-
-
-def sizes_in_step(runs: pd.DataFrame, processes: str) -> list[str]:
-    """The problem sizes that change only together with the process count."""
-    sizes = [name for name in _numeric(runs) if _SIZE.fullmatch(name) and name != processes]
-    return [name for name in sizes if _follows(runs, name, [processes])]
 
 
 def _require_identifier(name: str, usual: str) -> None:
@@ -135,16 +142,16 @@ def _require_identifier(name: str, usual: str) -> None:
         )
 
 
-def _require_scale(runs: pd.DataFrame, name: str, alone: bool) -> None:
+def _require_scale(runs: pd.DataFrame, name: str, by: Sequence[Hashable], alone: bool) -> None:
     if len(outside := runs[~runs[name].between(1e-30, 1e30)]):
         message = f"In row {outside.index[0]} of the runs, {name} is {outside[name].iloc[0]:g}."
         raise PamelaError(message, f"A count or a size lies between 1e-30 and 1e30. Correct {name}, or drop the row.")
-    for machine, part in by_machine(runs).items():
+    for label, (_, part) in series.split_machines(by_machine(runs), by).items():
         if part[name].nunique() < 2:
-            place = f" on {machine}" if machine else ""
+            place = f" {'of' if by else 'on'} {label}" if label else ""
             raise PamelaError(
                 f"The runs{place} are too few: {name} is {part[name].iloc[0]:g} in all, so its effect cannot be seen.",
                 f"Measure other values of {name}"
-                + (", or leave that machine out" if runs[name].nunique() > 1 else "")
+                + (", or leave those runs out" if runs[name].nunique() > 1 else "")
                 + ("." if alone else ", or name the other column alone as x."),
             )

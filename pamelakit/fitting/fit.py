@@ -10,7 +10,7 @@ import pandas as pd
 
 from pamelakit import markup
 from pamelakit.errors import PamelaError, did_you_mean
-from pamelakit.fitting import observations
+from pamelakit.fitting import observations, series
 from pamelakit.fitting.machine_fit import MachineFit, fit_together
 from pamelakit.fitting.machines import Sharing, misplaced, placed
 from pamelakit.fitting.uncertainty import LEVEL
@@ -156,7 +156,12 @@ class Fit:
 
 
 def fit(
-    model: "Model", measured: Any, free: Iterable[str] | None, machines: Any = None, shared: bool | None = None
+    model: "Model",
+    measured: Any,
+    free: Iterable[str] | None,
+    machines: Any = None,
+    shared: bool | None = None,
+    by: Any = None,
 ) -> Fit:
     if free is not None:
         free = list(free) if np.iterable(free) and not isinstance(free, str) else [free]
@@ -165,13 +170,13 @@ def fit(
     on_their_own = placed(model, groups, machines)
     models = on_their_own or dict.fromkeys(groups, model)
     if shared is None:  # the unknowns of one machine alone may be that machine's own
-        shared = bool(on_their_own) and (len(groups) > 1 or set(free or ()) <= model._declarations.keys())
+        shared = bool(on_their_own) and not by and (len(groups) > 1 or set(free or ()) <= model._declarations.keys())
     observations.require_positive_times(runs)
+    tables, models = series.to_fit(groups, models, by, shared)
     parts, unknowns = {}, {}
     unfitted: dict[tuple[int, tuple[str, ...]], Model] = {}
     for label, joined in models.items():
-        own = observations.aligned(groups[label], joined.parameters)
-        observations.require_a_column(own, {**joined._used_parameters(), **joined._without_machine().parameters})
+        own = tables[label]
         columns = observations.columns_of(own, joined.parameters)
         unknowns[label] = _unknowns(joined, columns, free)
         loose = (*(p.name for p in unknowns[label]), *columns)

@@ -1,21 +1,24 @@
 """Measured runs, lined up with a model's parameters."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from pamelakit.errors import PamelaError
+from pamelakit.fitting import column_names, ranks
+from pamelakit.fitting.lurking import follows
 from pamelakit.measurements import as_runs
+
+if TYPE_CHECKING:
+    from pamelakit.model import Model
 
 Array = NDArray[Any]
 
 _LABELS = ("time", "machine")
-_SERIES_NAMES = ("region", "program", "metric")
-_SUSPECT_RATIO = 1.25
 
 
 def aligned(measured: Any, parameters: Iterable[str]) -> pd.DataFrame:
@@ -34,10 +37,6 @@ def aligned(measured: Any, parameters: Iterable[str]) -> pd.DataFrame:
             message = f"In row {bad.index[0]} of the runs, {name} is '{bad[name].iloc[0]}'."
             raise PamelaError(message, "A parameter needs a non-negative number in every row.")
         runs[name] = np.array(values.tolist())
-    for column in runs:
-        if str(column).lower() in _SERIES_NAMES and column not in parameters and runs[column].nunique() > 1:
-            message = f"The runs mix {runs[column].nunique()} values of '{column}', and a model describes one."
-            raise PamelaError(message, f"Choose one, as in runs[runs[{column!r}] == {runs[column].tolist()[0]!r}].")
     return runs
 
 
@@ -45,13 +44,36 @@ def columns_of(runs: pd.DataFrame, parameters: Iterable[str]) -> list[str]:
     return [name for name in parameters if name in runs and name not in _LABELS]
 
 
-def require_a_column(runs: pd.DataFrame, parameters: Iterable[str]) -> None:
+def require_a_column(runs: pd.DataFrame, parameters: Iterable[str], model: "Model | None" = None) -> None:
+    """Refuse runs that have numbers but no parameter. The `model` tells whether P counts processes."""
     parameters = list(parameters)
     others = [str(column) for column in runs.select_dtypes("number") if column not in _LABELS]
-    if others and parameters and not columns_of(runs, parameters):
-        message = f"No column of the runs ({', '.join(others)}) is a parameter of the model ({', '.join(parameters)})."
-        rename = {others[0]: "P" if "P" in parameters else parameters[0]}
-        raise PamelaError(message, f"Rename one, as in pk.read_measurements(path, columns={rename}).")
+    if not others or not parameters or columns_of(runs, parameters):
+        return
+    message = f"No column of the runs ({', '.join(others)}) is a parameter of the model ({', '.join(parameters)})."
+    processes = ranks.process_parameter(model) if model else None
+    parameter = processes or ("P" if "P" in parameters else parameters[0])
+    counts = []
+    if column_names.counts_parallelism(parameter):
+        counts = ranks.process_counts(runs, ranks.cores_per_node(model) if model and processes else None)
+    if not processes:  # P need not count processes, so a plain column serves better than a product.
+        counts = [count for count in counts if count.label in others]
+    if counts and counts[0].label not in others:
+        raise ranks.CountError(message, parameter, counts[0])
+    column = counts[0].label if counts else likeliest_first(runs, others)[0]
+    raise PamelaError(message, f"Rename one, as in pk.read_measurements(path, columns={ {column: parameter} }).")
+
+
+def likeliest_first(runs: pd.DataFrame, columns: Iterable[str]) -> list[str]:
+    """Order columns by how likely each is to be a parameter: settings that vary come first, and counters last."""
+    roles = [
+        column_names.Role.SETTING,
+        column_names.Role.UNKNOWN,
+        column_names.Role.CIRCUMSTANCE,
+        column_names.Role.RESULT,
+        column_names.Role.COUNTER,
+    ]
+    return sorted(columns, key=lambda column: (runs[column].nunique() < 2, roles.index(column_names.role_of(column))))
 
 
 def require_positive_times(runs: pd.DataFrame) -> None:
@@ -83,17 +105,6 @@ def observe(runs: pd.DataFrame, columns: list[str]) -> Observations:
     times = groups["time"].agg(["median", "min", "max", "size"])
     spare = len(runs) - len(times)
     deviations = (runs["time"] / groups["time"].transform("mean") - 1).fillna(0)
-    notes = []
-    if (times["max"] > _SUSPECT_RATIO * times["min"]).any():
-        # Runs that differ in a column which the model ignores may not be repeats at all.
-        others = [column for column in runs if column not in (*columns, *_LABELS)]
-        if varying := [
-            str(column) for column in others if runs[column].astype(str).groupby(groups.ngroup()).nunique().max() > 1
-        ]:
-            notes.append(
-                f"Runs that differ in {', '.join(varying)} count as repeats, as the model has no such parameter, "
-                f"yet their times differ by up to {(times['max'] / times['min']).max() - 1:.0%}."
-            )
     return Observations(
         {name: times.index.get_level_values(name).to_numpy() for name in columns},
         times["median"].to_numpy(),
@@ -101,8 +112,24 @@ def observe(runs: pd.DataFrame, columns: list[str]) -> Observations:
         times["max"].to_numpy(),
         times["size"].to_numpy(),
         float(np.sqrt((deviations**2).sum() / spare)) if spare else 0.0,
-        tuple(notes),
+        tuple(_notes_on_other_columns(runs, columns)),
     )
+
+
+def _notes_on_other_columns(runs: pd.DataFrame, columns: list[str]) -> Iterator[str]:
+    """Name the settings whose effect the runs cannot show, since they change only together with the parameters."""
+    for column in runs:
+        if column in (*columns, *_LABELS) or column_names.role_of(column) is not column_names.Role.SETTING:
+            continue
+        if (
+            not column_names.counts_parallelism(column)
+            and follows(runs, column, columns)
+            and not follows(runs, column, [])
+        ):
+            yield (
+                f"{column} changes only together with {' and '.join(columns)}, so the runs cannot tell their effects "
+                "apart. Forecasts hold only if they keep in step."
+            )
 
 
 def pooled(groups: list[Observations]) -> Observations:

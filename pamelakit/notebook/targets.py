@@ -1,7 +1,7 @@
 """The machines that the explorer compares, each with its model and its measured runs."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import pandas as pd
 
 from pamelakit import library
 from pamelakit.errors import PamelaError
-from pamelakit.fitting import observations
+from pamelakit.fitting import observations, ranks, series
 from pamelakit.language.parameters import Parameter
 from pamelakit.model import Model
 from pamelakit.plots.curves import MOST_PANELS
@@ -19,12 +19,21 @@ from pamelakit.plots.curves import MOST_PANELS
 
 @dataclass(frozen=True)
 class Target:
-    """`model` has nothing bound, so that sliders can move; `parameters` remember what was."""
+    """`model` has nothing bound, so that sliders can move; `parameters` remember what was.
+
+    Where a machine's runs have several panels, `series` tells them apart, as in "commit = a".
+    """
 
     name: str
     model: Model
     parameters: dict[str, Parameter]
     runs: pd.DataFrame | None
+    series: str = ""
+
+    @property
+    def machine_name(self) -> str:
+        """The name without the series."""
+        return self.name.removesuffix(self.series).removesuffix(", ") if self.series else self.name
 
     @cached_property
     def columns(self) -> list[str]:
@@ -72,23 +81,73 @@ def targets_of(model: Model, measured: Any, machines: Any, added: Sequence[str] 
         raise PamelaError(
             f"There are {len(chosen)} machines, and {MOST_PANELS} fit side by side.", "Choose some, with machines=[…]."
         )
-    targets: list[Target] = []
-    shown = set()
-    for name, joined in chosen:
+    shown, measured = set(), {}
+    for position, (name, joined) in enumerate(chosen):
         label = name if name in groups else labels.get(name.casefold(), "")
         shown.add(label)
-        is_measured = label in groups and (label or name not in compared)  # unlabelled runs were made elsewhere
-        own = observations.aligned(groups[label], joined.parameters) if is_measured else None
-        if own is not None:
-            observations.require_a_column(own, joined.parameters)
-        if any(target.name == name for target in targets):  # the tabs tell machines apart by name
-            name = f"{name} ({len(targets) + 1})"
-        targets.append(Target(name, joined._unbound(joined.parameters), _in_use(joined), own))
-    notes = attributed(targets, [list(target.model._join_notes) for target in targets])
+        if label in groups and (label or name not in compared):  # unlabelled runs were made elsewhere
+            own = observations.aligned(groups[label], joined.parameters)
+            observations.require_a_column(own, joined.parameters, joined)
+            ranks.require_ranks(own, joined)
+            measured[position] = label, joined, own
+    apart = _columns_apart(list(measured.values()), len(chosen) - len(measured))
+
+    targets: list[Target] = []
+    lines = []
+    for position, (name, joined) in enumerate(chosen):
+        if any(target.machine_name == name for target in targets):  # the tabs tell machines apart by name
+            name = f"{name} ({position + 1})"
+        target = Target(name, joined._unbound(joined.parameters), _in_use(joined), None)
+        if position not in measured:
+            targets.append(target)
+            lines.append(list(target.model._join_notes))
+            continue
+        _, _, own = measured[position]
+        columns = observations.columns_of(own, joined.parameters)
+        for label, part in series.split(own, apart, named=True).items():
+            # The other columns have been judged on the whole table. A fit must not judge them again on a part.
+            kept = part[[column for column in part if column in (*columns, "machine", "time")]]
+            targets.append(replace(target, name=", ".join(filter(None, [name, label])), runs=kept, series=label))
+            lines.append([*target.model._join_notes, *observations.observe(part, columns).notes])
+    notes = attributed(targets, lines)
+    if apart:
+        notes.append(f"The runs differ in {' and '.join(map(str, apart))}, which the model lacks, so each has a panel.")
     if hidden := ", ".join(label for label in groups if label not in shown):
         why = " The library lacks them, so give each a Model, with machines={…} or --machine." * bool(strangers)
         notes.append(f"No panel has the name of these measured machines: {hidden}.{why}")
     return targets, notes
+
+
+def _columns_apart(measured: list[tuple[str, Model, pd.DataFrame]], unmeasured: int) -> list[Hashable]:
+    """Return the columns whose values each need a panel, given the label, model and runs of each measured machine."""
+    if not measured:
+        return []
+    _, models, tables = zip(*measured, strict=True)
+    runs = pd.concat({label: own for label, _, own in measured}.values(), ignore_index=True)
+    parameters = series.parameters_in(tables, models)
+    apart = series.named_series(runs, parameters)
+
+    def has_room_for(columns: list[Hashable]) -> bool:
+        return unmeasured + sum(len(series.split(own, columns)) for own in tables) <= MOST_PANELS
+
+    try:
+        if not has_room_for(apart):
+            series.require_one_program(runs, parameters)
+        try:
+            series.require_one_series(runs, parameters, apart, models[0])
+        except series.MixedRunsError as error:
+            # A column that stands for a parameter belongs on that slider, and not in panels.
+            if error.parameter or not error.apart or not has_room_for(error.apart):
+                raise
+            apart = error.apart
+        may_share = len({model.machine for model in models}) > 1
+        for together in [runs] if may_share else tables:
+            own = [name for name in parameters if name in together]
+            series.require_steady_parameters(together, own, apart, models[0])
+    except series.MixedRunsError as error:
+        error.remedy = error.advice(can_fit_apart=False)
+        raise
+    return apart
 
 
 def share_unknowns(targets: list[Target]) -> bool:
@@ -96,6 +155,7 @@ def share_unknowns(targets: list[Target]) -> bool:
     measured = [target for target in targets if target.runs is not None]
     return (
         len({target.model.machine for target in targets} - {None}) == len({t.name for t in targets}) == len(targets) > 1
+        and len({target.series for target in measured}) == 1
         and len({tuple(target.unknowns) for target in measured}) == 1
         and (len(measured) == 1 or all(target.runs is not None and "machine" in target.runs for target in measured))
         and not any(map(measured[0].belongs_to_machine, measured[0].unknowns))

@@ -130,6 +130,15 @@ def test_a_slow_first_repeat_and_a_tiny_effect_are_no_reason_to_refuse(random):
     assert lurking_columns(runs, ["P"]) == []
 
 
+@pytest.mark.parametrize("curve", [lambda P: 10 + np.log2(P), np.sqrt, lambda P: np.maximum(100 / P, 7)])
+def test_the_shape_of_the_curve_is_not_blamed_on_columns_that_follow_the_parameters(curve):
+    counts = np.repeat(2 ** np.arange(8), 5)
+    runs = table(counts, curve(counts), size=1000 * counts, queue=counts > 8, host=np.log2(counts) % 2)
+    assert lurking_columns(runs, ["P"]) == []
+    runs = pd.concat(runs.assign(N=n, time=n * runs["time"] + 5, block_size=n / runs["P"]) for n in (1, 2, 4, 8))
+    assert lurking_columns(runs, ["P", "N"]) == []
+
+
 def test_a_large_table_is_sampled(random):
     assert lurking_columns(with_nuisance(random, commits(random, 0.05, repeats=2000)), ["P"]) == ["commit"]
 

@@ -4,7 +4,7 @@ import pytest
 
 import pamelakit as pk
 from pamelakit.discovery.mechanisms import catalogue, time_of
-from pamelakit.discovery.source import Writer
+from pamelakit.discovery.source import Writer, source
 from pamelakit.discovery.variables import Variables, choose
 
 P = np.array([2, 4, 8, 16, 32])
@@ -148,8 +148,9 @@ def test_every_term_is_written_as_it_is_weighed(strong):
     chosen = [*{t.in_processes: t for t in plain}.values(), *{t.in_size: t for t in plain}.values()]
     for model in (chosen, *([term.competing, term] for term in terms[len(plain) :: 12])):
         values = {term: float(f"{1 / term(points)[1]:.3g}") for term in model}
-        source = Writer(values, Variables("P", "N"), ["P", "N"]).source(values, {}, [], [])
-        assert pk.parse(source).reduce().time(P=points[0], N=points[1]) == pytest.approx(time_of(values, points))
+        variables = Variables("P", "N")
+        text = source(variables, [Writer(values, variables, ["P", "N"]).piece(values, [])], [], {}, [])
+        assert pk.parse(text).reduce().time(P=points[0], N=points[1]) == pytest.approx(time_of(values, points))
 
 
 @pytest.mark.parametrize(
@@ -208,7 +209,50 @@ def test_the_band_allows_that_an_odd_last_run_is_right():
     assert fit.predict(P=32)["high"][0] >= 29
 
 
-def test_a_second_count_of_workers_is_not_taken_for_a_size():
-    runs = pd.DataFrame([(r, t, 1 + 100 / (r * t)) for r in (1, 2, 4, 8, 16) for t in (1, 2, 4, 8)])
-    with pytest.raises(pk.PamelaError, match="fall as threads grows"):
-        pk.discover(runs.set_axis(["ranks", "threads", "time"], axis=1))
+def hybrid(time):
+    rows = [(r, t, time(r, t)) for r in (1, 2, 4, 8, 16) for t in (1, 2, 4, 8, 16, 24)]
+    return pd.DataFrame(rows, columns=["ranks", "threads", "time"])
+
+
+def test_ranks_and_threads_both_divide_the_work():
+    fit = pk.discover(hybrid(lambda r, t: 0.5 + 4.5 / (r * t) + 0.001 * r * t))
+    forecast = fit.predict(ranks=[1, 32], threads=[1, 24])["time"]
+    assert forecast.tolist() == pytest.approx([5.001, 1.274], rel=0.01)
+    assert pk.parse(fit.model.source).reduce().time(ranks=1, threads=1) == pytest.approx(forecast[0])
+
+
+@pytest.mark.parametrize("gain", [0.8, 0.05])
+def test_a_second_variable_that_shortens_the_runs_in_its_own_way_is_fitted_apart(gain):
+    runs = hybrid(lambda r, t: (1 + 100 / r) / t**gain).query("threads <= 4")
+    with pytest.raises(pk.PamelaError, match="fall as threads grows") as caught:
+        pk.discover(runs)
+    assert "x='ranks' and by=['threads']" in caught.value.remedy
+    fit = pk.discover(runs, x="ranks", by=["threads"])
+    assert fit["4"].predict(ranks=100)["time"][0] == pytest.approx(2 / 4**gain, rel=0.01)
+
+
+@pytest.mark.parametrize(("noise", "tolerance"), [(0, 0.01), (0.01, 0.1)])
+def test_each_regime_gets_its_own_terms(noise, tolerance):
+    def curve(P):
+        return np.select([P < 16, P < 256], [900 / P, 400 / P], 2 + 400 / P)
+
+    counts = 2 ** np.arange(1, 12)
+    fit = pk.discover(table(counts, curve(counts) * np.random.default_rng(0).lognormal(0, noise, len(counts))))
+    wanted = np.array([2, 32, 512, 8192])
+    assert fit.predict(P=wanted)["time"].to_numpy() == pytest.approx(curve(wanted), rel=tolerance)
+    assert pk.parse(fit.model.source).bind(P=4).simulate().time == pytest.approx(225, rel=tolerance)
+    ((*_, low, high),) = fit.predict(P=12).to_numpy()
+    assert low < 400 / 12 * 1.01 and high > 900 / 12 * 0.99  # the change may lie on either side
+
+
+def test_superlinear_runs_are_followed_but_their_gain_is_not_forecast():
+    fit = pk.discover(table(P, 100 / P**1.3))
+    assert fit.predict(P=P)["time"].to_numpy() == pytest.approx(100 / P**1.3, rel=0.21)
+    first, second = fit.predict(P=[64, 128])["time"]
+    assert first / second < 2.01
+
+
+def test_the_band_holds_a_run_that_was_set_aside():
+    counts = 2 ** np.arange(1, 8)
+    fit = pk.discover(table(counts, (1 + 100 / counts) * np.where(counts == 8, 1.8, 1)))
+    assert fit.predict(P=8)["high"][0] == pytest.approx(1.8 * 13.5)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-import pandas as pd
 
 from pamelakit.discovery.blend import ENDS, Blend
 from pamelakit.discovery.mechanisms import Term
@@ -24,12 +23,14 @@ _DISAGREEMENT = 2
 _REACH = (2, 4, 8)
 
 
-def of_design(runs: pd.DataFrame, variables: Variables) -> Iterator[str]:
-    for name in variables.names:
-        count, enough = runs[name].nunique(), _ENOUGH_COUNTS if name == variables.names[0] else _ENOUGH_SIZES
+def of_design(points: Array, variables: Variables) -> Iterator[str]:
+    axes = zip((variables.workers, variables.size), points, strict=True)
+    named = [(name, values) for name, values in axes if name]
+    for (name, values), enough in zip(named, (_ENOUGH_COUNTS, _ENOUGH_SIZES), strict=False):
+        count = len(np.unique(values))
         if count < enough:
             yield f"{count} values of {name} are too few to tell mechanisms apart. Measure at least {enough}."
-        elif runs[name].max() < _ENOUGH_RANGE * runs[name].min():
+        elif values.max() < _ENOUGH_RANGE * values.min():
             yield f"The values of {name} span too few doublings to tell mechanisms apart. Measure a wider range."
 
 
@@ -74,8 +75,17 @@ def of_errors(blend: Blend, variables: Variables, predicted: Array) -> Iterator[
         )
 
 
+def of_regimes(gaps: Iterable[tuple[float, float]], variables: Variables) -> Iterator[str]:
+    """`gaps` has the last run of each regime with the first of the next."""
+    places = ", and ".join(f"between {low:.10g} and {high:.10g}" for low, high in gaps)
+    yield (
+        f"The runs change their behaviour at {variables.names[0]} {places}, so each range has its own terms. "
+        "Forecasts follow the last range, and cannot foresee another change."
+    )
+
+
 def of_vanishing(terms: Iterable[Term], variables: Variables) -> Iterator[str]:
-    for name, point in ((variables.processes, [1, 2]), (variables.size, [2, 1])):
+    for name, point in ((variables.workers, [1, 2]), (variables.size, [2, 1])):
         if name and not any(term(np.array(point, float)) for term in terms):
             yield f"The model gives no time at {name} = 1, as the runs show no fixed part. Do not use it below them."
 

@@ -1,7 +1,8 @@
 """From runs to a Fit whose model was found, not given."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,16 @@ from pamelakit.discovery.blend import ENDS, Blend
 from pamelakit.discovery.hypotheses import columns_of
 from pamelakit.discovery.mechanisms import Term, catalogue, time_of
 from pamelakit.discovery.noise import log_prior_of_sizes
-from pamelakit.discovery.source import Writer
+from pamelakit.discovery.regimes import slices, starts_of_regimes
+from pamelakit.discovery.source import Writer, source
 from pamelakit.discovery.summary import summarise
 from pamelakit.discovery.variables import Variables, choose
 from pamelakit.discovery.weighing import weigh
 from pamelakit.errors import PamelaError
 from pamelakit.fitting import observations, series
 from pamelakit.fitting.fit import Fit
-from pamelakit.fitting.machine_fit import MachineFit
-from pamelakit.fitting.observations import Array
+from pamelakit.fitting.machine_fit import POOR_FIT, MachineFit
+from pamelakit.fitting.observations import Array, Observations
 from pamelakit.measurements import as_runs
 from pamelakit.model import parse
 
@@ -30,12 +32,25 @@ _FALLING_SLOPE = -0.15
 
 
 @dataclass(frozen=True)
+class Regime:
+    """A sum of terms, with their coefficients in seconds, for the runs from `first` to `last` along the one variable.
+
+    Most series have a single regime. The blend has the other sums that would also fit.
+    """
+
+    blend: Blend
+    values: dict[Term, float]
+    first: float
+    last: float
+
+
+@dataclass(frozen=True)
 class DiscoveredFit(MachineFit):
     """The time is the model's. The intervals and the band are the blend's, so they allow for other mechanisms."""
 
     variables: Variables
-    blend: Blend
-    terms: dict[str, Term]
+    regimes: tuple[Regime, ...]
+    terms: dict[str, tuple[Regime, Term]]
     formula: str
     cautions: tuple[str, ...]
 
@@ -49,20 +64,42 @@ class DiscoveredFit(MachineFit):
 
     @property
     def intervals(self) -> dict[str, tuple[float, float]]:
-        ends = {name: np.quantile(self.blend.coefficients(term), ENDS).tolist() for name, term in self.terms.items()}
+        ends = {
+            name: np.quantile(regime.blend.coefficients(term), ENDS).tolist()
+            for name, (regime, term) in self.terms.items()
+        }
         return {name: (min(ends[name][0], value), max(ends[name][1], value)) for name, value in self.values.items()}
 
     def predict(self, given: Mapping[str, Any]) -> tuple[Array, Array, Array]:
         time = np.atleast_1d(self._formula(**given))
         where = {name: given.get(name, values.max()) for name, values in self.seen.settings.items()}
-        among_repeats = self.seen.scatter**2 * (1 - np.mean(1 / self.seen.repeats))
         with np.errstate(all="ignore"):
-            low, high = self.blend.band(self.variables.points(where), among_repeats)
+            low, high = self._band(self.variables.points(where))
             if given.keys() & self.values.keys():  # a what-if moves the band with the time
                 shift = np.nan_to_num(time / self._formula(**where), nan=1)
                 low, high = low * shift, high * shift
         high = np.where(time > 0, high, np.maximum(high, self.seen.time.min()))
         return time, np.minimum(low, time), np.maximum(high, time)
+
+    def _band(self, points: Array) -> tuple[Array, Array]:
+        """Between the runs of two regimes the change may lie anywhere, so there the band spans both."""
+        among_repeats = self.seen.scatter**2 * (1 - np.mean(1 / self.seen.repeats))
+        along = points[self.variables.axis]
+        after = [-np.inf, *(regime.last for regime in self.regimes[:-1])]
+        before = [*(regime.first for regime in self.regimes[1:]), np.inf]
+        low, high = np.full(len(along), np.nan), np.full(len(along), np.nan)
+        for regime, start, end in zip(self.regimes, after, before, strict=True):
+            own_low, own_high = regime.blend.band(points, among_repeats)
+            may_hold = (start < along) & (along < end)
+            low = np.where(may_hold, np.fmin(low, own_low), low)
+            high = np.where(may_hold, np.fmax(high, own_high), high)
+        # A run that the model misses by far may be right. The band holds it, and so leaves the time there open.
+        measured = self.variables.points(self.seen.settings)
+        for row in np.flatnonzero(np.abs(self.errors) > POOR_FIT):
+            is_there = np.isclose(points, measured[:, [row]], atol=0).all(axis=0)
+            low = np.where(is_there, np.minimum(low, self.seen.time[row]), low)
+            high = np.where(is_there, np.maximum(high, self.seen.time[row]), high)
+        return low, high
 
 
 def discover(
@@ -103,22 +140,45 @@ def _time_falls(points: Array, time: Array) -> bool:
     return min(slope(points[0] <= most) for most in (counts[len(counts) // 2], counts[-1])) < _FALLING_SLOPE
 
 
-def _require_a_size(points: Array, time: Array, variables: Variables) -> None:
-    """No term falls as a size grows, so a second count of threads or nodes would get the wrong trend."""
-    if variables.size and np.ptp(points[1]):
-        places = np.log(points).T
-        slopes, _, rank, _ = np.linalg.lstsq(places - places.mean(axis=0), np.log(time))
-        if rank == np.count_nonzero(np.ptp(points, axis=1)) and slopes[1] < 2 * _FALLING_SLOPE:
-            raise PamelaError(
-                f"The times fall as {variables.size} grows, so it is not a problem size.",
-                "If it counts threads or nodes, multiply it into one column of processes, and name that in x.",
-            )
+def _regimes(
+    seen: Observations, points: Array, time: Array, variables: Variables, strong: bool, may_fall: bool
+) -> list[Regime]:
+    """Find one sum of terms or, if that misses the runs by far, one for each regime that they show."""
+    along = points[variables.axis]
+
+    def regime(rows: Array, superlinear: bool = False) -> Regime:
+        at = points[:, rows]
+        columns = columns_of(catalogue(at, strong, may_fall, superlinear), at, time[rows], at)
+        blend = weigh(columns, at, time[rows], log_prior_of_sizes(seen))
+        return Regime(blend, summarise(blend, strong, forecasts=not superlinear), along[rows].min(), along[rows].max())
+
+    def errors_of(found: Regime, rows: Array) -> Array:
+        return time_of(found.values, points[:, rows]) / time[rows] - 1  # type: ignore[no-any-return]
+
+    whole = regime(np.arange(len(time)))
+    order = np.argsort(along)
+    errors = errors_of(whole, order)
+    is_missed = np.abs(errors) > POOR_FIT
+    # A single run that is far off may have been disturbed. Only a series in one variable has an order to divide.
+    if is_missed.sum() < 2 or len(variables.names) > 1:
+        return [whole]
+    starts = starts_of_regimes(along[order], time[order], float(np.sqrt(np.mean(errors**2))))
+    if len(starts) > 1:
+        return [regime(order[rows]) for rows in slices(starts, len(time))]
+
+    # Superlinear gains do not last, so the model for forecasts has none, and lies below the smaller runs.
+    start = min(np.flatnonzero(is_missed)[-1] + 1, len(time) - 1)
+    if strong and variables.processes and (errors[is_missed] < 0).all():
+        early = regime(order[: start + 1], superlinear=True)
+        if np.abs(errors_of(early, order[:start])).max() <= POOR_FIT:
+            return [replace(early, last=along[order[start - 1]]), replace(whole, first=along[order[start]])]
+    return [whole]
 
 
 def _discover_on(machine: str, runs: pd.DataFrame, variables: Variables, scaling: str | None) -> DiscoveredFit:
     seen = observations.observe(runs, variables.names)
     points, time = variables.points(seen.settings), seen.time
-    notes = [*cautions.of_design(runs, variables), *seen.notes]
+    notes = [*cautions.of_design(points, variables), *seen.notes]
     if len(time) > MOST_SETTINGS:
         rows = np.random.default_rng(0).permutation(len(time))
         extremes = [*points.argmin(axis=1), *points.argmax(axis=1), len(time) - 1]
@@ -126,23 +186,39 @@ def _discover_on(machine: str, runs: pd.DataFrame, variables: Variables, scaling
         notes.append(f"The model rests on a sample of {MOST_SETTINGS} of the {len(time):,} settings.")
         points, time = points[:, rows], time[rows]
 
-    _require_a_size(points, time, variables)
     strong = scaling == "strong" if scaling else _time_falls(points, time)
-    columns = columns_of(catalogue(points, strong, may_fall=scaling != "weak"), points, time, points)
-    blend = weigh(columns, points, time, log_prior_of_sizes(seen))
-    values = summarise(blend, strong)
+    regimes = _regimes(seen, points, time, variables, strong, may_fall=scaling != "weak")
+    notes += _cautions(regimes, points, variables)
 
-    writer = Writer(values, variables, runs.columns)
-    notes += cautions.of_speedup(blend, variables)
-    notes += cautions.of_errors(blend, variables, time_of(values, points))
-    notes += cautions.of_vanishing(values, variables)
-    notes += cautions.of_disagreement(blend, variables)
+    taken: Iterable[object] = runs.columns
+    pieces, formulas, terms = [], [], {}
+    for regime in regimes:
+        writer = Writer(regime.values, variables, taken)
+        taken = writer.taken
+        doubtful = [term for term in regime.values if np.mean(regime.blend.coefficients(term) > 0) < 0.5]
+        pieces.append(writer.piece(regime.values, doubtful))
+        formulas.append(writer.formula())
+        terms |= {name: (regime, term) for term, name in writer.names.items()}
+    conditions = [f"{variables.names[0]} < {regime.first:.15g}" for regime in regimes[1:]]
+    branches = [f"if ({condition}) {formula}" for condition, formula in zip(conditions, formulas, strict=False)]
+
     ranges = " and ".join(f"{name} from {axis.min():g} to {axis.max():g}" for name, axis in seen.settings.items())
     kind = f"{'Strong' if strong else 'Weak'} scaling" if variables.processes else "Growth"
     title = f"{kind}{f' on {machine}' * bool(machine)}, found from runs with {ranges}. Times are in seconds."
     largest = {name: axis.max() for name, axis in seen.settings.items() if len(seen.settings) == 1}
-    doubtful = [term for term in values if np.mean(blend.coefficients(term) > 0) < 0.5]
-    model = parse(writer.source(values, largest, doubtful, [title, *(f"Note: {note}" for note in notes)]))
-    named = {name: term for term, name in writer.names.items()}
-    by_name = {name: values[term] for name, term in named.items()}
-    return DiscoveredFit(model, seen, by_name, variables, blend, named, writer.formula(), tuple(notes))
+    model = parse(source(variables, pieces, conditions, largest, [title, *(f"Note: {note}" for note in notes)]))
+    values = {name: regime.values[term] for name, (regime, term) in terms.items()}
+    formula = " else ".join([*branches, formulas[-1]])
+    return DiscoveredFit(model, seen, values, variables, tuple(regimes), terms, formula, tuple(notes))
+
+
+def _cautions(regimes: list[Regime], points: Array, variables: Variables) -> Iterator[str]:
+    first, last = regimes[0], regimes[-1]
+    yield from cautions.of_speedup(last.blend, variables)
+    if len(regimes) == 1:
+        yield from cautions.of_errors(last.blend, variables, time_of(last.values, points))
+    else:
+        gaps = [(earlier.last, later.first) for earlier, later in pairwise(regimes)]
+        yield from cautions.of_regimes(gaps, variables)
+    yield from cautions.of_vanishing(first.values, variables)
+    yield from cautions.of_disagreement(last.blend, variables)

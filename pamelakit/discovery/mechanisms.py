@@ -56,6 +56,11 @@ _FALLING = (
     _term("edges", "-1/3", 0, 0.05, "the edges of each block of a 3-D domain"),
     _term("uneven", "-1/4", 0, 0.02, "work that divides poorly"),
 )
+# These gains end once each process's data fits in its cache, so such terms never reach beyond the runs.
+_SUPERLINEAR = tuple(
+    _term("cached_work", power, 0, 0.3, "work that speeds up as each share comes to fit in cache or memory")
+    for power in ("-9/8", "-5/4", "-4/3", "-3/2", "-7/4", "-2", "-3")
+)
 _RISING = (
     _term("tree", "0", 1, 0.4, "each level of a tree, as in a broadcast or a reduction"),
     _term("nested_trees", "0", 2, 0.08, "a collective at each level of a tree, as in multigrid"),
@@ -108,7 +113,7 @@ _UNEXPECTED = 0.01  # what is left of a falling term's odds when the times do no
 _SELDOM = 0.2  # and of a rising term's when they do, since users stop adding processes before much rises
 
 
-def catalogue(points: Array, strong: bool, may_fall: bool) -> list[Term]:
+def catalogue(points: Array, strong: bool, may_fall: bool, superlinear: bool = False) -> list[Term]:
     """The terms to weigh for runs at these points."""
     processes_vary, size_varies = np.ptp(points, axis=1) > 0
     sizes = _SIZES if size_varies else {_SERIAL.in_size: 1.0}
@@ -120,6 +125,8 @@ def catalogue(points: Array, strong: bool, may_fall: bool) -> list[Term]:
     falling = [replace(term, odds=term.odds * (1 if strong else _UNEXPECTED)) for term in _FALLING if may_fall]
     rising = [replace(term, odds=term.odds * (_SELDOM if strong else 1)) for term in _RISING]
     plain = [_SERIAL if strong else _LOCAL, *falling, *rising]
+    if superlinear:
+        plain += _SUPERLINEAR
     terms = [_sized(term, size, share) for term, (size, share) in product(plain, sizes.items())]
     demands = [_DEMAND] * strong + [_REQUEST] * bool((points[0] % 1 == 0).all())  # only whole processes make requests
     paths = [term for term in terms if term.name == (_WORK if strong else _LOCAL).name]

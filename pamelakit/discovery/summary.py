@@ -45,16 +45,16 @@ def _hedged(forecast: Array, blend: Blend, points: Array) -> Array:
     return forecast + own / (own + squares / (len(shapes) - 2)) * (law - forecast)  # type: ignore[no-any-return]
 
 
-def summarise(blend: Blend, strong: bool) -> dict[Term, float]:
-    """Its terms, with their coefficients in seconds."""
+def summarise(blend: Blend, strong: bool, forecasts: bool = True) -> dict[Term, float]:
+    """Its terms, with their coefficients in seconds. Unless it is for `forecasts`, it need only follow the runs."""
     count = len(blend.time)
-    points = np.hstack([blend.points, _beyond(blend.points)])
+    points = np.hstack([blend.points, _beyond(blend.points)]) if forecasts else blend.points
     curves = blend.log_times(points)[0]
     low, high = np.quantile(curves, [0.16, 0.84], axis=0)
     # Relative error is least at the median weighted by 1 / time. The clip stops a few low curves from deciding it.
     weights = np.exp(low - np.clip(curves, low, high))
     middle = np.quantile(curves, 0.5, axis=0, weights=weights, method="inverted_cdf")
-    if strong and count > 2 and not np.ptp(blend.points[1]):
+    if forecasts and strong and count > 2 and not np.ptp(blend.points[1]):
         middle = _hedged(middle, blend, points)
     tolerance = _TOLERANCE * (high - low) / 2 + SIZES[0]
     tolerance[:count] = np.median(blend.sizes)

@@ -20,27 +20,44 @@ _PROCESSES = re.compile(
     re.IGNORECASE,
 )
 _SIZE = re.compile(r"n[xyz]?|.*size|(?:n|num)?_?(?:cells|elements|atoms|particles|points|rows|bytes)", re.IGNORECASE)
+# Slopes of log time against the logarithm of a second variable. A slight fall counts only if a test confirms it.
+_STEEP_FALL = -0.3
+_SLIGHT_FALL = -0.02
 _TAKEN = ("time", "machine", "low", "high", "main", "max", "log2", "sqrt", "ceil", "delay", "use", "fcfs")
 
 
 @dataclass(frozen=True)
 class Variables:
-    """At least one is named."""
+    """At least one of `processes` and `size` is named. `threads` multiplies the processes, as both divide the work."""
 
     processes: str | None
     size: str | None
+    threads: str | None = None
 
     @property
     def names(self) -> list[str]:
-        return [name for name in (self.processes, self.size) if name]
+        return [name for name in (self.processes, self.threads, self.size) if name]
+
+    @property
+    def workers(self) -> str | None:
+        """What the work is divided by, in PAMELA."""
+        return f"({self.processes} * {self.threads})" if self.threads else self.processes
+
+    @property
+    def axis(self) -> int:
+        """The row of `points` that has the first variable."""
+        return 0 if self.processes else 1
 
     def points(self, values: Mapping[str, Any]) -> Array:
         """A row of process counts and a row of sizes, of which one that is not a variable is all 1."""
-        rows = (np.atleast_1d(np.asarray(values[name] if name else 1, float)) for name in (self.processes, self.size))
-        return np.array(np.broadcast_arrays(*rows))
+        processes, threads, size = (
+            np.atleast_1d(np.asarray(values[name] if name else 1, float))
+            for name in (self.processes, self.threads, self.size)
+        )
+        return np.array(np.broadcast_arrays(processes * threads, size))
 
     def describe(self, point: Array) -> str:
-        named = zip((self.processes, self.size), point, strict=True)
+        named = zip((self.workers, self.size), point, strict=True)
         return ", ".join(f"{name} = {value:.10g}" for name, value in named if name)
 
 
@@ -60,9 +77,49 @@ def choose(
         _require_scale(runs, name, by, alone=len(names) == 1)
     if len(names) == 1:
         return Variables(None, names[0]) if _SIZE.fullmatch(names[0]) else Variables(names[0], None), runs
-    return Variables(
-        *sorted(names, key=lambda name: (not _PROCESSES.fullmatch(name), bool(_SIZE.fullmatch(name))))
-    ), runs
+    processes, second = sorted(names, key=lambda name: (not _PROCESSES.fullmatch(name), bool(_SIZE.fullmatch(name))))
+    if not _shortens_the_runs(runs, processes, second, by):
+        return Variables(processes, second), runs
+    if _divide_the_work_alike(runs, processes, second, by):
+        return Variables(processes, None, threads=second), runs
+    raise PamelaError(
+        f"The times fall as {second} grows, so it is not a problem size.",
+        f"Find a model for each value of it, with x={processes!r} and by={[*by, second]!r}.",
+    )
+
+
+def _shortens_the_runs(runs: pd.DataFrame, processes: str, second: str, by: Sequence[Hashable]) -> bool:
+    """Tell whether the times fall as the second variable grows, overall or before overheads take over.
+
+    No term falls with a size, so the model would get the wrong trend, or average over it.
+    """
+    for _, part in series.split_machines(by_machine(runs), by).values():
+        whole = part.loc[part["time"] > 0, [processes, second, "time"]]
+        is_small = whole[second] <= np.median(whole[second].unique())
+        is_few = whole[processes] <= np.median(whole[processes].unique())
+        for table in (whole, whole[is_small], whole[is_small & is_few]):
+            if table[second].nunique() < 2:
+                continue
+            places = np.log(table.to_numpy(float))
+            places -= places.mean(axis=0)
+            slopes, _, rank, _ = np.linalg.lstsq(places[:, :2], places[:, 2])
+            if rank < table[[processes, second]].nunique().gt(1).sum():
+                continue  # The two change together, so neither has a slope of its own.
+            if table is whole and slopes[1] < _STEEP_FALL:
+                return True
+            if slopes[1] < _SLIGHT_FALL and lurking_columns(table, [processes]):
+                return True
+    return False
+
+
+def _divide_the_work_alike(runs: pd.DataFrame, processes: str, second: str, by: Sequence[Hashable]) -> bool:
+    """Tell whether both columns count workers, and their product says all that they do about the time."""
+    if not all(map(column_names.counts_parallelism, (processes, second))):
+        return False
+    table = runs[[column for column in runs if column in (processes, second, *by, "machine", "time")]]
+    product = table.assign(**{"all workers": table[processes] * table[second]})
+    has_equal_products = not follows(product, second, ["all workers"])
+    return has_equal_products and not lurking_columns(product, ["all workers"], by)
 
 
 def _given(runs: pd.DataFrame, x: Any) -> list[str]:
@@ -121,7 +178,7 @@ def _amounts_beside(runs: pd.DataFrame, first: str, by: Sequence[Hashable]) -> l
     for column in _numeric(runs):
         if column == first or not _may_be_an_amount(column) or follows(runs, column, [*apart, first, *found]):
             continue
-        is_named = _SIZE.fullmatch(column) or _PROCESSES.fullmatch(column) or column.lower() == "steps"
+        is_named = _SIZE.fullmatch(column) or column_names.counts_parallelism(column) or column.lower() == "steps"
         # Two values of something unknown may as well be labels, and no law has a place for 0 or for text.
         numbers = pd.to_numeric(runs[column].astype(str), errors="coerce")
         has_a_scale = numbers.nunique() > 2 and (numbers > 0).all()

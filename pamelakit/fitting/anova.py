@@ -4,7 +4,7 @@ Errors are relative, so the tests work on the logarithm of time. A cell is one s
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -45,6 +45,12 @@ class Sample:
         axes = self.axes[rows]
         return Sample(self.time[rows], pd.factorize(self.cells[rows])[0], axes[:, np.ptp(axes, axis=0) > 0])
 
+    def means(self, groups: Array) -> tuple["Sample", Array]:
+        """Return one run for each group, with its geometric mean time, and the position of each group's first run."""
+        firsts = np.unique(groups, return_index=True)[1]
+        time = np.exp(np.bincount(groups, np.log(self.time)) / np.bincount(groups))
+        return replace(self.subset(firsts), time=time), firsts
+
     @cached_property
     def deviations(self) -> Array:
         """Each run's log time, less its cell's mean."""
@@ -66,7 +72,7 @@ class Sample:
 
     @cached_property
     def curves(self) -> list[tuple[Array, Array]]:
-        """Smooth laws for the time, each as a response and the regressors that should explain it."""
+        """Smooth laws for the time, each as a response and its regressors. The most flexible comes last."""
         logs = self.log_axes - self.log_axes.mean(axis=0)
         ones = np.ones((len(logs), 1))
         products = [logs[:, [k]] * logs[:, k:] for k in range(logs.shape[1])]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pamelakit.fitting import anova
 from pamelakit.fitting.anova import Array, Outcome, Sample
-from pamelakit.fitting.column_names import STEPS, Role, counts_parallelism, matches, role_of
+from pamelakit.fitting.column_names import STEPS, Role, counts_parallelism, matches, names_a_variant, role_of
 
 # The chance of naming any column when none has an effect. Columns and tests share it by Bonferroni's rule.
 FALSE_ALARMS = 0.01
@@ -33,6 +33,11 @@ _COARSE_STEP = 1.1
 _WITHOUT_EXTREMES = 0.05
 _DISTURBED = 0.05
 _VERY_FEW_RUNS = 8
+# With so many direct comparisons, a real effect that a curve shows must also show in them, at this p-value.
+_ENOUGH_COMPARISONS = 3
+_HINT = 0.1
+# A column that varies by only this part beyond a smooth function of the parameters is derived from them, as N / P is.
+_DERIVED = 0.1
 # Larger tables are sampled. So many runs show an effect of 3% under any usual noise.
 _MOST_RUNS, _MOST_RUNS_IN_A_CELL = 3000, 300
 
@@ -237,29 +242,54 @@ def _tests(factor: _Factor, sample: Sample, is_one_series: bool) -> list[tuple[f
     """Run the tests that suit the factor, and return each outcome with its share of the false alarms."""
     if factor.may_be_measured and not _varies_widely(sample):
         return []
+    families = [(_SHIFT, [anova.within_cells(sample, each) for each in _regressors(factor)])]
+    if factor.role is not Role.CIRCUMSTANCE and not factor.may_be_measured:
+        families.append((_ANY_PATTERN, [anova.against_repeats(sample, factor.levels)]))
+        families.append((_GROWING, list(anova.growing_differences(sample, factor.levels))))
+
+    # A curve of the wrong form can make a factor seem to matter. So runs that can be compared directly have a veto.
+    comparisons = anova.crossed(sample.cells, factor.levels).max() - sample.cells.max()
+    has_a_hint = any(outcome.p < _HINT and _matters(outcome) for _, outcomes in families for outcome in outcomes)
+    if is_one_series and (has_a_hint or comparisons < _ENOUGH_COMPARISONS):
+        families += _tests_against_curves(factor, sample)
+    return [(share / len(outcomes), outcome) for share, outcomes in families for outcome in outcomes]
+
+
+def _regressors(factor: _Factor) -> list[Array]:
+    """Return the ways in which the factor might shift the log time: freely for each value, or smoothly."""
     regressors = []
     if not factor.may_be_measured:
         regressors.append(anova.indicators(factor.levels))
     if factor.scale is not None and factor.levels.max() > 1:
         trend = (factor.scale - factor.scale.mean())[:, None]
         regressors += [trend, np.hstack([trend, trend**2])]
-    families = [(_SHIFT, [anova.within_cells(sample, each) for each in regressors])]
+    return regressors
 
-    # A queue or a date may well change at the P at which the curve bends. For a setting, that is worth a question.
-    has_curves = is_one_series and (factor.role is Role.SETTING or _is_interleaved(factor, sample))
-    if has_curves:
-        shifts = [outcome for each in regressors for outcome in anova.beside_curves(sample, each)]
-        families.append((_SHIFT_FROM_CURVE, shifts))
-    if factor.role is not Role.CIRCUMSTANCE and not factor.may_be_measured:
-        families.append((_ANY_PATTERN, [anova.against_repeats(sample, factor.levels)]))
-        families.append((_GROWING, list(anova.growing_differences(sample, factor.levels))))
-        if has_curves and _is_interleaved(factor, sample):
+
+def _tests_against_curves(factor: _Factor, sample: Sample) -> list[tuple[float, list[Outcome]]]:
+    # Repeats share their distance from the curve, so they count once.
+    sample, firsts = sample.means(anova.crossed(sample.cells, factor.levels))
+    factor = factor.subset(firsts)
+    if _is_interleaved(factor, sample):
+        shifts = [outcome for each in _regressors(factor) for outcome in anova.beside_curves(sample, each)]
+        families = [(_SHIFT_FROM_CURVE, shifts)]
+        if factor.role is not Role.CIRCUMSTANCE and not factor.may_be_measured:
             families.append((_ANY_PATTERN, list(anova.separate_curves(sample, factor.levels))))
-    return [(share / len(outcomes), outcome) for share, outcomes in families for outcome in outcomes]
+        return families
+    # A queue or a size may well change at the P at which the curve bends. A new commit there is worth a question, if
+    # even the most flexible curve needs a step.
+    if names_a_variant(factor.columns[0]) and factor.role is Role.SETTING:
+        *_, step = anova.beside_curves(sample, anova.indicators(factor.levels))
+        return [(_SHIFT_FROM_CURVE, [step])]
+    return []
 
 
 def _is_interleaved(factor: _Factor, sample: Sample) -> bool:
     """Tell whether the factor goes back and forth along each parameter, and does not just change with it."""
+    if factor.scale is not None and sample.axes.shape[1] > 1:
+        unexplained = anova.residuals(factor.scale, sample.curves[0][1])[0]
+        if unexplained.std() < _DERIVED * factor.scale.std():
+            return False
     order = factor.scale if factor.may_be_measured and factor.scale is not None else factor.levels
     for axis in sample.axes.T:
         along = order[np.lexsort((order, axis))]

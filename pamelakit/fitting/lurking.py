@@ -290,11 +290,11 @@ def _is_interleaved(factor: _Factor, sample: Sample) -> bool:
         unexplained = anova.residuals(factor.scale, sample.curves[0][1])[0]
         if unexplained.std() < _DERIVED * factor.scale.std():
             return False
-    order = factor.scale if factor.may_be_measured and factor.scale is not None else factor.levels
+    order = factor.levels if factor.scale is None else factor.scale
     for axis in sample.axes.T:
         along = order[np.lexsort((order, axis))]
         steps = np.diff(along)
-        if factor.may_be_measured:
+        if factor.scale is not None:
             is_in_step = (steps >= 0).all() or (steps <= 0).all()
         else:
             is_in_step = np.count_nonzero(steps) <= factor.levels.max()

@@ -89,6 +89,12 @@ def test_the_size_slider_scales_the_whole_experiment(drawn):
     assert len(drawn[0].measured.x) == len(P)
 
 
+@pytest.mark.parametrize(("size", "count"), [(16000, 16), (2500, 1)])
+def test_a_bound_size_is_kept(size, count):
+    parameters = SIZED.bind(N=size).explore(WEAK).model.parameters
+    assert (parameters["N"].value, parameters["P"].value) == (size, count)
+
+
 def test_a_fit_and_its_simulated_points_outlast_a_move_along_the_runs(drawn):
     explorer = pk.parse(SIZED.source).explore(WEAK)
     press(explorer, "Fit")

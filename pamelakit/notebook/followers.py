@@ -25,23 +25,33 @@ def followed_apart(axes: Sequence[Axis], x_is_own: bool) -> set[str]:
     return {name for name in names if x_is_own or len({axis.tracks.get(name) for axis in axes}) > 1}
 
 
+def _go_to_the_bound_run(axis: Axis, controls: Mapping[str, Control]) -> None:
+    """If a follower is bound and x is not, start x at a run that has the bound value."""
+    x, parameters = axis.name or "", axis.target.parameters
+    for name, track in axis.tracks.items():
+        value = controls[name].value
+        if parameters[name].value is not None and parameters[x].value is None and value in track.values:
+            controls[x].show(track.xs[track.values.index(value)])
+
+
 class Followers:
-    """They start on the runs. Once the user has moved one, it keeps its ratio to the runs' values."""
+    """They start on the runs, unless they are bound. One that is off the runs keeps its ratio to the runs' values."""
 
     def __init__(self, axes: list[Axis], controls: Controls, earlier: "Followers | None") -> None:
         self.axes = axes
         self._anchors: dict[tuple[int, str], _Anchor] = {}
+        if earlier is None:
+            for axis, own in zip(axes, controls, strict=True):
+                _go_to_the_bound_run(axis, own)
         for position, axis in enumerate(axes):
             for name, track in axis.tracks.items():
-                x = axis.name or ""
-                parameters = axis.target.parameters
                 if earlier is None:
-                    # A model with both values bound, as in the explorer's code, asks for exactly that point.
-                    stays = parameters[x].value is not None and parameters[name].value is not None
+                    stays = axis.target.parameters[name].value is not None
                 else:
                     stays = position < len(earlier.axes) and earlier.axes[position].tracks.get(name) == track
                 if not stays:
-                    controls[position][name].show(float(track.at(controls[position][x].value)[0]))
+                    x = controls[position][axis.name or ""].value
+                    controls[position][name].show(float(track.at(x)[0]))
 
     def keep_up(self, controls: Controls) -> None:
         moves = []

@@ -153,7 +153,7 @@ def _regimes(
         return Regime(blend, summarise(blend, strong, forecasts=not superlinear), along[rows].min(), along[rows].max())
 
     def errors_of(found: Regime, rows: Array) -> Array:
-        return time_of(found.values, points[:, rows]) / time[rows] - 1  # type: ignore[no-any-return]
+        return time_of(found.values, points[:, rows]) / time[rows] - 1
 
     whole = regime(np.arange(len(time)))
     order = np.argsort(along)
@@ -191,7 +191,8 @@ def _discover_on(machine: str, runs: pd.DataFrame, variables: Variables, scaling
     notes += _cautions(regimes, points, variables)
 
     taken: Iterable[object] = runs.columns
-    pieces, formulas, terms = [], [], {}
+    pieces, formulas = [], []
+    terms: dict[str, tuple[Regime, Term]] = {}
     for regime in regimes:
         writer = Writer(regime.values, variables, taken)
         taken = writer.taken

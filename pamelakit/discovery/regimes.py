@@ -43,12 +43,12 @@ def starts_of_regimes(x: Array, time: Array, error_of_one_model: float) -> list[
     def best(end: int, regimes: int) -> tuple[float, tuple[int, ...]]:
         if regimes == 1:
             return squares(0, end), (0,)
-        options = [(np.inf, (0,))]
+        options: list[tuple[float, tuple[int, ...]]] = [(np.inf, (0,))]
         for start in places:
             if _SHORTEST * (regimes - 1) <= start <= end - _SHORTEST:
                 before, starts = best(start, regimes - 1)
                 options.append((before + squares(start, end), (*starts, start)))
-        return min(options)  # type: ignore[return-value]
+        return min(options)
 
     def criterion(regimes: int) -> float:
         variance = best(count, regimes)[0] / count + _FINEST_NOISE**2

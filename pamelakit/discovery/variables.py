@@ -187,6 +187,13 @@ def _amounts_beside(runs: pd.DataFrame, first: str, by: Sequence[Hashable]) -> l
     return found
 
 
+def sizes_in_step(runs: pd.DataFrame, processes: str) -> list[str]:
+    """The problem sizes that change only together with the process count."""
+    sizes = [name for name in _numeric(runs) if _SIZE.fullmatch(name) and name != processes]
+    keys = [processes, *(["machine"] if "machine" in runs else [])]
+    return [name for name in sizes if follows(runs, name, keys)]
+
+
 def _require_identifier(name: str, usual: str) -> None:
     try:
         usable = name.isidentifier() and name not in _TAKEN and name in parse(f"numeric parameter {name}").parameters

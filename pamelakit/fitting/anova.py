@@ -89,17 +89,17 @@ def centred(values: Array, groups: Array) -> Array:
     """Subtract from each row the mean of its group."""
     sums = np.zeros((groups.max() + 1, values.shape[1]))
     np.add.at(sums, groups, values)
-    return values - sums[groups] / np.bincount(groups)[groups, None]  # type: ignore[no-any-return]
+    return values - sums[groups] / np.bincount(groups)[groups, None]
 
 
 def crossed(first: Array, second: Array) -> Array:
     """Number the pairs of two codes from 0."""
-    return pd.factorize(first * (second.max() + 1) + second)[0]
+    return np.asarray(pd.factorize(first * (second.max() + 1) + second)[0])
 
 
 def indicators(levels: Array) -> Array:
     """Return a column of 0 and 1 for each level."""
-    return (levels[:, None] == np.unique(levels)[:_MOST_LEVELS]).astype(float)
+    return np.asarray(levels[:, None] == np.unique(levels)[:_MOST_LEVELS], float)
 
 
 def residuals(response: Array, regressors: Array) -> tuple[Array, int]:

@@ -122,7 +122,7 @@ def require_ranks(runs: pd.DataFrame, model: "Model") -> None:
     best = process_counts(others.assign(**{parameter: runs[parameter]}), node_size, nodes=parameter)[0]
     units = _unit_columns(others)
     patterns = (names.RANKS, names.CORES, names.RANKS_PER_NODE, names.CORES_PER_NODE)
-    evidence = [name for name in others if name in units or any(names.matches(each, name) for each in patterns)]
+    evidence = [str(name) for name in others if name in units or any(names.matches(each, name) for each in patterns)]
 
     if best.label == parameter:  # Nothing tells the size of a node, so the user must.
         best = Count(f"{parameter} × RANKS_PER_NODE", f"{best.code} * ranks_per_node", best.values * float("nan"))
@@ -134,7 +134,7 @@ def require_ranks(runs: pd.DataFrame, model: "Model") -> None:
 
 def _unit_columns(runs: pd.DataFrame) -> list[str]:
     """Return the columns, such as `P_unit`, which say in words that nodes were counted."""
-    units = [name for name in runs if names.words(name).endswith(("unit", "units"))]
+    units = [str(name) for name in runs if names.words(name).endswith(("unit", "units"))]
     return [name for name in units if any(names.matches(names.NODES, value) for value in set(runs[name].map(str)))]
 
 

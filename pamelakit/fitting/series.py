@@ -78,7 +78,8 @@ def _mixed(
         error.apart = [*by, *columns]
     complete = runs[list(columns)].dropna()
     if len(complete):
-        commonest = complete.iloc[[np.bincount(groups := codes(complete, columns))[groups].argmax()]]
+        groups = codes(complete, columns)
+        commonest = complete[groups == np.bincount(groups).argmax()]
         error.example = {column: commonest[column].tolist()[0] for column in columns}
     error.remedy = error.advice()
     return error

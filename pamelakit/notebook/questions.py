@@ -1,6 +1,6 @@
 """What the explorer asks about a table of runs that it cannot show as it stands."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -48,7 +48,7 @@ def which_column(bench: Bench, inputs: Inputs, file: str, x: str) -> Question | 
         counts = ranks.process_counts(runs[spare])
     answers: dict[str, Answer] = {count.label: partial(runs.assign, **{x: count.values}) for count in counts}
     for name in observations.likeliest_first(runs, spare):
-        answers[name] = partial(runs.rename, columns={name: x})
+        answers[name] = partial(_renamed, runs, name, x)
     return Question(inputs, words, "column", answers)
 
 
@@ -77,13 +77,17 @@ def about_mixed_runs(inputs: Inputs, error: series.MixedRunsError) -> Question:
     assert runs is not None
     answers: dict[str, Answer] = {}
     if error.parameter:
-        answers[f"{column} is {error.parameter}"] = partial(runs.rename, columns={column: error.parameter})
+        answers[f"{column} is {error.parameter}"] = partial(_renamed, runs, column, error.parameter)
     if error.example:
         for label, part in list(series.split(runs, [column], named=True).items())[:_MOST_VALUES]:
             answers[f"only {label}"] = part.copy
     if not error.apart:  # Where the values would make sound series, their average is never wanted.
         answers[f"{column} makes no difference"] = partial(runs.drop, columns=error.dropped)
     return Question(inputs, f"{error.message} Which runs should be shown?", "runs", answers, stays=True)
+
+
+def _renamed(runs: pd.DataFrame, old: Hashable, new: str) -> pd.DataFrame:
+    return runs.rename(columns={old: new})
 
 
 def _node_sizes(bench: Bench, runs: pd.DataFrame) -> "pd.Series[float] | None":
@@ -101,4 +105,4 @@ def _node_sizes(bench: Bench, runs: pd.DataFrame) -> "pd.Series[float] | None":
     sizes = {label: size(label) for label in labels.unique()}
     if not any(sizes.values()):
         return None
-    return labels.map({label: known or 1 for label, known in sizes.items()}).astype(int)
+    return labels.map({label: known or 1 for label, known in sizes.items()})

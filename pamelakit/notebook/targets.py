@@ -21,7 +21,8 @@ from pamelakit.plots.curves import MOST_PANELS
 class Target:
     """`model` has nothing bound, so that sliders can move; `parameters` remember what was.
 
-    Where a machine's runs have several panels, `series` tells them apart, as in "commit = a".
+    Where a machine's runs have several panels, `series` tells them apart, as in "commit = a". `runs` has only
+    the columns that a fit needs, and `table` has the runs as they were given, with every column.
     """
 
     name: str
@@ -29,6 +30,7 @@ class Target:
     parameters: dict[str, Parameter]
     runs: pd.DataFrame | None
     series: str = ""
+    table: pd.DataFrame | None = None
 
     @property
     def machine_name(self) -> str:
@@ -107,7 +109,9 @@ def targets_of(model: Model, measured: Any, machines: Any, added: Sequence[str] 
         for label, part in series.split(own, apart, named=True).items():
             # The other columns have been judged on the whole table. A fit must not judge them again on a part.
             kept = part[[column for column in part if column in (*columns, "machine", "time")]]
-            targets.append(replace(target, name=", ".join(filter(None, [name, label])), runs=kept, series=label))
+            targets.append(
+                replace(target, name=", ".join(filter(None, [name, label])), runs=kept, series=label, table=part)
+            )
             lines.append([*target.model._join_notes, *observations.observe(part, columns).notes])
     notes = attributed(targets, lines)
     if apart:

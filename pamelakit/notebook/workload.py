@@ -80,8 +80,8 @@ def _unmodelled_workload(target: Target, x: str) -> Workload:
     sizes = unmodelled_sizes(target, x)
     if not sizes or _time_falls(target, x):
         return Workload()
-    assert target.runs is not None
-    ends = target.runs[target.runs[x] > 0].groupby(x)[sizes].first().iloc[[0, -1]]
+    assert target.table is not None
+    ends = target.table[target.table[x] > 0].groupby(x)[sizes].first().iloc[[0, -1]]
     growth = _power_between(ends.index.to_numpy(float), ends.to_numpy(float).prod(axis=1))
     if not growth > 0:
         return Workload()
@@ -92,10 +92,10 @@ def _unmodelled_workload(target: Target, x: str) -> Workload:
 
 def unmodelled_sizes(target: Target, x: str) -> list[str]:
     """Return the columns that are named like a problem size and change with x, but are not parameters."""
-    if target.runs is None or x not in target.columns:
+    if target.table is None or x not in target.columns or x not in target.table:
         return []
-    numeric = target.runs.select_dtypes("number")
-    return [name for name in sizes_in_step(target.runs, x) if name in numeric and name not in target.parameters]
+    numeric = target.table.select_dtypes("number")
+    return [name for name in sizes_in_step(target.table, x) if name in numeric and name not in target.parameters]
 
 
 def _adds_resources(target: Target, x: str) -> bool:

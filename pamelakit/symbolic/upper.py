@@ -105,7 +105,42 @@ class UpperBound:
         shared = [resource for resource in fork.peaks if may_share(part, resource)]
         if not shared and all(self.time(child) == child.time for child in part.children):
             return part.time
+        if shared and (detours := self._around_one_visit(part, shared)) is not None:
+            ends = (detour + fork.peaks[resource] for resource, detour in detours.items() if detour)
+            return algebra.maximum([part.time, *ends], part.facts)
         return algebra.maximum([self._end(part, fork.loop, branch, shared) for branch in part.children], part.facts)
+
+    def _around_one_visit(self, part: Part, shared: list[str]) -> dict[str, Poly] | None:
+        """For each shared family, the longest time that a chain of steps spends before and after its visit there.
+
+        The visit itself ends within the member's whole demand, so a chain with one visit ends within the sum of the
+        two. The result is None if a chain may make several visits, or may be held up in some other way.
+        """
+        if not set(shared) & set(part.resources):
+            return {} if self.time(part) == part.time else None
+        if isinstance(part.form, Step) and part.form.member:
+            # With m servers, the demand for each server counts only 1/m of the visit's own time.
+            uncounted = algebra.maximum((ZERO, ONE - part.form.member.amount), part.facts)
+            return {part.form.member.resource: part.form.time * uncounted}
+        inner = [self._around_one_visit(child, shared) for child in part.children]
+        below = [detours for detours in inner if detours is not None]
+        if len(below) < len(inner):
+            return None
+        by_family = {name: [detours.get(name, ZERO) for detours in below] for detours in below for name in detours}
+        match part.form:
+            case Series(None) if sum(map(bool, below)) == 1:
+                rest = Poly.sum(child.time for child, detours in zip(part.children, below, strict=True) if not detours)
+                return {name: Poly.sum(times) + rest for name, times in by_family.items()}
+            case Choice(condition):
+                return {
+                    name: algebra.when(condition, times[0], times[1], part.facts) for name, times in by_family.items()
+                }
+            case Fork(loop) if not any(may_share(part, name) for name in part.resources if name not in shared):
+                longest = {name: algebra.maximum(times, part.facts) for name, times in by_family.items()}
+                if loop is None:
+                    return longest
+                return {name: largest(time, loop, part.facts) for name, time in longest.items()}
+        return None
 
     def _end(self, part: Part, loop: Range | None, branch: Part, shared: list[str]) -> Poly:
         """The latest that this branch can end, in any round of the fork's loop."""

@@ -41,7 +41,7 @@ def runs_of(model: Any, machines: list[str]) -> pd.DataFrame:
 
 def cases() -> Iterator[tuple[str, Any, str]]:
     """What is shown, its explorer, and the parameter to drag."""
-    yield "repair, with its estimate", pk.parse(REPAIR).explore(), "N"
+    yield "repair", pk.parse(REPAIR).explore(), "N"
     random = pk.parse(REPAIR.replace("delay(10)", "delay(exponential(10))")).bind(N=200).explore()
     yield "random repair", random, "N"
     amdahl = pk.parse(AMDAHL)
@@ -53,7 +53,7 @@ def cases() -> Iterator[tuple[str, Any, str]]:
 
 def rebuild(explorer: Any) -> float:
     """Drawing alone: the peer is not charged for working out the curves."""
-    panels = [scene.panel(None, None) for _, scene in sorted(explorer._curves._scenes.items())]
+    panels = [scene.panel() for _, scene in sorted(explorer._curves._scenes.items())]
     return min(timed(lambda: side_by_side(panels, "P", "time (s)", steady=True).png()) for _ in range(3))
 
 
@@ -76,7 +76,7 @@ def slider_rows() -> Iterator[tuple[str, float, float | None]]:
             peer, delays = rebuild(explorer), drag(explorer, name)
             trials.append((statistics.mean(delays), max(delays), peer, timed(explorer._worker.wait)))
         mean, worst, peer, rest = map(min, zip(*trials, strict=True))
-        later = f"; the estimate follows {rest * 1000:.0f} ms after the drag" if rest > 0.001 else ""
+        later = f"; the simulated curve follows {rest * 1000:.0f} ms after the drag" if rest > 0.001 else ""
         words = f"{mean * 1000:.0f} ms a step, {worst * 1000:.0f} at worst, {peer * 1000:.0f} to rebuild{later}"
         yield f"{title}, dragging {name}: {words}", mean / peer, SHARE_OF_A_REBUILD
         explorer.close()

@@ -1,5 +1,6 @@
 """Random fork-join models in which branches compete, for measuring how far formulas are from simulation."""
 
+import math
 import random
 
 HEADER = """
@@ -7,11 +8,11 @@ resource bus = fcfs(1)      resource disk = fcfs(1)     resource pool = fcfs({se
 resource link = ps(1)       resource memory = ps(2)     resource lock = fcfs(1)
 resource bank(i) = fcfs(i mod {banks}, 1)               resource node(i) = ps(i div {cores}, 1)
 """
-_MOST_STEPS = 3000
 
 
 class _Generator:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, longest_loop: float) -> None:
+        self.most_doublings = math.log2(longest_loop)
         self.random = random.Random(seed)
         self.noisy = seed % 2 == 1
         self.resources = self.random.sample(["bus", "disk", "pool", "link", "memory", "bank", "node"], 1 + seed % 3)
@@ -40,7 +41,7 @@ class _Generator:
         if kind == "step" or (kind == "if" and not indices):
             return self.step(indices, locked=False)
         if kind in ("par", "seq"):
-            count, index = min(room // 2, round(2 ** self.random.uniform(1, 5.5))), f"i{len(indices)}"
+            count, index = min(room // 2, round(2 ** self.random.uniform(1, self.most_doublings))), f"i{len(indices)}"
             body = self.process([*indices, index], depth - 1, room // count, "par seq seq ; ; ; || if")
             return f"{kind} ({index} = 0, {count - 1}) {body}"
         count = 2 if kind == "if" else self.random.choice((2, 2, 3))
@@ -52,9 +53,9 @@ class _Generator:
         return f"{{ if ({test}) {parts[0]} else {parts[1]} }}"
 
 
-def random_program(seed: int) -> str:
+def random_program(seed: int, most_steps: int = 3000, longest_loop: float = 2**5.5) -> str:
     """Odd seeds have random times. Every model starts with a fork."""
-    generator = _Generator(seed)
+    generator = _Generator(seed, longest_loop)
     pick = generator.random.choice
     header = HEADER.format(servers=pick((2, 3, 4)), banks=pick((2, 3, 8)), cores=pick((2, 4, 8)))
-    return f"{header}process main = {generator.process([], pick((2, 3, 3, 4)), _MOST_STEPS, 'par par par ||')}"
+    return f"{header}process main = {generator.process([], pick((2, 3, 3, 4)), most_steps, 'par par par ||')}"

@@ -10,7 +10,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from pamelakit import library, markup
-from pamelakit.errors import PamelaError, did_you_mean, reason
+from pamelakit.errors import DeclinedError, PamelaError, did_you_mean, reason
 from pamelakit.language import checks, limits, parser, sharing
 from pamelakit.language import syntax as ast
 from pamelakit.language.arithmetic import Exact
@@ -39,6 +39,8 @@ class Model:
     machine: "Model | None" = None
     _values: tuple[tuple[str, Exact], ...] = ()
     _defaults: tuple[tuple[str, Exact], ...] = ()  # in place of the declared ones
+    # Of a fitted model: other values of its unknowns that the runs allow as well.
+    _rivals: tuple[Mapping[str, float], ...] = field(default=(), compare=False)
 
     @cached_property
     def _program(self) -> ast.Program:
@@ -106,7 +108,12 @@ class Model:
         """Fixes parameters at these values."""
         require_known(values, self._parameters)
         checked = {name: checked_value(self._parameters[name], value) for name, value in values.items()}
-        return replace(self, _values=tuple(sorted((dict(self._values) | checked).items())))
+        is_still_the_fit = all(name not in rival for rival in self._rivals for name in checked)
+        bound = tuple(sorted((dict(self._values) | checked).items()))
+        return replace(self, _values=bound, _rivals=self._rivals if is_still_the_fit else ())
+
+    def _fitted(self, values: Mapping[str, float], rivals: Iterable[Mapping[str, float]]) -> "Model":
+        return replace(self.bind(**values), _rivals=tuple(rivals))
 
     def _with_defaults(self, values: Mapping[str, float]) -> "Model":
         checked = {name: checked_value(self._parameters[name], value) for name, value in values.items()}
@@ -140,6 +147,14 @@ class Model:
         program = self._declarations
         return "main" in program and not ast.reachable(program, program["main"]).keys() <= program.keys()
 
+    @cached_property
+    def _synchronises(self) -> bool:
+        return ast.synchronises(self._program)
+
+    @property
+    def _has_resources(self) -> bool:
+        return any(isinstance(part, ast.Resource) for part in self._program.values())
+
     def _checked(self) -> "Model":
         self._parameters  # noqa: B018  (working them out checks the join, the defaults and the ranges)
         return self
@@ -149,6 +164,14 @@ class Model:
         checks.require_main(self._program)
         reduction = reduce(Reducer(self._program, self._parameters))
         return replace(reduction, notes=(*reduction.notes, *self._assumed))
+
+    @cached_property
+    def _formulas(self) -> Reduction | None:
+        """None if reduction declines the model, which simulation may still run."""
+        try:
+            return self._reduction
+        except DeclinedError:
+            return None
 
     def reduce(self) -> Reduction:
         """Formulas for the time. Bound parameters become numbers, and the others stay symbols."""
@@ -190,20 +213,22 @@ class Model:
     def sweep(
         self,
         grid: Mapping[str, Any],
-        method: str = "bound",
+        method: str = "auto",
         executor: Any = None,
         *,
         seed: int = 0,
-        replications: int = 1,
+        replications: int | None = None,
         engine: str = "auto",
         max_steps: int | None = None,
         progress: bool | Callable[[], object] = True,
     ) -> "pd.DataFrame":
-        """The `time` at every combination of the grid's values, by "bound", "estimate" or "simulation".
+        """The `time` at every combination of the grid's values, by "auto", "bound", "estimate" or "simulation".
 
+        "auto" predicts the mean run time, and a column `method` says how it did so at each point.
         If some points fail, their time is NaN, and a column `error` says why.
         """
-        from pamelakit.sweeps import Settings, sweep  # pandas is slow to import
+        from pamelakit.prediction.settings import Settings
+        from pamelakit.prediction.sweeps import sweep  # pandas is slow to import
 
         return sweep(self, grid, method, Settings(seed, replications, engine, max_steps, executor, progress))
 
@@ -215,16 +240,18 @@ class Model:
         machines: Any = None,
         shared: bool | None = None,
         by: str | Iterable[str] | None = None,
+        method: str = "auto",
+        progress: bool | Callable[[], object] = True,
     ) -> "Fit":
         """Finds the `free` parameters from measured runs; by default, those with no value and no column.
 
         A program on no machine is put on each one that the runs name, from `machines` or else the library. Those
         machines share its unknowns, unless `shared` is False. `by` names columns, such as a commit, whose values are
-        each fitted apart.
+        each fitted apart. `method` is as for `sweep`: by default, what is fitted to the runs is the predicted run time.
         """
         from pamelakit.fitting.fit import fit  # pandas and SciPy are slow to import
 
-        return fit(self, runs, free, machines, shared, by)
+        return fit(self, runs, free, machines, shared, by, method, progress)
 
     def screen(
         self,
@@ -243,8 +270,8 @@ class Model:
 
         `factors` names some, or maps them to (low, high). By default all go down and up by the share `change`.
         """
+        from pamelakit.prediction.settings import Settings
         from pamelakit.screening.models import screen_model
-        from pamelakit.sweeps import Settings
 
         settings = Settings(seed, 5 if replications is None else replications, "auto", None, executor, progress)
         return screen_model(self, factors, method, change, resolution, alpha, settings)

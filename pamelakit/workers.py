@@ -16,7 +16,8 @@ _MOST_PENDING = 2_000
 class Progress:
     """`show` is whether a bar appears after a while, or else a function to call now and then, which may raise."""
 
-    def __init__(self, show: Any, total: int, unit: str) -> None:
+    def __init__(self, show: Any, total: int | None, unit: str, doing: str = "Simulating") -> None:
+        self._doing = doing
         self._show, self._total, self._unit, self._done = show, total, unit, 0
         self._start = self._last = time.monotonic()
         self._bar: Any = None
@@ -42,8 +43,8 @@ class Progress:
             if self._bar is None:
                 from tqdm.auto import tqdm
 
-                self._bar = tqdm(None, "Simulating", self._total, leave=False, unit=self._unit, initial=self._done)
-            self._bar.n = min(self._done, self._total)
+                self._bar = tqdm(None, self._doing, self._total, leave=False, unit=self._unit, initial=self._done)
+            self._bar.n = self._done if self._total is None else min(self._done, self._total)
             self._bar.set_postfix_str("" if simulated is None else f"at {simulated:.4g} s")
 
 
@@ -51,6 +52,23 @@ def require_executor(executor: Any) -> None:
     if isinstance(executor, type) or not (executor is None or callable(getattr(executor, "submit", None))):
         remedy = "Give a concurrent.futures.Executor or a Dask Client."
         raise PamelaError(f"An executor cannot be {repr(executor)[:60]}.", remedy)
+
+
+def mapped(
+    executor: Any,
+    work: Callable[..., Any],
+    tasks: Iterable[tuple[Any, ...]],
+    progress: Progress,
+    keep_errors: bool = False,
+) -> list[Any]:
+    """As `gathered`, but with no executor the tasks run here, one after another."""
+    if executor is not None:
+        return gathered(executor, work, tasks, progress, keep_errors=keep_errors)
+    results = []
+    for task in tasks:
+        results.append(work(*task, progress=progress.tick))
+        progress.advance()
+    return results
 
 
 def gathered(

@@ -21,9 +21,9 @@ def reference():
 
 
 @pytest.fixture
-def estimates_come_at_once(monkeypatch):
-    """However slow this machine is, an explorer draws its estimates with the rest of the picture."""
-    monkeypatch.setattr("pamelakit.notebook.curves_tab._LONGEST_ESTIMATES", float("inf"))
+def predictions_come_at_once(monkeypatch):
+    """However slow this machine is, an explorer draws its simulated curves with the rest of the picture."""
+    monkeypatch.setattr("pamelakit.notebook.curves_tab._PATIENCE", float("inf"))
 
 
 class Drawn(list):

@@ -15,7 +15,7 @@ from test_notebook import AMDAHL, RUNS
 
 import pamelakit as pk
 from pamelakit.notebook import curves_tab
-from pamelakit.notebook.prediction import Prediction
+from pamelakit.notebook.curve import Curve
 from pamelakit.plots.curves import side_by_side
 from pamelakit.plots.live import LivePicture
 from pamelakit.plots.scales import scales_of
@@ -41,7 +41,7 @@ def click(explorer, name):
 
 @pytest.fixture(autouse=True)
 def no_thread_is_left(monkeypatch):
-    monkeypatch.setattr(curves_tab, "_LONGEST_ESTIMATES", np.inf)
+    monkeypatch.setattr(curves_tab, "_PATIENCE", np.inf)
     for thread in threads():
         thread.join()
     yield
@@ -52,14 +52,14 @@ def test_a_quick_redraw_has_the_pixels_of_a_full_one():
     runs = Spread(X[:4], 70 / X[:4], 60 / X[:4], 90 / X[:4])
     limits = ["critical path"] * 3 + ["memory"] * 5
     first = Panel("$a_1$", X, 64 / X, 32 / X, limits, measured=runs, errors=np.array([0.1, -0.25]), cursor=4)
-    other = Panel("b", X, 1 + 64 / X, limits=limits, upper=3 + 64 / X)
+    other = Panel("b", X, 1 + 64 / X, limits=limits, bound=1 + 60 / X, upper=3 + 64 / X)
     gap = np.where(X == 8, np.nan, 1)
     steps = [
         first,
-        replace(first, bound=60 / X, cursor=16, errors=np.array([1.11]), limits=["a", "b"] * 4),
-        replace(first, bound=1e6 / X, limits=["link"] * 8),
-        replace(first, bound=gap * 1e-6 / X, upper=gap * 2e-6 / X, limits=[""] * 8, errors=None),
-        replace(first, band=(50 / X, 80 / X), estimate=75 / X, simulated=runs._replace(low=0 * runs.low)),
+        replace(first, time=60 / X, cursor=16, errors=np.array([1.11]), limits=["a", "b"] * 4),
+        replace(first, time=1e6 / X, limits=["link"] * 8),
+        replace(first, time=gap * 1e-6 / X, upper=gap * 2e-6 / X, limits=[""] * 8, errors=None),
+        replace(first, band=(50 / X, 80 / X), bound=45 / X, simulated=runs._replace(low=0 * runs.low)),
         first,
     ]
     flat = [
@@ -97,7 +97,7 @@ def test_a_dragged_explorer_ends_as_a_new_one_would_start():
 @pytest.mark.parametrize("name", ["stencil", "cg", "sample_sort", "master_worker"])
 def test_curves_worked_out_together_are_those_of_the_formulas(name):
     program, P = pk.load(name).on("archer2"), np.arange(2.0, 600, 7)
-    reduction, curve = program.reduce(), Prediction(program, {}, {"P": P}, len(P))
+    reduction, curve = program.reduce(), Curve(program, {}, {"P": P}, len(P))
     assert curve.bound == pytest.approx([reduction.time(P=count) for count in P], rel=1e-10)
     assert curve.path == pytest.approx(reduction.critical_path(P=P), rel=1e-10)
     assert list(curve.limits) == list(reduction.bottleneck(P=P))
@@ -171,38 +171,38 @@ def test_a_failure_in_the_background_shows_in_the_widget(monkeypatch):
     assert not parts(explorer, widgets.Button, "Simulate")[0].disabled
 
 
-def test_a_slow_estimate_follows_and_an_old_one_is_never_shown(drawn, monkeypatch):
+def test_a_slow_curve_follows_and_an_old_one_is_never_shown(drawn, monkeypatch):
     explorer = model("process main = par (p = 1, P) delay(exponential(t))", "P t").bind(t=1).explore()
-    gate, work_out = Gate(), Prediction.work_out_estimate
+    gate, work_out = Gate(), Curve.advance
 
-    def held(self):
+    def held(self, check):
         gate.hold()
-        return work_out(self)
+        return work_out(self, check)
 
-    monkeypatch.setattr(curves_tab, "_LONGEST_ESTIMATES", -1)
-    monkeypatch.setattr(Prediction, "work_out_estimate", held)
+    monkeypatch.setattr(curves_tab, "_PATIENCE", -1)
+    monkeypatch.setattr(Curve, "advance", held)
     sliders(explorer, "t")[0].value = 10
     gate.await_call()
     sliders(explorer, "t")[0].value = 100
     assert drawn[0].bound == pytest.approx(100)
-    assert np.isnan(drawn[0].estimate).all()
-    assert "estimate …" in text_of(explorer)
+    assert np.isnan(drawn[0].time).all()
+    assert "T is being worked out, at least 100 s" in text_of(explorer)
     gate.let_through(for_good=True)
     explorer._worker.wait()
-    assert drawn[0].estimate[:2] == pytest.approx([100, 150], rel=0.01)
-    assert "estimate …" not in text_of(explorer)
+    assert drawn[0].time[:2] == pytest.approx([100, 150], rel=0.03)
+    assert "being worked out" not in text_of(explorer)
 
 
-def test_closing_abandons_an_estimate_under_way(monkeypatch):
+def test_closing_abandons_a_curve_under_way(monkeypatch):
     explorer, started = pk.parse(REPAIR).explore(), threading.Event()
 
-    def endless(_):
+    def endless(*_):
         started.set()
         while True:
             checkpoint()
 
-    monkeypatch.setattr(curves_tab, "_LONGEST_ESTIMATES", -1)
-    monkeypatch.setattr(Prediction, "work_out_estimate", endless)
+    monkeypatch.setattr(curves_tab, "_PATIENCE", -1)
+    monkeypatch.setattr(Curve, "advance", endless)
     sliders(explorer, "N")[0].value = 100
     assert started.wait(PATIENCE)
     explorer.close()

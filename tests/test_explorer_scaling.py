@@ -10,7 +10,7 @@ from explorers import box_of, made_by_code, parts, press, sliders, text_of
 import pamelakit as pk
 from pamelakit.language.roles import names_hardware
 
-pytestmark = pytest.mark.usefixtures("estimates_come_at_once")
+pytestmark = pytest.mark.usefixtures("predictions_come_at_once")
 
 P = 2 ** np.arange(7)
 AMDAHL = model("process main = delay(serial) ; par (p = 1, P) delay(work / P)", "P serial work")
@@ -25,7 +25,7 @@ def amdahl_runs(**counts):
 
 
 def at(panel, x):
-    return panel.bound[panel.x == x].item()
+    return panel.time[panel.x == x].item()
 
 
 def test_panels_share_the_smallest_x_that_all_have_measured(drawn):
@@ -35,7 +35,7 @@ def test_panels_share_the_smallest_x_that_all_have_measured(drawn):
         explorer.metric = metric
         assert f"The {metric} is relative to P = 8." in text_of(explorer)
         for panel in drawn:
-            for xs, values in ((panel.x, panel.bound), panel.measured[:2], panel.simulated[:2]):
+            for xs, values in ((panel.x, panel.time), panel.measured[:2], panel.simulated[:2]):
                 assert values == pytest.approx(10 / (2 + 64 / xs) * (8 / xs) ** power)
 
 
@@ -69,7 +69,7 @@ def test_the_reading_the_sliders_the_model_and_the_code_agree_in_weak_scaling(dr
     assert float(box_of(explorer, "N").value) == 1000 * count
     assert f"{time:.3g} s" in text_of(explorer)
     assert explorer.model.reduce().time() == pytest.approx(time)
-    assert drawn[0].bound == pytest.approx(1 + 0.1 * np.log2(drawn[0].x))
+    assert drawn[0].time == pytest.approx(1 + 0.1 * np.log2(drawn[0].x))
     assert len(drawn[0].measured.x) == len(P)
     parts(explorer, widgets.Tab)[0].selected_index = 1
     assert made_by_code(explorer)["simulation"].time == pytest.approx(time)
@@ -79,7 +79,7 @@ def test_the_size_slider_scales_the_whole_experiment(drawn):
     explorer = SIZED.explore(WEAK)
     box_of(explorer, "P").value = "4"
     box_of(explorer, "N").value = "12000"
-    assert drawn[0].bound == pytest.approx(3 + 0.1 * np.log2(drawn[0].x))
+    assert drawn[0].time == pytest.approx(3 + 0.1 * np.log2(drawn[0].x))
     assert drawn[0].measured is None
     box_of(explorer, "P").value = "16"
     assert explorer.model.reduce().time() == pytest.approx(3.4)
@@ -120,7 +120,7 @@ def test_work_that_outgrows_the_processors_is_allowed_for(drawn):
     explorer = model("process main = delay(N ^ 2 / P)", "P N").explore(pd.DataFrame({"P": P, "N": P, "time": P}))
     explorer.metric = "efficiency"
     assert drawn.label == "scaled efficiency"
-    assert [*drawn[0].measured.middle, *drawn[0].bound] == pytest.approx([1] * (len(P) + len(drawn[0].x)))
+    assert [*drawn[0].measured.middle, *drawn[0].time] == pytest.approx([1] * (len(P) + len(drawn[0].x)))
 
 
 @pytest.mark.parametrize(
@@ -154,7 +154,7 @@ def test_each_machine_follows_its_own_runs_and_a_forecast_follows_the_first(draw
     box_of(explorer, "P").value = "32"
     assert len(sliders(explorer, "N")) == 3
     for panel, base in zip(drawn, (1, 2, 1), strict=True):
-        assert panel.bound == pytest.approx(base + 0.1 * np.log2(panel.x))
+        assert panel.time == pytest.approx(base + 0.1 * np.log2(panel.x))
     assert [len(panel.measured.x) for panel in drawn[:2]] == [len(P)] * 2
 
 

@@ -73,7 +73,7 @@ TIMINGS = "machine,boxes,time\n" + "".join(
 
 
 def drive_the_curves(bench, timings):
-    bench.shows("T ≥", "first")
+    bench.shows("T =", "first")
     bench.upload("Upload timings", timings)
     bench.shows("Which one is P?", "question")
     bench.dropdown("column").select_option(label="boxes")
@@ -81,7 +81,7 @@ def drive_the_curves(bench, timings):
     bench.tab.get_by_role("button", name="Fit").click()
     expect(bench.cell.locator(".widget-hbox > .widget-text input").last).not_to_have_value("0.316")
     for name in bench.each_value("x axis"):
-        bench.shows(re.compile(rf"{name} = [\d.e-]+: T ≥"))
+        bench.shows(re.compile(rf"{name} = [\d.e-]+: T ="))
     for metric in bench.each_value("show"):
         if metric != "time":
             bench.shows(f"The {metric} is relative to P = 2")

@@ -18,7 +18,7 @@ RUNS = pd.concat(
 )
 
 
-pytestmark = pytest.mark.usefixtures("estimates_come_at_once")
+pytestmark = pytest.mark.usefixtures("predictions_come_at_once")
 
 
 def test_a_slider_moves_the_curve_and_the_picture(drawn):
@@ -38,17 +38,17 @@ def test_the_bracket_is_drawn_and_read_out(drawn):
     explorer = pk.parse(REPAIR).bind(N=10, P=21).explore()
     (panel,) = drawn
     assert panel.upper == pytest.approx(100 + panel.x)
-    assert panel.estimate == pytest.approx(np.maximum(100.9 + panel.x / 10, 10 + panel.x))
-    assert "T ≥ 101 s, estimate 103 s, at most 121 s" in text_of(explorer)
+    assert panel.time == pytest.approx(np.maximum(100.9 + panel.x / 10, 10 + panel.x), rel=0.01)
+    assert "P = 21: T = 103 s by simulation, limit: critical path" in text_of(explorer)
     parts(explorer, widgets.Dropdown, "show")[0].value = "speed-up"
     assert drawn[0].upper == pytest.approx(101 / (100 + panel.x))
 
 
-def test_a_random_model_has_an_estimate_but_no_upper_bound(drawn):
+def test_a_random_model_has_its_mean_but_no_upper_bound(drawn):
     model("process main = par (p = 1, P) delay(exponential(1))", "P").explore()
     (panel,) = drawn
     assert panel.upper is None
-    assert panel.estimate == pytest.approx([sum(1 / np.arange(1, count + 1)) for count in panel.x], rel=0.01)
+    assert panel.time == pytest.approx([sum(1 / np.arange(1, count + 1)) for count in panel.x], rel=0.03)
 
 
 @pytest.mark.parametrize("machines", [None, ["archer2", "Cirrus"]])
@@ -57,7 +57,7 @@ def test_measured_machines_are_found_in_the_library(drawn, machines):
     runs = pd.DataFrame({"machine": ["ARCHER2", "cirrus"], "P": 4, "time": [1.0, 2.0]})
     program.explore(runs, machines)
     for panel, name, time in zip(drawn, ("archer2", "cirrus"), runs["time"], strict=True):
-        assert panel.bound == pytest.approx(1e9 / panel.x / float(pk.load(name).parameters["flop_rate"].default))
+        assert panel.time == pytest.approx(1e9 / panel.x / float(pk.load(name).parameters["flop_rate"].default))
         assert panel.measured.middle == [time]
 
 
@@ -69,8 +69,8 @@ def test_one_fit_moves_the_panel_of_a_machine_with_no_runs(drawn):
     assert (len(sliders(explorer, "work")), len(sliders(explorer, "rate"))) == (1, 3)
     parts(explorer, widgets.Text)[3].value = "8"  # b's rate, which the fit must hold
     press(explorer, "Fit")
-    assert drawn[2].bound == pytest.approx(8 / drawn[2].x, rel=1e-4)
-    assert (drawn[2].band[1] > 1.5 * drawn[2].bound).all() and (drawn[0].band[1] < 1.01 * drawn[0].bound).all()
+    assert drawn[2].time == pytest.approx(8 / drawn[2].x, rel=1e-4)
+    assert (drawn[2].band[1] > 1.5 * drawn[2].time).all() and (drawn[0].band[1] < 1.01 * drawn[0].time).all()
 
 
 def test_a_fit_does_not_repeat_what_a_machine_assumes():
@@ -102,7 +102,7 @@ def test_a_box_shows_a_large_value_whole_and_takes_a_typed_one(drawn):
     box.value = "fast"
     assert box.value == "2e9"
     box.value = "4e12"
-    assert (drawn[0].bound[0], sliders(explorer, "rate")[0].value) == pytest.approx((2.5e-13, 4e12), rel=1e-9, abs=0)
+    assert (drawn[0].time[0], sliders(explorer, "rate")[0].value) == pytest.approx((2.5e-13, 4e12), rel=1e-9, abs=0)
 
 
 def test_fit_moves_each_machine_s_sliders(drawn):
@@ -137,7 +137,7 @@ def test_speed_up_and_efficiency(drawn):
         parts(explorer, widgets.Dropdown, "show")[0].value = metric
         truth = 66 / (2 + 64 / P) / divisor
         assert drawn[0].measured.middle == pytest.approx(truth)
-        assert drawn[0].bound[np.isin(drawn[0].x, P)] == pytest.approx(truth)
+        assert drawn[0].time[np.isin(drawn[0].x, P)] == pytest.approx(truth)
 
 
 def test_simulated_points_come_on_request_and_go_when_stale(drawn):
@@ -148,7 +148,7 @@ def test_simulated_points_come_on_request_and_go_when_stale(drawn):
     assert points.middle == pytest.approx(np.maximum(20.2 + 0.1 * (points.x - 1), 10 + 0.2 * points.x))
     parts(explorer, widgets.Dropdown, "x axis")[0].value = "N"
     assert drawn[0].simulated is None
-    assert drawn[0].bound == pytest.approx(10.1 * drawn[0].x)
+    assert drawn[0].time == pytest.approx(10.1 * drawn[0].x + 1.5)
 
 
 def test_machines_get_a_panel_each_and_their_own_runs(drawn):
@@ -157,7 +157,7 @@ def test_machines_get_a_panel_each_and_their_own_runs(drawn):
     explorer = program.explore(
         RUNS, [pk.parse(source.format(rate), name=name) for name, rate in (("NEW", 1), ("next", 4))]
     )
-    assert [(panel.title, panel.bound[0], bool(panel.measured)) for panel in drawn] == [
+    assert [(panel.title, panel.time[0], bool(panel.measured)) for panel in drawn] == [
         ("NEW", 64, True),
         ("next", 16, False),
     ]
@@ -175,8 +175,8 @@ def test_runs_at_other_sizes_are_filtered_or_followed_and_never_pooled(drawn):
     weak = sized.explore(pd.DataFrame({"P": P, "N": 5 * P, "time": 5.0}))
     sliders(weak, "P")[0].value = 8
     assert "follows the runs" in text_of(weak)
-    assert "P = 8: T ≥ 5 s" in text_of(weak)
-    assert drawn[0].bound == pytest.approx(5)
+    assert "P = 8: T = 5 s" in text_of(weak)
+    assert drawn[0].time == pytest.approx(5)
 
 
 def test_errors_show_inside_the_widget_and_go_away():

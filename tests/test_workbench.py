@@ -270,7 +270,7 @@ def test_library_machines_come_and_go_and_take_no_other_machine_s_runs(drawn):
     for name in ("archer2", "cirrus"):
         choose(explorer, "", name, parts(explorer, widgets.Tab)[0])
     assert [(panel.title, bool(panel.measured)) for panel in drawn] == [("archer2", True), ("cirrus", False)]
-    assert drawn[1].bound == pytest.approx(1e9 / drawn[1].x / float(pk.load("cirrus").parameters["flop_rate"].default))
+    assert drawn[1].time == pytest.approx(1e9 / drawn[1].x / float(pk.load("cirrus").parameters["flop_rate"].default))
     assert reproduced(explorer)["shown"]._curves.image.value == explorer._curves.image.value
     assert "remove archer2" not in parts(explorer, widgets.Dropdown, "")[0].options
     choose(explorer, "", "remove cirrus", parts(explorer, widgets.Tab)[0])
@@ -309,7 +309,7 @@ def test_an_added_machine_shares_a_fit_to_unlabelled_runs_and_moves_no_slider(dr
     assert explorer.model.parameters["P"].value == 10
     explorer.fit()
     archer, cirrus = (float(pk.load(name).parameters["flop_rate"].default) for name in ("archer", "cirrus"))
-    assert drawn[1].bound[0] == pytest.approx(8 * archer / cirrus)
+    assert drawn[1].time[0] == pytest.approx(8 * archer / cirrus)
 
 
 def test_runs_on_a_machine_that_the_library_lacks_get_a_note_and_no_panel():
@@ -423,7 +423,7 @@ def test_a_forecast_for_a_machine_with_no_runs_has_the_band_of_the_shared_fit(dr
 
 def test_a_fit_leaves_the_sliders_live_and_follows_those_that_it_holds(monkeypatch):
     door, fit = Gate(), pk.Model.fit
-    monkeypatch.setattr(pk.Model, "fit", lambda *arguments: door.hold() or fit(*arguments))
+    monkeypatch.setattr(pk.Model, "fit", lambda *arguments, **options: door.hold() or fit(*arguments, **options))
     source = (
         "numeric parameter P  numeric parameter N = 2  numeric parameter t  process main = seq (i = 1, N) delay(t / P)"
     )
@@ -497,7 +497,7 @@ def test_panels_of_different_sizes_share_a_fit(drawn):
     runs = pd.DataFrame({"machine": ["a", "a", "b", "b"], "P": [1, 2, 1, 2], "time": [3, 1.5, 6, 3]})
     explorer = program.explore(runs, models)
     explorer.fit()
-    assert [panel.bound[0] for panel in drawn] == pytest.approx([3, 6, 12]) and all(panel.band for panel in drawn)
+    assert [panel.time[0] for panel in drawn] == pytest.approx([3, 6, 12]) and all(panel.band for panel in drawn)
     type_in(explorer, "N", 5, position=2)
     assert "Fit has found no values" not in text_of(explorer)
 

@@ -21,7 +21,7 @@ from pamelakit.discovery.weighing import weigh
 from pamelakit.errors import PamelaError
 from pamelakit.fitting import observations, series
 from pamelakit.fitting.fit import Fit
-from pamelakit.fitting.machine_fit import POOR_FIT, MachineFit
+from pamelakit.fitting.machine_fit import POOR_FIT, Forecast, MachineFit
 from pamelakit.fitting.observations import Array, Observations
 from pamelakit.measurements import as_runs
 from pamelakit.model import parse
@@ -70,7 +70,7 @@ class DiscoveredFit(MachineFit):
         }
         return {name: (min(ends[name][0], value), max(ends[name][1], value)) for name, value in self.values.items()}
 
-    def predict(self, given: Mapping[str, Any]) -> tuple[Array, Array, Array]:
+    def predict(self, given: Mapping[str, Any], progress: Any = True) -> Forecast:
         time = np.atleast_1d(self._formula(**given))
         where = {name: given.get(name, values.max()) for name, values in self.seen.settings.items()}
         with np.errstate(all="ignore"):
@@ -79,7 +79,7 @@ class DiscoveredFit(MachineFit):
                 shift = np.nan_to_num(time / self._formula(**where), nan=1)
                 low, high = low * shift, high * shift
         high = np.where(time > 0, high, np.maximum(high, self.seen.time.min()))
-        return time, np.minimum(low, time), np.maximum(high, time)
+        return Forecast(time, np.minimum(low, time), np.maximum(high, time))
 
     def _band(self, points: Array) -> tuple[Array, Array]:
         """Between the runs of two regimes the change may lie anywhere, so there the band spans both."""

@@ -9,8 +9,9 @@ from scipy.special import stdtrit
 
 from pamelakit import library
 from pamelakit.errors import PamelaError
-from pamelakit.fitting.machine_fit import LeastSquaresFit, with_steady_columns
-from pamelakit.fitting.observations import Array, pooled
+from pamelakit.fitting.least_squares import LeastSquaresFit
+from pamelakit.fitting.machine_fit import Forecast, MachineFit, with_steady_columns
+from pamelakit.fitting.observations import pooled
 from pamelakit.fitting.uncertainty import LEVEL
 
 if TYPE_CHECKING:
@@ -41,13 +42,19 @@ def placed(model: "Model", labels: Iterable[str], machines: Any) -> dict[str, "M
     return {label: model.on(by_label.get(label.casefold(), label)) for label in labels}
 
 
-def misplaced(model: "Model", labels: Iterable[str]) -> list[str]:
-    """A warning if runs on one of the library's machines are fitted on another."""
+def require_own_machine(model: "Model", labels: Iterable[str], unknowns: Iterable[str]) -> None:
+    """Refuse to find a program's unknowns on one of the library's machines from runs that were made on another.
+
+    A machine may still serve as a template for another, if some of its own figures are among the unknowns.
+    """
     if not model.machine or not (own := library._machine_called(model.machine.name)):
-        return []
+        return
     others = [label for label in labels if library._machine_called(label) not in (None, own)]
-    note = f"The runs on {', '.join(others)} were fitted on {own}. To use their own machines, fit the program alone."
-    return [note] * bool(others)
+    if others and all(name in model._declarations for name in unknowns):
+        raise PamelaError(
+            f"The model is on {own}, and some runs were made on {', '.join(others)}.",
+            "Fit the program with no machine, and each run is put on its own. Or leave those runs out.",
+        )
 
 
 @dataclass(frozen=True)
@@ -60,15 +67,19 @@ class Sharing:
     @property
     def model(self) -> "Model":
         seen = pooled([fit.seen for fit in self.fits])
-        return with_steady_columns(self.program, seen).bind(**self.fits[0].values)
+        return with_steady_columns(self.program, seen)._fitted(self.fits[0].values, self.fits[0].rivals)
 
-    def predict(self, there: "Model", given: Mapping[str, Any]) -> tuple[Array, Array, Array]:
-        """For the program on a machine with no runs. The band also covers the error that a whole machine may have."""
+    def moved_to(self, there: "Model") -> LeastSquaresFit:
+        """The fit for the program on a machine with no runs."""
         seen = pooled([fit.seen for fit in self.fits])
         own = {name: column for name, column in seen.settings.items() if name in self.program.parameters}
         seen = replace(seen, settings=own)
-        model = with_steady_columns(there, seen)
-        time, low, high = replace(self.fits[0], unfitted=model, seen=seen).predict(given)
+        return replace(self.fits[0], unfitted=with_steady_columns(there, seen), seen=seen)
+
+    def predict(self, moved: MachineFit, given: Mapping[str, Any], progress: Any) -> Forecast:
+        """For a machine with no runs, the band also covers the error that a whole machine may have."""
+        forecast = moved.predict(given, progress)
+        time, low, high = forecast[:3]
         offsets, count = [np.log1p(fit.errors).mean() for fit in self.fits], len(self.fits)
         # Student's interval for one more machine. A few machines can agree by luck, so a prior is mixed in.
         freedom = count - 1 + _PRIOR_MACHINES
@@ -76,4 +87,4 @@ class Sharing:
         reach = np.sqrt(variance * (1 + 1 / count)) * stdtrit(freedom, (1 + LEVEL) / 2)
         with np.errstate(all="ignore"):
             below, above = (np.hypot(np.nan_to_num(np.log(end / time)), reach) for end in (low, high))
-            return time, time * np.exp(-below), np.where(time > 0, time * np.exp(above), high)
+            return forecast._replace(low=time * np.exp(-below), high=np.where(time > 0, time * np.exp(above), high))

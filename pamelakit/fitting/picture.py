@@ -42,9 +42,22 @@ def draw(fits: Mapping[str, MachineFit], ax: Any, x: str | None) -> Any:
                 title = ", ".join(filter(None, [machine, *(f"{name} = {value:g}" for name, value in fixed.items())]))
                 curves.append((title, rows, {x: along, **fixed}))
         for title, rows, points in curves:
-            time, low, high = fit.predict(points)
+            forecast = fit.predict(points)
+            if forecast.fault and np.isnan(forecast.time).all():
+                raise forecast.fault
             measured = Spread(seen.settings[x][rows], seen.time[rows], seen.fastest[rows], seen.slowest[rows])
-            panels.append(Panel(title, points[x], time, band=(low, high), measured=measured, errors=fit.errors[rows]))
+            names_limits = ax is None and fit.unfitted._has_resources
+            panels.append(
+                Panel(
+                    title,
+                    points[x],
+                    forecast.time,
+                    limits=list(fit.bottleneck(points)) if names_limits else (),
+                    band=(forecast.low, forecast.high),
+                    measured=measured,
+                    errors=fit.errors[rows],
+                )
+            )
     label = first.unfitted.parameters[x]._label
     if ax is not None:
         overlay(panels, label, ax)

@@ -16,7 +16,7 @@ Residuals = Callable[[Array], Array]  # from a row of unknowns for each trial to
 
 _DECADES = 18
 _STARTS = 24  # for each unknown
-_ROUNDS = 6
+_ROUNDS, _ROUNDS_FOR_COUNTS = 6, 30
 _FACTORS = np.array([0.01, 0.1, 0.3, 0.5, 0.7, 0.85, 0.95, 1.05, 1.2, 1.5, 2, 3, 10, 100])
 
 
@@ -139,15 +139,38 @@ def _rough(problem: Problem, guess: Array, random: np.random.Generator) -> tuple
     return unknowns(ends), costs
 
 
-def solve(problem: Problem, guess: Array) -> tuple[Array, Array] | None:
-    """The best unknowns and their scales, or None if the model could be evaluated nowhere."""
+@dataclass(frozen=True)
+class Optimum:
+    """Values of the unknowns that no small change improves, and a problem that is right at least near them."""
+
+    point: Array
+    cost: float
+    scale: Array
+    problem: Problem
+
+    @staticmethod
+    def at(point: Array, problem: Problem) -> "Optimum":
+        return Optimum(point, float(squares(problem.residuals(point[None]))[0]), problem.scales(point), problem)
+
+    @property
+    def residuals(self) -> Array:
+        residuals: Array = self.problem.residuals(self.point[None])[0]
+        return residuals
+
+
+def solve(problem: Problem, guess: Array) -> tuple[Optimum, Array] | None:
+    """Return the best unknowns, and a row for the end of every descent, among which rivals to them may be.
+
+    The result is None if the model could be evaluated nowhere.
+    """
     random = np.random.default_rng(0)
     trials, costs = _rough(problem, guess, random)
     if not np.isfinite(costs).any():
         return None
     best, least = trials[costs.argmin()], np.inf
     trials = trials[np.argsort(costs)[:8]]
-    for _ in range(_ROUNDS + 30 * problem.whole.any()):
+    ends = []
+    for _ in range(_ROUNDS + _ROUNDS_FOR_COUNTS * problem.whole.any()):
         # Put each unknown where it would matter, and let the others adapt: that crosses the kinks of a max.
         scale = problem.scales(best)
         values = np.hstack(
@@ -158,13 +181,14 @@ def solve(problem: Problem, guess: Array) -> tuple[Array, Array] | None:
         trials, costs = problem.improve(
             np.vstack([best, trials, problem.improve(varied, scale, chosen)[0], shaken]), scale
         )
+        ends.append(trials)
         # Of equally good ends the first is kept, so that an unknown with no effect does not wander.
         winner = np.argmax(costs <= costs.min() * (1 + 1e-7) + 1e-24)
         done = costs[winner] >= least * (1 - 1e-4) or costs[winner] < 1e-22
         best, least, trials = trials[winner], costs[winner], trials[:0]
         if done:
             break
-    return _switched_off(problem, best, least), problem.scales(best)
+    return Optimum.at(_switched_off(problem, best, least), problem), np.vstack(ends)
 
 
 def _switched_off(problem: Problem, best: Array, cost: float) -> Array:

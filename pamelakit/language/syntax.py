@@ -207,6 +207,11 @@ def reachable_nodes(program: Program, start: Node) -> list[Node]:
     return [node for part in (start, *declarations) for node in part.descendants]
 
 
+def synchronises(program: Program) -> bool:
+    """Whether `main` uses a condition or a channel."""
+    return any(isinstance(node, Synchronise) for node in reachable_nodes(program, program["main"]))
+
+
 def recursive_names(program: Program) -> set[str]:
     """The declarations that use themselves, directly or not."""
     uses = {name: {use.name for use in references(part)} & program.keys() for name, part in program.items()}

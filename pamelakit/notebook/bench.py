@@ -42,10 +42,11 @@ class Setting(NamedTuple):
     colour: str
     unbound: Model
     values: Mapping[str, float]
+    rivals: tuple[Mapping[str, float], ...]  # if the values are a fit's, others that the runs allow as well
 
     @property
     def model(self) -> Model:
-        return self.unbound.bind(**self.values)
+        return self.unbound._fitted(self.values, self.rivals)
 
 
 class Bench:
@@ -57,6 +58,7 @@ class Bench:
         self.targets, self.notes = self._tabled.targets, self._tabled.notes
         require_known([] if x is None else [x], self.parameters)  # before there is a widget to leave open
         self._traced: list[TracedRun] = []
+        self.rivals: dict[int, tuple[Mapping[str, float], ...]] = {}  # by position, for the panels whose fits hold
         self.board = Board(act)
         self.machine = parts.labelled(widgets.Dropdown, "machine", 220)
         self._arrange()
@@ -73,7 +75,8 @@ class Bench:
         """By default, of the chosen machine."""
         position = (self.machine.index or 0) if position is None else position
         target = self.targets[position]
-        return Setting(target.name, self.board.colours[position], target.model, self.board.values(position))
+        values, rivals = self.board.values(position), self.rivals.get(position, ())
+        return Setting(target.name, self.board.colours[position], target.model, values, rivals)
 
     def values_for(self, run: TracedRun) -> dict[str, float]:
         """Return what the chosen machine's sliders must change to, for the model to have a trace's number of ranks."""

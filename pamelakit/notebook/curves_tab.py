@@ -1,6 +1,6 @@
 """The Curves tab: predicted beside measured, with a panel for each machine."""
 
-import math
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -11,22 +11,25 @@ from pamelakit import markup
 from pamelakit.notebook import parts, recipe, speedup
 from pamelakit.notebook.abscissa import Axis, axes_of
 from pamelakit.notebook.bench import Bench
-from pamelakit.notebook.fitted import Fitted, fit_panels, held_for
+from pamelakit.notebook.curve import Curve
+from pamelakit.notebook.fitted import Fitted, Values, fit_panels, held_for
+from pamelakit.notebook.fitted_curve import FittedCurve
 from pamelakit.notebook.lineup import Lineup
 from pamelakit.notebook.numerals import shortened
-from pamelakit.notebook.prediction import Prediction
 from pamelakit.notebook.scene import Scene
 from pamelakit.notebook.simulated import Simulated
 from pamelakit.notebook.tab import Tab
 from pamelakit.notebook.targets import Target, attributed
-from pamelakit.notebook.tasks import Task
+from pamelakit.notebook.tasks import Check, Task
 from pamelakit.notebook.worker import Abandoned, Job, Worker
 from pamelakit.plots.live import LivePicture
 from pamelakit.symbolic.interruption import checking
 
 Attempt = Callable[[Callable[[], None]], bool]  # takes a step, keeps any failure for showing, and says if it went well
 _UNFITTED = "It has no runs, so Fit has found no values and no band for it."
-_LONGEST_ESTIMATES = 0.008  # seconds; slower ones follow the rest of the picture
+# Seconds for which a redraw waits for simulations. The first does, because its picture is saved with the notebook.
+_FIRST_PATIENCE, _PATIENCE = 5.0, 0.0
+_QUIET_SECONDS = 2  # after which the Fit button shows how long it has been at work
 
 
 class CurvesTab(Tab):
@@ -82,7 +85,8 @@ class CurvesTab(Tab):
         self._bench.board.follow(self._axes)
         self._follow_the_fit()
         self._drop_stale_results()
-        self._update_scenes(math.inf if is_first else _LONGEST_ESTIMATES)
+        self._update_scenes()
+        self._predict_for(_FIRST_PATIENCE if is_first else _PATIENCE)
 
     def _start_afresh(self) -> None:
         self._targets, names = self._bench.targets, list(self._bench.parameters)
@@ -94,7 +98,6 @@ class CurvesTab(Tab):
         else:
             self.fitting.forget()
         self._lineup.offer_machines()
-        self._estimate_seconds = [0.0 for _ in self._targets]
         parts.offer(self._x, names, self._x.value if self._x.value in names else self._likely_x())
 
     def _sliders(self) -> list[dict[str, float]]:
@@ -109,6 +112,7 @@ class CurvesTab(Tab):
                 del self._simulated[position]
             if position in self._fits and not self._fits[position].holds_at(now):
                 del self._fits[position]
+        self._bench.rivals = {position: tuple(fit.own.rivals) for position, fit in self._fits.items()}
 
     def _scene(self, position: int, values: dict[str, float]) -> Scene:
         x, scene = self._x.value, self._scenes.get(position)
@@ -117,17 +121,24 @@ class CurvesTab(Tab):
             scene = self._scenes[position] = Scene(self._axes[position], values, scene)
         return scene
 
-    def _update_scenes(self, within: float) -> None:
-        """With their estimates, unless those are known to take more seconds than that."""
-        scenes = [self._scene(position, values) for position, values in enumerate(self._sliders_seen)]
-        lacking = [(position, part) for position, scene in enumerate(scenes) for part in scene.lacking_estimates]
-        if sum(self._estimate_seconds[position] for position, _ in lacking) <= within:
-            for position, part in lacking:
-                self._estimate_seconds[position] = part.work_out_estimate()
+    def _update_scenes(self) -> None:
+        for position, values in enumerate(self._sliders_seen):
+            self._scene(position, values).use_fit(self._fits.get(position))
+
+    def _predict_for(self, seconds: float) -> None:
+        """What is left after that time goes on in the background."""
+        deadline = time.monotonic() + seconds
+        while (part := self._next_part()) and not part.next_piece_is_long and time.monotonic() < deadline:
+            part.advance(lambda: None)
+
+    def _next_part(self) -> Curve | FittedCurve | None:
+        """Quick pieces of every panel come before any long one."""
+        firsts = [pending[0] for scene in self._scenes.values() if (pending := scene.pending)]
+        return min(firsts, key=lambda part: part.next_piece_is_long, default=None)
 
     def ask_for_simulations(self) -> None:
         scenes = [self._scene(position, values) for position, values in enumerate(self._sliders())]
-        baseline = speedup.baseline_of([scene.panel(None, None) for scene in scenes])
+        baseline = speedup.baseline_of([scene.panel() for scene in scenes])
         for position, scene in enumerate(scenes):
             self._simulated[position] = Simulated(scene, baseline)
 
@@ -137,7 +148,17 @@ class CurvesTab(Tab):
 
     def _want_a_fit(self) -> None:
         targets, held = self._targets, held_for(self._targets, self._sliders())
-        self.fitting.want(held, lambda _: fit_panels(targets, held))
+        self.fitting.want(held, partial(self._fit_panels, targets, held))
+
+    def _fit_panels(self, targets: list[Target], held: list[Values], check: Check) -> dict[int, Fitted]:
+        start = time.monotonic()
+
+        def progress() -> None:
+            check()
+            if (seconds := int(time.monotonic() - start)) >= _QUIET_SECONDS:
+                self._fit.description = f"Fitting… {seconds} s"
+
+        return fit_panels(targets, held, progress)
 
     def _follow_the_fit(self) -> None:
         """If a slider that it holds has moved, one under way starts again, and an old failure is forgotten."""
@@ -182,7 +203,7 @@ class CurvesTab(Tab):
             problems.append([str(part.problem) for part in (scene, simulated) if part and part.problem])
             own = fit.notes if fit else [_UNFITTED] * bool(self._fits and position not in self._fitted_at_first)
             if is_open:
-                panels.append(scene.panel(simulated.spread if simulated else None, fit if metric == "time" else None))
+                panels.append(scene.panel(simulated.spread if simulated else None))
                 own = [*scene.notes, *(simulated.notes if simulated else ()), *own]
             notes.append(own)
         label = "time (s)"
@@ -203,8 +224,8 @@ class CurvesTab(Tab):
     def table(self) -> pd.DataFrame | None:
         tables = []
         for _, scene in sorted(self._scenes.items()):
-            size, curve = len(scene.abscissa.xs), scene.curve
-            results = {"time": curve.bound[:size], "limit": curve.limits[:size]}
+            results = {"time": scene.times, "limit": scene.limits}
+            results["method_" if "method" in scene.abscissa.columns else "method"] = scene.methods
             tables.append(pd.DataFrame({"machine": scene.target.name, **scene.abscissa.columns, **results}))
         return pd.concat(tables, ignore_index=True) if len(tables) == len(self._targets) else None
 
@@ -228,24 +249,26 @@ class CurvesTab(Tab):
     # In the background
 
     def next_job(self, attempt: Attempt) -> Job | None:
-        for position, scene in self._scenes.items():
-            for prediction in scene.lacking_estimates:
-                return partial(self._estimate_later, attempt, position, prediction)
+        if part := self._next_part():
+            return partial(self._predict_later, attempt, part)
         waiting = [simulated for simulated in self._simulated.values() if simulated.waiting]
         if not waiting:
             return None
         simulated = min(waiting, key=lambda simulated: simulated.waiting[0])  # the quick points of every panel first
         return partial(self._simulate_later, attempt, simulated, simulated.waiting[0])
 
-    def _estimate_later(self, attempt: Attempt, position: int, prediction: Prediction) -> None:
-        seconds = self._estimate_seconds
+    def _predict_later(self, attempt: Attempt, part: Curve | FittedCurve) -> None:
+        def check() -> None:
+            self._worker.give_way()
+            if self._worker.stopped or not any(part in scene.pending for scene in list(self._scenes.values())):
+                raise Abandoned
 
-        def estimate() -> None:
+        def predict() -> None:
             with checking(self._worker.step_aside):
-                seconds[position] = prediction.work_out_estimate()
+                part.advance(check)
 
-        if not attempt(estimate):
-            prediction.estimate = prediction.bound * math.nan
+        if not attempt(predict):
+            part.give_up()
 
     def _simulate_later(self, attempt: Attempt, simulated: Simulated, row: int) -> None:
         def check() -> None:

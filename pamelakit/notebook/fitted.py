@@ -1,14 +1,17 @@
 """What the Fit button finds for each panel."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from pamelakit.fitting.fit import Fit
+from pamelakit.fitting.machine_fit import Forecast, MachineFit
+from pamelakit.fitting.observations import Array
 from pamelakit.model import Model
 from pamelakit.notebook.targets import Target, share_unknowns
+from pamelakit.notebook.tasks import Check
 
 Values = Mapping[str, float]
 _FORECAST = "It has no runs, so its curve is a forecast from the other machines, and its band allows for that."
@@ -20,7 +23,17 @@ class Fitted(NamedTuple):
     values: Values
     held: Values
     notes: list[str]
-    predict: Callable[..., pd.DataFrame]
+    fit: Fit
+    own: MachineFit  # the part of `fit` that is for this panel's machine
+
+    def forecast(self, sliders: dict[str, Any], check: Check) -> Forecast:
+        return self.fit._forecast(self.own, self._given(sliders), check)
+
+    def bottleneck(self, sliders: dict[str, Any], check: Check) -> Array:
+        return self.own.bottleneck(self._given(sliders), check)
+
+    def _given(self, sliders: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in sliders.items() if name not in self.values}
 
     def holds_at(self, sliders: Values) -> bool:
         return all(sliders[name] == value for name, value in {**self.held, **self.values}.items())
@@ -40,18 +53,21 @@ def held_for(targets: list[Target], sliders: list[dict[str, float]]) -> list[Val
     ]
 
 
-def fit_panels(targets: list[Target], held: list[Values]) -> dict[int, Fitted]:
+def fit_panels(targets: list[Target], held: list[Values], check: Check) -> dict[int, Fitted]:
     """By position. A panel with no runs has a fit only if the machines share their unknowns."""
-    together = _shared(targets, held) if share_unknowns(targets) else None
+    together = _shared(targets, held, check) if share_unknowns(targets) else None
     found = {}
     for position, (target, own) in enumerate(zip(targets, held, strict=True)):
         if target.runs is not None:
-            fit = together[target.name] if together else target.model.bind(**own).fit(target.runs, target.unknowns)
+            if together:
+                fit = together[target.name]
+            else:
+                fit = target.model.bind(**own).fit(target.runs, target.unknowns, progress=check)
             notes = [note for note in fit.notes if note not in fit.model._assumed]  # those have a fold
-            found[position] = Fitted(fit.values, own, notes, fit.predict)
+            found[position] = Fitted(fit.values, own, notes, fit, *fit._fits.values())
         elif together and target.model._needs_a_machine and "machine" not in target.parameters:
-            forecast = partial(together.predict, machine=_machine(target, own))
-            found[position] = Fitted(together.values, own, [_FORECAST], forecast)
+            (there,) = together._on(_machine(target, own)).values()
+            found[position] = Fitted(together.values, own, [_FORECAST], together, there)
     return found
 
 
@@ -60,7 +76,7 @@ def _machine(target: Target, held: Values) -> Model:
     return target.model.machine.bind(**{name: v for name, v in held.items() if target.belongs_to_machine(name)})
 
 
-def _shared(targets: list[Target], held: list[Values]) -> Fit:
+def _shared(targets: list[Target], held: list[Values], check: Check) -> Fit:
     """A parameter of the program that the panels hold at different values is a column of their runs."""
     of_program = [
         {name: value for name, value in own.items() if not target.belongs_to_machine(name)}
@@ -73,4 +89,5 @@ def _shared(targets: list[Target], held: list[Values]) -> Fit:
             machines[target.name], measured = _machine(target, own), target
             columns = {name: value for name, value in values.items() if name not in common}
             runs.append(target.runs.assign(**columns | {"machine": target.name}))
-    return measured.model.bind(**common).fit(pd.concat(runs), measured.unknowns, machines=machines, shared=True)
+    program = measured.model.bind(**common)
+    return program.fit(pd.concat(runs), measured.unknowns, machines=machines, shared=True, progress=check)

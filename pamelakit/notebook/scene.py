@@ -8,12 +8,14 @@ from pamelakit.errors import PamelaError
 from pamelakit.fitting.observations import Array
 from pamelakit.markup import rounded
 from pamelakit.notebook.abscissa import Abscissa, Axis
+from pamelakit.notebook.curve import Curve
 from pamelakit.notebook.fitted import Fitted
-from pamelakit.notebook.prediction import Prediction
+from pamelakit.notebook.fitted_curve import FittedCurve
 from pamelakit.notebook.speedup import Timed
 from pamelakit.plots.series import Panel, Spread
-
-_VISIBLE = 0.001
+from pamelakit.prediction.limits import UNKNOWN
+from pamelakit.prediction.points import Points
+from pamelakit.prediction.settings import BOUND, in_words
 
 
 class Scene:
@@ -25,22 +27,20 @@ class Scene:
         kept = earlier if earlier and earlier.abscissa.axis is axis and earlier.abscissa.serves(values) else None
         self.abscissa: Abscissa = kept.abscissa if kept else Abscissa(axis, values)
         xs, columns = self.abscissa.xs, self.abscissa.columns
-        self._band: tuple[Fitted, tuple[Array, Array]] | None = None
-        self._estimate_was_seen: bool = earlier is not None and earlier._estimate() is not None
-        self._remarks: list[str] = []
+        self._fitted: FittedCurve | None = None
         # The sliders' own point is the curve's last, and is not drawn: one more point costs far less than a call.
         riding = bool(x and x in columns and xs[0] <= values[x] <= xs[-1])
         if kept and kept.has_the_curve_of(values) and not kept.curve.problem:
-            self.curve: Prediction = kept.curve
-            self._band, riding = kept._band, False
+            self.curve: Curve = kept.curve
+            self._fitted, riding = kept._fitted, False
         else:
             along = {name: np.append(column, values[name]) if riding else column for name, column in columns.items()}
-            self.curve = Prediction(target.model, values, along, len(xs) + riding)
+            self.curve = Curve(target.model, values, along, len(xs) + riding)
         self._own, self._own_row = self.curve, len(xs)
         if not columns:
             self._own_row = 0
         elif not riding:
-            self._own = Prediction(target.model, values, {name: np.array([values[name]]) for name in columns}, 1)
+            self._own = Curve(target.model, values, {name: np.array([values[name]]) for name in columns}, 1)
             self._own_row = 0
 
     def has_the_curve_of(self, values: Mapping[str, float]) -> bool:
@@ -53,71 +53,84 @@ class Scene:
 
     @property
     def notes(self) -> list[str]:
-        """Those of the latest panel."""
-        return [*self.abscissa.notes, *self.abscissa.ways_back(self.values), *self.curve.notes, *self._remarks]
+        notes = [*self.abscissa.notes, *self.abscissa.ways_back(self.values), *self.curve.notes]
+        if (methods := set(self.methods) - {""}) - {BOUND}:
+            notes.append(f"The curve is predicted by {in_words(methods)}.")
+        if unknown := {row: error for row, error in self.curve.unknown.items() if row < len(self.abscissa.xs)}:
+            first = min(unknown)
+            where = f"At {self.x} = {rounded(self.abscissa.xs[first], 6)}: " if self.x else ""
+            notes.append(f"The curve has a gap. {where}{unknown[first].message}")
+        if self._fitted and not self._fitted.fit.spans(self.x):
+            notes.append(f"The fit's band is not drawn, since the runs have no column {self.x}.")
+        return notes
+
+    def use_fit(self, fit: Fitted | None) -> None:
+        if fit is None:
+            self._fitted = None
+        elif not self._fitted or self._fitted.fit is not fit:
+            points = Points({**self.values, **self.abscissa.columns}, len(self.abscissa.xs))
+            self._fitted = FittedCurve(fit, self.curve, points, fit.spans(self.x))
 
     @property
-    def lacking_estimates(self) -> list[Prediction]:
-        return [part for part in dict.fromkeys((self.curve, self._own)) if part.estimate is None]
+    def pending(self) -> list[Curve | FittedCurve]:
+        """What is still to be worked out, in the order in which that must be done."""
+        return [part for part in dict.fromkeys((self._own, self.curve, self._fitted)) if part and part.pending]
 
-    def _above_bound(self, curve: Array) -> Array | None:
-        drawn = slice(len(self.abscissa.xs))
-        return curve[drawn] if (curve > self.curve.bound * (1 + _VISIBLE))[drawn].any() else None
+    @property
+    def times(self) -> Array:
+        return self.curve.time[: len(self.abscissa.xs)]
 
-    def _estimate(self) -> Array | None:
-        if self.curve.estimate is None:  # no line yet, but it keeps its place in the key
-            return np.full(len(self.abscissa.xs), np.nan) if self._estimate_was_seen else None
-        return self._above_bound(self.curve.estimate)
+    @property
+    def methods(self) -> Array:
+        return self.curve.methods[: len(self.abscissa.xs)]
 
-    def _band_of(self, fit: Fitted) -> tuple[Array, Array]:
-        if not self._band or self._band[0] is not fit:
-            point = {**self.values, **self.abscissa.columns}
-            prediction = fit.predict(**{name: value for name, value in point.items() if name not in fit.values})
-            self._band = fit, (prediction["low"].to_numpy(), prediction["high"].to_numpy())
-        return self._band[1]
+    @property
+    def limits(self) -> Array:
+        return self._fitted.limits if self._fitted else self.curve.limits[: len(self.abscissa.xs)]
 
     def timed(self, panel: Panel) -> Timed:
         """Its panel, with what is needed to turn the times into speed-ups."""
         workload = self.abscissa.axis.workload
         return Timed(panel, workload, workload.along(panel.x, self.abscissa.followed))
 
-    def panel(self, simulated: Spread | None, fit: Fitted | None) -> Panel:
+    def panel(self, simulated: Spread | None = None) -> Panel:
         """The times. `speedup.view_of` makes the other metrics from them."""
-        xs, curve = self.abscissa.xs, self.curve
-        bound = curve.bound[: len(xs)]
-        self._remarks = []
-        if fit and not fit.spans(self.x):
-            fit = None
-            self._remarks.append(f"The fit's band is not drawn, since the runs have no column {self.x}.")
+        size, curve = len(self.abscissa.xs), self.curve
+        time, bound, upper = self.times.copy(), curve.bound[:size], curve.upper[:size]
+        # Where the bound is the run time, the bracket is too thin to see.
+        is_loose = bool((np.isfinite(bound) & (self.methods != BOUND)).any())
         return Panel(
             self.target.name,
-            xs,
-            bound,
-            curve.path[: len(xs)],
-            list(curve.limits[: len(xs)]),
-            self._band_of(fit) if fit and np.isfinite(bound).all() else None,
-            self.abscissa.measured,
-            simulated,
-            self._errors(bound),
-            self.values.get(self.x or ""),
-            self._estimate(),
-            self._above_bound(curve.upper),
+            self.abscissa.xs,
+            time,
+            path=curve.path[:size],
+            limits=list(self.limits),
+            band=self._fitted.band if self._fitted else None,
+            measured=self.abscissa.measured,
+            simulated=simulated,
+            errors=None if curve.pending else self._errors(time),
+            cursor=self.values.get(self.x or ""),
+            bound=bound if is_loose else None,
+            upper=upper if is_loose and np.isfinite(upper).any() else None,
         )
 
-    def _errors(self, bound: Array) -> Array | None:
+    def _errors(self, time: Array) -> Array | None:
         xs, measured = self.abscissa.xs, self.abscissa.measured
         with np.errstate(all="ignore"):
-            return bound[np.searchsorted(xs, measured.x)] / measured.middle - 1 if measured else None
+            return time[np.searchsorted(xs, measured.x)] / measured.middle - 1 if measured else None
 
     def reading(self) -> str:
-        """The bound at the sliders' own point."""
+        """The predicted time at the sliders' own point, how it was found, and what limits it."""
         if self.problem:
             return ""
         own, row, x = self._own, self._own_row, self.x or ""
-        time = rounded(own.bound[row])
         where = f"{x} = {rounded(own.at(row)[x], 6)}: " if x in self.values else ""
-        beyond = ", estimate …" * (own.estimate is None and self._estimate() is not None)
-        for words, values in (("estimate", own.estimate), ("at most", own.upper)):
-            if values is not None and np.isfinite(values[row]) and (value := rounded(values[row])) != time:
-                beyond += f", {words} {value} s"
-        return f"{where}T ≥ {time} s{beyond}, limit: {own.limits[row]}"
+        if np.isnan(own.time[row]):
+            floor = f", at least {rounded(own.bound[row])} s" if np.isfinite(own.bound[row]) else ""
+            return f"{where}T is {'being worked out' if own.pending else 'unknown'}{floor}"
+        limit = own.limits[row]
+        if self._fitted and self._fitted.pending:
+            limit = "…"
+        elif self._fitted and self._fitted.doubts(self.abscissa.xs, self.values.get(x, 1)):
+            limit = UNKNOWN
+        return f"{where}T = {rounded(own.time[row])} s by {in_words([own.methods[row]])}, limit: {limit or UNKNOWN}"

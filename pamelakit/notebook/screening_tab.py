@@ -13,7 +13,8 @@ from pamelakit.notebook.bench import Bench, Setting
 from pamelakit.notebook.tab import Pane, Tab
 from pamelakit.notebook.tasks import Check, Task
 from pamelakit.plots.effects import Effects, pareto
-from pamelakit.screening.models import METHODS, levels_of
+from pamelakit.prediction.settings import METHODS
+from pamelakit.screening.models import levels_of
 
 _CHANGES = [(f"±{change:.0%}", change) for change in (0.05, 0.1, 0.25, 0.5)]
 _LEAST_SENSITIVITY = 0.05  # with no noise, even the slightest effect is significant

@@ -44,8 +44,13 @@ def baseline_of(panels: Sequence[Panel]) -> float | None:
             return sum(xs.min() <= x <= xs.max() for xs in measured), sum(x in xs for xs in measured), -x
 
         return float(max(np.unique(np.concatenate(measured)), key=merit))
-    known = [set(panel.x[(panel.x > 0) & (panel.bound > 0)].tolist()) for panel in panels]
+    known = [set(panel.x[(panel.x > 0) & (_time_or_bound(panel) > 0)].tolist()) for panel in panels]
     return max(set().union(*known), key=lambda x: (sum(x in xs for xs in known), x == 1, -x), default=None)
+
+
+def _time_or_bound(panel: Panel) -> Array:
+    """A time that is still being worked out will be there wherever its bound is."""
+    return panel.time if panel.bound is None else np.fmax(panel.time, panel.bound)
 
 
 def view_of(timed: Sequence[Timed], metric: str, x: str | None) -> View:
@@ -86,21 +91,19 @@ class _Converter:
 
     def panel(self) -> Panel:
         panel = self._timed.panel
-        reference = self._at_baseline(panel.x, panel.bound)
-        if not reference > 0:
+        reference = self._at_baseline(panel.x, panel.time)
+        if not self._at_baseline(panel.x, _time_or_bound(panel)) > 0:
             self.notes.append(f"The model gives no time at {self._where}, so it has no {self._metric}.")
 
-        def curve(times: Array | None, own: Array | None) -> Array | None:
-            if times is None or own is None:
-                return None
-            return self._converted(panel.x, times, self._at_baseline(panel.x, own))
+        def curve(times: Array | None) -> Array | None:
+            return None if times is None else self._converted(panel.x, times, reference)
 
         return replace(
             panel,
-            bound=self._converted(panel.x, panel.bound, reference),
-            path=curve(panel.path, panel.bound),
-            estimate=curve(panel.estimate, panel.estimate),
-            upper=curve(panel.upper, panel.bound),
+            time=self._converted(panel.x, panel.time, reference),
+            path=curve(panel.path),
+            bound=curve(panel.bound),
+            upper=curve(panel.upper),
             band=None,  # a band of times says nothing of how its two ends vary together
             measured=panel.measured and self._points(panel.measured, self._measured_reference(panel.measured)),
             simulated=panel.simulated and self._points(panel.simulated, self._simulated_reference(panel.simulated)),

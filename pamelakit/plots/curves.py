@@ -88,7 +88,7 @@ def overlay(panels: Sequence[Panel], x_label: str, axes: Axes) -> None:
     for panel, colour in _coloured(panels):
         marks = Marks(axes, colour)
         marks.show(panel)
-        lines.append(marks.shown["bound"])
+        lines.append(marks.shown["predicted"])
     legend(axes, lines, [panel.title or "model" for panel in panels], title="fit, 90% band and runs", alignment="left")
 
 

@@ -15,12 +15,13 @@ from pamelakit.plots.series import Array, Panel, Spread
 from pamelakit.plots.stamps import Stamp
 
 _STRIP_SHADES = ("#ffd9a0", "#cfe3f5", "#e6d0ee", "#cdebd9")
+_PLAIN_SHADES = {"critical path": "#e8e8e8", "unknown": "#fff6c8"}
 _STRIP_HEIGHT, _CLEAR = 0.075, 0.003  # of the axes; the second leaves their edges in sight
 # Each name in the key, and the part of a Panel that it stands for.
 _KEY = {
-    "bound": "bound",
+    "predicted": "time",
     "without contention": "path",
-    "estimate": "estimate",
+    "lower bound": "bound",
     "upper bound": "upper",
     "90% band": "band",
     "simulated": "simulated",
@@ -88,15 +89,15 @@ class Marks:
         x, colour = panel.x, self._colour
         marker = "_" if len(x) == 1 else ""
         curves: list[tuple[str, dict[str, Any]]] = [
-            ("bound", {"color": colour, "lw": 2, "ms": 30, "mew": 2}),
+            ("predicted", {"color": colour, "lw": 2, "ms": 30, "mew": 2}),
             ("without contention", {"color": "0.35", "ls": (0, (3, 3)), "lw": 1.1, "ms": 0}),
-            ("estimate", {"color": colour, "lw": 1.6, "ls": (0, (1, 1)), "ms": 20}),
+            ("lower bound", {"color": colour, "lw": 1.1, "ls": (0, (1, 1.5)), "ms": 20}),
             ("upper bound", {"color": colour, "lw": 0.7, "ms": 30}),
         ]
         for depth, (name, style) in enumerate(curves):
             if (curve := getattr(panel, _KEY[name])) is not None:
                 self._line(name, x, curve, 2 + depth / 20, **style).set_marker(marker)
-        if panel.upper is not None:
+        if panel.bound is not None and panel.upper is not None:
             self._fill("bracket", x, panel.bound, panel.upper, 1, color="0.5", alpha=0.12)
         if panel.band:
             low, high = (np.clip(end, *self.axes.get_ylim()) for end in panel.band)
@@ -125,9 +126,9 @@ class Marks:
             end = start + len(list(run))
             left, right, start = edges[start], edges[end], end
             if name:
-                shade = "#e8e8e8"
-                if name != "critical path":
-                    shade = shades.setdefault(name, _STRIP_SHADES[len(shades) % len(_STRIP_SHADES)])
+                shade = _PLAIN_SHADES.get(name) or shades.setdefault(
+                    name, _STRIP_SHADES[len(shades) % len(_STRIP_SHADES)]
+                )
                 span = np.array([max(left, _CLEAR), right])
                 self._fill(("strip", piece), span, floor, ceiling, 2.4, transform=axes.transAxes).set_color(shade)
                 choices = f"limit: {name}", name, name.split()[-1]

@@ -64,9 +64,11 @@ def scales_of(panels: Sequence[Panel], from_zero: bool, steady: bool = False) ->
     """For x and y. A `steady` y ends at round values, so that a small change moves the curves and not the axis."""
     spreads = [spread for panel in panels for spread in (panel.measured, panel.simulated) if spread]
     xs = np.concatenate([panel.x for panel in panels] + [spread.x for spread in spreads])
-    curves = [curve for panel in panels for curve in (panel.bound, panel.path, panel.estimate) if curve is not None]
+    curves = [curve for panel in panels for curve in (panel.time, panel.path, panel.bound) if curve is not None]
     # A very loose upper bound may leave the picture, so that it does not squash the rest.
-    curves += [np.clip(p.upper, p.bound / 3, p.bound * 3) for p in panels if p.upper is not None]
+    curves += [
+        np.clip(p.upper, p.bound / 3, p.bound * 3) for p in panels if p.upper is not None and p.bound is not None
+    ]
     ys = np.concatenate([*curves, *(end for spread in spreads for end in (spread.low, spread.high))])
     ys = ys[np.isfinite(ys)] if np.isfinite(ys).any() else np.ones(1)
     left, right = float(xs.min()), float(xs.max())

@@ -18,11 +18,11 @@ class Spread(NamedTuple):
 
 @dataclass(frozen=True)
 class Panel:
-    """`limits` names what limits the time at each x, and `cursor` marks one x."""
+    """`time` is the prediction. `limits` names what limits the time at each x, and `cursor` marks one x."""
 
     title: str
     x: Array
-    bound: Array
+    time: Array
     path: Array | None = None
     limits: Sequence[str] = ()
     band: tuple[Array, Array] | None = None
@@ -30,5 +30,5 @@ class Panel:
     simulated: Spread | None = None
     errors: Array | None = None  # predicted over measured time, less 1
     cursor: float | None = None
-    estimate: Array | None = None
+    bound: Array | None = None
     upper: Array | None = None

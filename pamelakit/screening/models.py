@@ -10,26 +10,30 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pamelakit.errors import PamelaError, did_you_mean
+from pamelakit.errors import DeclinedError, PamelaError, did_you_mean
 from pamelakit.language import checks
 from pamelakit.language import syntax as ast
 from pamelakit.language.parameters import Parameter, missing_value
+from pamelakit.prediction.choice import one_method_for
+from pamelakit.prediction.points import Points
+from pamelakit.prediction.replicates import replicates
+from pamelakit.prediction.settings import AUTO, Settings, require_method
 from pamelakit.screening.coding import Coded
 from pamelakit.screening.designs import design
 from pamelakit.screening.estimation import Estimates, estimate, require_alpha
 from pamelakit.screening.fractions import MOST_AT_V
 from pamelakit.screening.perturbed import factor_of, perturbed
 from pamelakit.screening.result import Screening, standing_out
-from pamelakit.sweeps import Settings, simulated
+from pamelakit.screening.rivals import over_rivals
 from pamelakit.tables.table import listed
 from pamelakit.traces.places import quoted
 
 if TYPE_CHECKING:
     from pamelakit.model import Model
 
-METHODS = ("auto", "bound", "estimate", "simulation")
 _FEW_FACTORS = 6
 _RESOLVED = 0.05  # the least sensitivity that an experiment must be able to see
+_ENORMOUS = 1e30
 _CURVED = 0.3  # of the main effects; 1/x changed by half gives 0.25
 Levels = dict[str, tuple[float, float]]
 
@@ -37,29 +41,28 @@ Levels = dict[str, tuple[float, float]]
 def screen_model(
     model: "Model", factors: Any, method: str, change: Any, resolution: Any, alpha: Any, settings: Settings
 ) -> Screening:
-    if method not in METHODS:
-        raise PamelaError(f"There is no method {method!r}.", f"Use one of {METHODS}.")
+    require_method(method)
     if not isinstance(change, Real) or not 0 < float(change) < 1:
         raise PamelaError(f"The change cannot be {change!r}.", "Give a share between 0 and 1, such as 0.1.")
     program, alpha, notes = model._program, require_alpha(alpha), list(model._assumed)
     nodes = ast.reachable_nodes(program, checks.require_main(program))
-    synchronises = any(isinstance(node, ast.Synchronise) for node in nodes)
-    method = ("simulation" if synchronises else "bound") if method == "auto" else method
-    if synchronises and method != "simulation":
-        notes.append("The formulas leave out waiting on conditions and channels. Use method='simulation'.")
     levels = levels_of(model, factors, float(change), notes)
+    variant = _variant(model, levels)
+    notes += _idle(variant, levels)
+    if method == AUTO:
+        method = one_method_for(variant, _points(variant, _runs(levels, design(list(levels), 4).to_numpy())))
+    elif ast.synchronises(program) and method != "simulation":
+        notes.append("The formulas leave out waiting on conditions and channels. Use method='simulation'.")
     if resolution is None:
         resolution = 5 if len(levels) <= (MOST_AT_V if method == "bound" else _FEW_FACTORS) else 4
     signs = design(list(levels), resolution).to_numpy()
-    runs = pd.DataFrame(
-        {name: np.where(column > 0, *levels[name][::-1]) for name, column in zip(levels, signs.T, strict=True)}
-    )
+    runs = _runs(levels, signs)
 
     is_random = method == "simulation" and any(isinstance(node, ast.Draw) for node in nodes)
     replications = settings.replications
     if is_random and (not isinstance(replications, Integral) or int(replications) < 2):
         raise PamelaError(f"A random model cannot be screened with {replications!r} replications.", "Give 2 or more.")
-    variant, settings = _variant(model, levels), settings if is_random else settings._replace(replications=1)
+    settings = settings if is_random else settings._replace(replications=1)
     times = _times(variant, runs, method, settings)
     blocks = np.repeat(np.arange(len(times)), len(runs))
     coded = Coded(list(levels), np.tile(signs, (len(times), 1)), list(levels.values()), times.ravel(), blocks, notes)
@@ -72,6 +75,9 @@ def screen_model(
     table = found.table.assign(sensitivity=found.table["effect"] * per_effect)
     table = table.iloc[np.argsort(-table["sensitivity"].abs().round(9).fillna(-1).to_numpy(), kind="stable")]
 
+    doubts: list[str] = []
+    if model._rivals:
+        table, doubts = over_rivals(table, _rival_sensitivities(model, variant, runs, signs, spans, method, settings))
     runs = pd.concat([runs] * len(times), ignore_index=True)
     runs = runs.assign(
         **{"replication": blocks} if is_random else {}, **{"time" + "_" * ("time" in levels): times.ravel()}
@@ -81,12 +87,59 @@ def screen_model(
         sensitivity = chief["sensitivity"].iloc[0]
         does = f"{'adds' if sensitivity > 0 else 'saves'} {abs(sensitivity):.2g}%"
         lines.append(f"1% more of {quoted(chief.index[0])} {does}, by {'the ' * (method != 'simulation')}{method}.")
-    if (blur := (table["margin"] * per_effect)[~table["significant"]].max()) > _RESOLVED:
+    lines += doubts
+    if (blur := (found.table["margin"] * per_effect)[~found.table["significant"]].max()) > _RESOLVED:
         needed = len(signs) * math.ceil(len(times) * (blur / _RESOLVED) ** 2)
         lines.append(f"Inconclusive for the rest: about {needed // len(signs):,} replications would settle it.")
     return Screening(
         "\n".join(lines), tuple(found.notes), runs, coded, found._replace(table=table), "time (s)", not needed, needed
     )
+
+
+def _rival_sensitivities(
+    model: "Model",
+    variant: "Model",
+    runs: pd.DataFrame,
+    signs: Any,
+    spans: dict[str, float],
+    method: str,
+    settings: Settings,
+) -> pd.DataFrame:
+    """Repeat the experiment around each other fit that the runs allow. The result has a column for each."""
+    columns = []
+    for rival in model._rivals:
+        moved = runs.copy()
+        for name, value in rival.items():
+            own = model.parameters[name]
+            moved[name] = value
+            if name in runs and own.setting:  # a factor keeps its relative levels
+                levels = runs[name] * (value / float(own.setting))
+                moved[name] = levels.round() if own.count else levels
+        times = _times(variant, moved, method, settings).mean(axis=0)
+        effects = 2 * signs.T @ times / len(times)
+        columns.append(pd.Series(effects / np.array(list(spans.values())) / (times.mean() or math.inf), list(spans)))
+    return pd.concat(columns, axis=1)
+
+
+def _idle(variant: "Model", levels: Levels) -> list[str]:
+    """Name the processes and resources that take no time at all here. Their effect is 0, however slow they are."""
+    scaled = [name for name in levels if name not in variant.parameters]
+    if not scaled or (reduction := variant._formulas) is None:
+        return []
+    # One hidden under a max has no effect either, but it shows if it is made long enough.
+    slowed = {
+        factor_of(name): np.where(np.arange(-1, len(scaled)) == row, _ENORMOUS, 1) for row, name in enumerate(scaled)
+    }
+    highest = {name: high for name, (_, high) in levels.items() if name in variant.parameters}
+    lowest = {name: low for name, (low, _) in levels.items() if name in variant.parameters}
+    try:
+        times = np.array([reduction.time._or_nan(slowed | values) for values in (lowest, highest)])
+    except DeclinedError:
+        return []
+    if reduction._reducer.analysis().unaveraged:  # the bound may have left a random time out
+        return []
+    idle = [name for row, name in enumerate(scaled, 1) if (times[:, row] == times[:, 0]).all()]
+    return [f"These never run at the model's values, or take no time there: {listed(idle)}."] if idle else []
 
 
 def _centre(model: "Model", levels: Levels) -> pd.DataFrame | None:
@@ -174,18 +227,30 @@ def _around(parameter: Parameter | None, change: float) -> tuple[float, float]:
 def _variant(model: "Model", factors: Collection[str]) -> "Model":
     """In which each factor is a parameter with no value bound."""
     scaled = [name for name in factors if name not in model.parameters]
-    fixed = tuple(
-        (name, p.setting) for name, p in model.parameters.items() if p.setting is not None and name not in factors
+    varied = {*factors, *(name for rival in model._rivals for name in rival)}
+    settings = [(name, p.setting) for name, p in model.parameters.items() if p.setting is not None]
+    fixed = tuple((name, setting) for name, setting in settings if name not in varied)
+    defaults = tuple((name, setting) for name, setting in settings if name in varied and name not in factors)
+    return replace(
+        model, _declarations=perturbed(model._program, scaled), machine=None, _values=fixed, _defaults=defaults
     )
-    return replace(model, _declarations=perturbed(model._program, scaled), machine=None, _values=fixed, _defaults=())
+
+
+def _runs(levels: Levels, signs: Any) -> pd.DataFrame:
+    columns = zip(levels, signs.T, strict=True)
+    return pd.DataFrame({name: np.where(column > 0, levels[name][1], levels[name][0]) for name, column in columns})
+
+
+def _points(variant: "Model", runs: pd.DataFrame) -> Points:
+    names = {str(name): str(name) if name in variant.parameters else factor_of(str(name)) for name in runs}
+    return Points({parameter: runs[name].to_numpy() for name, parameter in names.items()}, len(runs))
 
 
 def _times(variant: "Model", runs: pd.DataFrame, method: str, settings: Settings) -> Any:
     """For each replication and run. A replication has the same random numbers in every run."""
-    runs = runs.rename(columns={name: factor_of(name) for name in runs.columns if name not in variant.parameters})
+    points = _points(variant, runs)
     if method == "simulation":
-        points: list[Any] = runs.to_dict("records")
-        return np.array(simulated(variant, points, settings)).T
+        return replicates(variant, points, settings)
     reduction = variant.reduce()
     formula = reduction.time if method == "bound" else reduction.estimate
-    return np.broadcast_to(formula(**{str(name): runs[name].to_numpy() for name in runs}), (1, len(runs)))
+    return np.broadcast_to(formula(**points.values), (1, len(runs)))

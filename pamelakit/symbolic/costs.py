@@ -14,7 +14,7 @@ from pamelakit.symbolic.terms import ZERO, Atom, Poly
 Cost = dict[str, Poly]
 TIME, PATH, UNCONTENDED = "(time)", "(path)", "critical path"
 # Worked out later, and only on request. WORK goes in front of a resource's name.
-UPPER, ESTIMATE, WORK = "(upper)", "(estimate)", "(work)"
+UPPER, ESTIMATE, STEPS, WORK = "(upper)", "(estimate)", "(steps)", "(work)"
 _MOST_BRANCHES_TO_STUDY = 12
 
 

@@ -18,10 +18,12 @@ from pamelakit.language.arithmetic import Exact
 from pamelakit.language.faults import UndefinedError
 from pamelakit.language.parameters import Parameter, missing_value
 from pamelakit.symbolic.analysis import Analysis
-from pamelakit.symbolic.costs import ESTIMATE, TIME, UPPER
+from pamelakit.symbolic.costs import ESTIMATE, STEPS, TIME, UPPER
 from pamelakit.symbolic.effects import Check
+from pamelakit.symbolic.estimation.weaknesses import Weakness, weaknesses
 from pamelakit.symbolic.inputs import Column, checked_inputs
 from pamelakit.symbolic.points import EXACT_BELOW, Array, Floats, Points, distinct
+from pamelakit.symbolic.size import StepCount
 from pamelakit.symbolic.terms import ZERO, Atom, Poly, variable
 from pamelakit.symbolic.upper import UpperBound, has_upper_bound
 from pamelakit.symbolic.vectorised import Evaluator
@@ -40,6 +42,7 @@ class Reducer:
         self.parameters = dict(parameters)
         self._analyses: dict[tuple[_Case, bool], Analysis] = {}
         self._derived: dict[tuple[_Case, str], Poly | Estimator] = {}
+        self._weaknesses: dict[_Case, dict[Weakness, Poly]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Reducer, (self.program, self.parameters)
@@ -57,14 +60,27 @@ class Reducer:
 
     def term(self, key: str, case: _Case = (), blame: bool = False) -> "Poly | Estimator":
         analysis = self.analysis(case, blame)
-        if key not in (UPPER, ESTIMATE):
+        if isinstance(key, Weakness):
+            return self.weaknesses(case).get(key, ZERO)
+        if key not in (UPPER, ESTIMATE, STEPS):
             return analysis.cost.get(key, ZERO)
         if (case, key) not in self._derived:
             with limits.deep_stack():
-                self._derived[case, key] = (
-                    UpperBound(analysis.bodies).time(analysis.outline) if key == UPPER else self._estimator(case)
-                )
+                if key == UPPER:
+                    self._derived[case, key] = UpperBound(analysis.bodies).time(analysis.outline)
+                elif key == STEPS:
+                    self._derived[case, key] = StepCount(analysis.bodies).of(analysis.outline)
+                else:
+                    self._derived[case, key] = self._estimator(case)
         return self._derived[case, key]
+
+    def weaknesses(self, case: _Case = ()) -> dict[Weakness, Poly]:
+        """Those that the estimate may have. Each is also a key, whose value is above 0 where it applies."""
+        if case not in self._weaknesses:
+            analysis = self.analysis(case)
+            with limits.deep_stack():
+                self._weaknesses[case] = weaknesses(self.program, analysis.outline, analysis.bodies)
+        return self._weaknesses[case]
 
     def _estimator(self, case: _Case) -> "Poly | Estimator":
         from pamelakit.symbolic.estimation.estimator import Estimator  # SciPy is slow to import

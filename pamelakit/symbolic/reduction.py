@@ -1,6 +1,8 @@
 """The results of reduction, as users hold them."""
 
 import html
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -8,14 +10,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pamelakit import markup
+from pamelakit.errors import DeclinedError
 from pamelakit.language import limits
 from pamelakit.language import syntax as ast
-from pamelakit.symbolic.costs import ESTIMATE, PATH, TIME, UNCONTENDED, UPPER
+from pamelakit.symbolic.costs import ESTIMATE, PATH, STEPS, TIME, UNCONTENDED, UPPER
+from pamelakit.symbolic.exact_means import is_mean_exact
 from pamelakit.symbolic.outline import Chance, Fork, every_part
 from pamelakit.symbolic.ranges import affine
 from pamelakit.symbolic.reducer import Reducer
 from pamelakit.symbolic.terms import ZERO, Poly
-from pamelakit.symbolic.upper import has_upper_bound
+from pamelakit.symbolic.upper import has_upper_bound, may_deadlock
 
 if TYPE_CHECKING:
     from pamelakit.symbolic.estimation.estimator import Estimator
@@ -119,6 +123,38 @@ class Reduction:
         keys = [TIME, PATH, UPPER] if self.upper else [TIME, PATH]
         rows = self._reducer.evaluate(keys, values, blamed=self._limits)
         return rows[0], rows[1], rows[2] if self.upper else np.nan, self._blamed(rows[len(keys) :])
+
+    @cached_property
+    def _is_random(self) -> bool:
+        return "main" in ast.random_names(self._reducer.program)
+
+    @cached_property
+    def _is_exact(self) -> bool:
+        """Whether `time` is the mean run time itself, whatever the values are."""
+        with suppress(DeclinedError):
+            if self.upper:
+                return self.upper._term == self.time._term
+            if not ast.synchronises(program := self._reducer.program) and not may_deadlock(program):
+                return is_mean_exact(self._reducer.analysis())
+        return False
+
+    def _steps(self, values: Mapping[str, Any]) -> Any:
+        """Roughly how many steps one simulated run takes, or infinity if even counting them is too much work."""
+        try:
+            return self._reducer.evaluate([STEPS], values, strict=False)[0]
+        except DeclinedError:
+            return np.inf
+
+    def _weakness(self, values: Mapping[str, Any]) -> Any:
+        """At each point, the first reason not to trust the estimate, or "" if there is none."""
+        reasons = list(self._reducer.weaknesses())
+        if not reasons:
+            return ""
+        try:
+            applies = self._reducer.evaluate(reasons, values, strict=False) != 0
+        except DeclinedError:
+            return reasons[0]
+        return np.where(applies.any(axis=0), np.array(reasons, dtype=object)[applies.argmax(axis=0)], "")
 
     def __repr__(self) -> str:
         lines = [f"time           {self.time}", f"critical path  {self.critical_path}"]

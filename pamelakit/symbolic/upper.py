@@ -23,8 +23,12 @@ from pamelakit.symbolic.terms import ONE, ZERO, Poly
 def has_upper_bound(program: ast.Program) -> bool:
     """Not if it waits for signals or tokens, is random, or has a holder that may come to wait for what it holds."""
     nodes = ast.reachable_nodes(program, program["main"])
-    if any(isinstance(node, ast.Synchronise | ast.Draw) for node in nodes):
-        return False
+    return not any(isinstance(node, ast.Synchronise | ast.Draw) for node in nodes) and not may_deadlock(program)
+
+
+def may_deadlock(program: ast.Program) -> bool:
+    """Whether the holder of a resource may come to wait for it, directly or through other resources."""
+    nodes = ast.reachable_nodes(program, program["main"])
     asked_for: dict[str, set[str]] = {}
     for hold in (node for node in nodes if isinstance(node, ast.Using)):
         inside = ast.reachable_nodes(program, hold.body)
@@ -34,8 +38,8 @@ def has_upper_bound(program: ast.Program) -> bool:
     try:
         TopologicalSorter(asked_for).prepare()
     except CycleError:
-        return False
-    return True
+        return True
+    return False
 
 
 class UpperBound:

@@ -1,0 +1,168 @@
+"""Works out a model's run time at many points, each by the method that was chosen for it."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pamelakit.errors import DeclinedError, PamelaError
+from pamelakit.language.arithmetic import Exact
+from pamelakit.language.parameters import checked_value
+from pamelakit.prediction.choice import STEPS_TO_START, Accuracy, Choice, choose, slowness
+from pamelakit.prediction.means import Mean, Plan, simulated_mean
+from pamelakit.prediction.points import Array, Faults, Points, evaluate_each
+from pamelakit.prediction.settings import AUTO, BOUND, ESTIMATE, SIMULATION, Settings
+from pamelakit.simulation.replications import Job
+from pamelakit.simulation.simulation import checked
+from pamelakit.symbolic.estimation.weaknesses import Weakness
+from pamelakit.workers import Progress, mapped
+
+if TYPE_CHECKING:
+    from pamelakit.model import Model
+
+LONGEST_RUN = 20_000_000  # steps, unless the caller sets max_steps
+_STEPS_FOR_A_MEAN = 100_000_000  # for all the replications of a point that only simulation can predict
+_QUICK_REPLICATING = 5  # where the estimate could serve, replications may cost so many quick simulations
+_FIRST_STEPS, _FIRST_REPLICATIONS = 100_000, (4, 64)  # the first replications: their cost, and their least and most
+_WORST_STANDARD_ERROR = 0.025  # a 95% interval of ±5%
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """An entry for each point. Where `faults` has an error the time is NaN, and so it is until it is worked out."""
+
+    choice: Choice
+    time: Array
+    method: Array
+    standard_error: Array  # of a simulated mean, as a share of it
+    replications: Array
+    faults: Faults
+
+    @property
+    def first_fault(self) -> PamelaError | None:
+        return self.faults[min(self.faults)] if self.faults else None
+
+    def require_sound(self) -> "Prediction":
+        if self.first_fault:
+            raise self.first_fault
+        return self
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """The parameters that the points give must be unbound in the model."""
+
+    model: "Model"
+    method: str = AUTO
+    settings: Settings = Settings()  # noqa: RUF009  (a tuple, which cannot change)
+    accuracy: Accuracy = Accuracy()  # noqa: RUF009
+    calls: int = 1  # how many predictions the caller expects to make, which decides if the fast engine is worth loading
+
+    @property
+    def is_the_bound(self) -> bool:
+        """Whether it gives the bound at every point."""
+        if self.method == AUTO:
+            return self.model._formulas is not None and self.model._formulas._is_exact
+        return self.method == BOUND
+
+    def predict(self, points: Points, replications: Array | None = None) -> Prediction:
+        """Given the `replications` of an earlier prediction, a random model makes the same draws as it did then."""
+        prediction = self.start(points)
+        self.simulate(points, prediction, np.flatnonzero(prediction.method == SIMULATION), replications)
+        self.estimate(points, prediction, np.flatnonzero(prediction.method == ESTIMATE))
+        return prediction
+
+    def start(self, points: Points) -> Prediction:
+        """Choose the methods, and fill in the times that the bound gives. `estimate` and `simulate` add the rest."""
+        choice = self._choose(points)
+        time = np.where(choice.method == BOUND, choice.bound, np.nan)
+        zeros = np.zeros(points.size)
+        return Prediction(choice, time, choice.method.copy(), zeros, zeros.astype(int), dict(choice.faults))
+
+    def _choose(self, points: Points) -> Choice:
+        if self.method == AUTO:
+            return choose(self.model, points, self.accuracy)
+        bound, faults = np.zeros(points.size), Faults()
+        if self.method == BOUND:
+            bound, faults = evaluate_each(self.model.reduce().time, points)
+        method, reason = np.full(points.size, self.method, object), np.full(points.size, "", object)
+        return Choice(method, bound, np.full(points.size, np.nan), reason, faults)
+
+    def estimate(self, points: Points, prediction: Prediction, rows: Array) -> None:
+        if len(rows):
+            prediction.time[rows], faults = evaluate_each(self.model.reduce().estimate, points.take(rows))
+            prediction.faults.update({int(rows[place]): error for place, error in faults.items()})
+
+    def simulate(self, points: Points, prediction: Prediction, rows: Array, replications: Array | None = None) -> None:
+        """A point that proves too slow or too noisy is left to the estimate, if that can be trusted there."""
+        if not len(rows):
+            return
+        choice, runs = prediction.choice, self.calls * int(np.count_nonzero(prediction.method == SIMULATION))
+        counts = [self.settings.replications if replications is None else int(replications[row]) for row in rows]
+        tasks = (
+            (self._job(points, choice, row, runs), self._plan(choice, row, count))
+            for row, count in zip(rows, counts, strict=True)
+        )
+        with Progress(self.settings.progress, len(rows), "point") as shown:
+            outcomes = mapped(self.settings.executor, simulated_mean, tasks, shown, keep_errors=True)
+        for row, count, outcome in zip(rows.tolist(), counts, outcomes, strict=True):
+            if isinstance(outcome, Mean) and not count and outcome.standard_error > _WORST_STANDARD_ERROR:
+                outcome = _too_noisy(outcome)
+            self._record(prediction, row, outcome)
+
+    def _record(self, prediction: Prediction, row: int, outcome: Mean | PamelaError) -> None:
+        choice = prediction.choice
+        if isinstance(outcome, Mean):
+            # Chance can put a sample's mean below the bound, but the true mean is never there.
+            prediction.time[row] = max(outcome.time, choice.bound[row]) if outcome.replications > 1 else outcome.time
+            prediction.standard_error[row], prediction.replications[row] = outcome.standard_error, outcome.replications
+        elif not isinstance(outcome, DeclinedError) or self.method != AUTO:
+            prediction.faults[row] = outcome
+        elif choice.reason[row]:
+            message = f"The time is unknown. Only simulation can give it, because {choice.reason[row]}."
+            remedy = (
+                "Use smaller values, or give model.sweep more max_steps or replications. "
+                "method='bound' gives a time that the run cannot beat."
+            )
+            prediction.faults[row] = DeclinedError(f"{message} {outcome.message}", remedy)
+        else:
+            prediction.method[row] = ESTIMATE
+
+    @cached_property
+    def _used(self) -> dict[str, Exact]:
+        return {name: parameter.setting or 0 for name, parameter in self.model._used_parameters().items()}
+
+    def _job(self, points: Points, choice: Choice, row: int, runs: int) -> Job | PamelaError:
+        seed, replications, engine, max_steps, _, _ = self.settings
+        if max_steps is None and self.method == AUTO:
+            max_steps = LONGEST_RUN
+        job, _ = checked(
+            Job(self.model._program, {}, seed, engine, max_steps, None, runs),
+            1 if replications is None else replications,
+        )
+        if job.max_steps and choice.steps[row] > 2 * job.max_steps:  # the count is rough, so only a clear case
+            return DeclinedError(f"It would pass its limit of {job.max_steps:,} steps.")
+        try:
+            given = {name: checked_value(self.model.parameters[name], v) for name, v in points.point(row).items()}
+        except PamelaError as error:
+            return error
+        return replace(job, values=self._used | given)
+
+    def _plan(self, choice: Choice, row: int, replications: int | None) -> Plan:
+        if replications:
+            return Plan(replications, replications, math.inf, 0)
+        cost = STEPS_TO_START + np.nan_to_num(choice.steps[row], nan=_FIRST_STEPS / _FIRST_REPLICATIONS[1])
+        fewest = int(np.clip(_FIRST_STEPS / cost, *_FIRST_REPLICATIONS))
+        budget = _STEPS_FOR_A_MEAN
+        if self.method == AUTO and not choice.reason[row]:
+            budget = int(_QUICK_REPLICATING * self.accuracy.quick_steps)
+        most = max(fewest, int(budget / slowness() / cost))
+        if choice.reason[row] == Weakness.UNUSUAL_TAIL:
+            fewest = min(most, fewest * self.accuracy.more_for_rare_events)
+        return Plan(fewest, most, self.accuracy.standard_error, float(choice.bound[row]))
+
+
+def _too_noisy(mean: Mean) -> DeclinedError:
+    return DeclinedError(f"Its runs vary so much that {mean.replications:,} of them do not settle their mean.")

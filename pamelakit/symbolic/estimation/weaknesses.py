@@ -1,0 +1,148 @@
+"""Finds the shapes of model on which the estimate can be far out. docs/estimates.md describes each."""
+
+from collections.abc import Iterator, Mapping
+from enum import StrEnum
+
+from pamelakit.language import syntax as ast
+from pamelakit.symbolic import algebra
+from pamelakit.symbolic.effects import Definition, Draw
+from pamelakit.symbolic.outline import Chance, Choice, Fork, Hold, Part, Recursion, Series, Step, every_part, may_share
+from pamelakit.symbolic.ranges import Range, affine
+from pamelakit.symbolic.size import StepCount
+from pamelakit.symbolic.terms import ONE, ZERO, Poly
+from pamelakit.symbolic.upper import may_deadlock
+
+# Below so many steps in a fork, the order of single collisions shows in its time. benchmarks/predictions.py checks it.
+_FEW_STEPS = 5000
+_SMALL_PART = 50  # a part whose bound is less than one in so many of the whole can be far out and do no harm
+_MOST_TESTED_ROUNDS = 1000  # the estimate sorts about this many rounds of a loop by their tests
+
+
+class Weakness(StrEnum):
+    """Each value completes the sentence "The estimate cannot be trusted, because …"."""
+
+    SYNCHRONISATION = "processes wait on conditions or channels"
+    DEADLOCK = "processes that hold one resource ask for another, and might deadlock"
+    RECURSION = "a recursion forks, queues or draws random values"
+    RANDOM_FOLD = "a sum or a max over a range is random"
+    FEW_COLLISIONS = "a few branches collide a few times, so that their exact order decides"
+    CONVOY = "branches make several visits to one resource, and then move on together to the next"
+    SPECIAL_ROUNDS = "a few rounds of a long loop may differ from the others"
+    UNUSUAL_TAIL = "the slowest branch may be set by rare random events"
+
+
+def weaknesses(program: ast.Program, root: Part, bodies: Mapping[Definition, Part]) -> dict[Weakness, Poly]:
+    """For each weakness that the model may have, a term in its parameters that is above 0 wherever it does."""
+    found: dict[Weakness, list[Poly]] = {}
+    for weakness, where in _Search(program, root, bodies).candidates():
+        if not (where.free <= root.free and root.facts.defined(where)):
+            where = ONE  # it depends on a loop's index or on a draw, so assume the worst
+        found.setdefault(weakness, []).append(where)
+    return {weakness: Poly.sum(terms) for weakness, terms in found.items() if any(terms)}
+
+
+class _Search:
+    def __init__(self, program: ast.Program, root: Part, bodies: Mapping[Definition, Part]) -> None:
+        self._program, self._root, self._bodies = program, root, bodies
+        self._steps = StepCount(bodies)
+        self._parts = every_part(root, bodies)
+        self._forks = [part for part in self._parts if isinstance(part.form, Fork)]
+        loops = [part for part in self._parts if isinstance(part.form, Series | Fork) and part.form.loop]
+        insides = [*(loop.children[0] for loop in loops), *bodies.values()]
+        self._repeated = {part for inside in insides for part in inside.walk()}
+
+    def candidates(self) -> Iterator[tuple[Weakness, Poly]]:
+        if ast.synchronises(self._program):
+            yield Weakness.SYNCHRONISATION, ONE
+        if may_deadlock(self._program):
+            yield Weakness.DEADLOCK, ONE
+        if any(definition.random or (self._forks and body.visits) for definition, body in self._bodies.items()):
+            yield Weakness.RECURSION, ONE
+        for part in self._parts:
+            if isinstance(part.form, Chance) and any(draw.distribution == "folded" for draw in part.form.draws):
+                yield Weakness.RANDOM_FOLD, ONE
+            if isinstance(part.form, Series) and part.form.loop and self._forks:
+                yield Weakness.SPECIAL_ROUNDS, _has_unseen_rounds(part, part.form.loop)
+        for fork in self._forks:
+            yield from self._of_fork(fork)
+
+    def _of_fork(self, fork: Part) -> Iterator[tuple[Weakness, Poly]]:
+        shared = {name for name in fork.resources if may_share(fork, name)}
+        if _most_visits_in_turn(fork, shared) > 1:
+            is_small = algebra.compare("<", self._steps.of(fork), Poly.of(_FEW_STEPS), fork.facts)
+            yield Weakness.FEW_COLLISIONS, is_small * self._matters(fork)
+        for part in fork.walk():
+            if isinstance(part.form, Series) and _is_convoy(part, shared):
+                yield Weakness.CONVOY, ONE
+            if isinstance(part.form, Chance):
+                for draw in part.form.draws:
+                    yield Weakness.UNUSUAL_TAIL, _has_unusual_tail(part, draw)
+
+    def _matters(self, fork: Part) -> Poly:
+        """Above 0 unless the fork runs once and is a small part of the whole, as a last short round of tasks is."""
+        if fork in self._repeated:
+            return ONE
+        return algebra.compare(">", fork.time * _SMALL_PART, self._root.time, fork.facts)
+
+
+def _most_visits_in_turn(part: Part, resources: set[str]) -> int:
+    """How many visits to these resources one chain of steps can make. A loop counts as two rounds."""
+    if not resources.intersection(part.resources):
+        return 0
+    below = [_most_visits_in_turn(child, resources) for child in part.children]
+    match part.form:
+        case Step():
+            return 1
+        case Hold(member):
+            return below[0] + (member.resource in resources)
+        case Recursion():
+            return 2
+        case Series(loop):
+            return sum(below) * (2 if loop else 1)
+    return max(below)
+
+
+def _is_convoy(series: Part, shared: set[str]) -> bool:
+    """Whether its rounds or steps go to different members of a family, and stay for several visits at one."""
+    assert isinstance(series.form, Series)
+    loop = series.form.loop
+    for family in shared:
+        stays = [child for child in series.children if _most_visits_in_turn(child, {family}) > 1]
+        if loop is None:
+            if len({frozenset(visit.index for visit in child.visits_to(family)) for child in stays}) > 1:
+                return True
+            continue
+        indices = [term for visit in series.children[0].visits_to(family) for term in visit.index]
+        moving = [term for term in indices if loop.index in term.free]
+        # An index such as i div 8 stays at one member for several rounds.
+        lingers = any(atom.kind == "floor" and loop.index in atom.free for term in moving for atom in term.walk())
+        if moving and (stays or lingers):
+            return True
+    return False
+
+
+def _has_unseen_rounds(series: Part, loop: Range) -> Poly:
+    """Above 0 if a test on the index picks out rounds, and there are too many rounds for the estimate to try each."""
+    inside = series.children[0].walk()
+    tests = [part.form.condition for part in inside if isinstance(part.form, Choice)]
+    for term in (term for part in inside for term in part.terms):
+        tests += [atom.arguments[0] for atom in term.walk() if atom.kind == "if"]
+    if not any(loop.index in test.free for test in tests):
+        return ZERO
+    return algebra.compare(">", loop.count, Poly.of(_MOST_TESTED_ROUNDS), series.facts)
+
+
+def _has_unusual_tail(chance: Part, draw: Draw) -> Poly:
+    """Above 0 unless the draw gives durations whose tail a gamma distribution follows well."""
+    inside = chance.children[0].walk()
+    decides_a_branch = any(
+        draw.variable in term.free for part in inside if not isinstance(part.form, Step) for term in part.terms
+    )
+    durations = [part.form.time for part in inside if isinstance(part.form, Step)]
+    is_linear = all(affine(duration, draw.variable) for duration in durations)
+    if draw.distribution == "bernoulli" or decides_a_branch or not is_linear:
+        return ONE
+    if draw.distribution == "lognormal":
+        mean, deviation = (argument or ZERO for argument in draw.arguments)
+        return algebra.compare(">", deviation * 4, mean, chance.facts)
+    return ZERO

@@ -16,6 +16,7 @@ from pamelakit.language import syntax as ast
 from pamelakit.language.arithmetic import Exact
 from pamelakit.language.join import idle_machine_note, join, machine_parts_in_use
 from pamelakit.language.parameters import Parameter, checked_value, missing_value, parameters_of, require_known
+from pamelakit.prediction.shortening import shortened
 from pamelakit.simulation.replications import Job
 from pamelakit.simulation.simulation import Simulation, simulate
 from pamelakit.symbolic.reducer import Reducer
@@ -148,6 +149,10 @@ class Model:
         return "main" in program and not ast.reachable(program, program["main"]).keys() <= program.keys()
 
     @cached_property
+    def _is_random(self) -> bool:
+        return "main" in ast.random_names(self._program)
+
+    @cached_property
     def _synchronises(self) -> bool:
         return ast.synchronises(self._program)
 
@@ -172,6 +177,15 @@ class Model:
             return self._reduction
         except DeclinedError:
             return None
+
+    @cached_property
+    def _shortened(self) -> "Model | None":
+        """A model with the same mean time that is quicker to simulate, if there is one."""
+        if (program := shortened(self._program)) is None:
+            return None
+        values = tuple((name, p.value) for name, p in self._parameters.items() if p.value is not None)
+        defaults = tuple((name, p.default) for name, p in self._parameters.items() if p.default is not None)
+        return replace(self, _declarations=program, machine=None, _values=values, _defaults=defaults)
 
     def reduce(self) -> Reduction:
         """Formulas for the time. Bound parameters become numbers, and the others stay symbols."""

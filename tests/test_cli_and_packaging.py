@@ -24,7 +24,7 @@ def test_reduce_simulate_and_fit(tmp_path, monkeypatch, capsys):
     for words, expected in (
         ("reduce repair.pam", "max(10.1 N, 0.1 N P)"),
         ("reduce repair.pam --set P=200 --set N=1e3", "At least 20000 s. Bottleneck: server"),
-        ("reduce repair.pam --set P=200 --set N=2", "Estimate 50 s, and at most 60 s."),
+        ("reduce repair.pam --set P=200 --set N=2", "At most 60 s.\nPredicted 50 s, by simulation."),
         ("reduce triad --machine archer2 --set P=128", "Bottleneck: memory"),
         ("simulate repair.pam --set P=200 --set N=2", "Simulated time 50 s"),
         ("fit repair.pam runs.csv --column clients=P", "7 (7 to 7)"),

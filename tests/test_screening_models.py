@@ -14,7 +14,7 @@ process main = par (p = 1, P) seq (i = 1, N) { local ; use(server, service) }
 
 
 def test_the_bottleneck_has_all_the_sensitivity():
-    screening = pk.parse(REPAIR).screen()
+    screening = pk.parse(REPAIR).screen(method="bound")
     effects = screening.effects
     # The bound is P * N * service, which is 200.
     mains = {"P": 1, "N": 1, "service": 1, "server": 1, "think": 0, "local": 0}
@@ -39,7 +39,7 @@ def test_a_process_off_the_critical_path_does_not_matter(method):
 
 def test_given_levels_are_the_runs():
     model = pk.parse(REPAIR)
-    screening = model.screen({"P": (1, 8), "think": (0, 2)})
+    screening = model.screen({"P": (1, 8), "think": (0, 2)}, "bound")
     times = [model.reduce().time(P=row.P, think=row.think) for row in screening.runs.itertuples()]
     assert screening.runs["time"].tolist() == times == [5, 40, 25, 40]
     assert screening.effects["effect"].to_dict() == pytest.approx({"P": 25, "think": 10, "P:think": -10})
@@ -109,3 +109,23 @@ def test_a_step_between_the_levels_is_noted_and_a_smooth_curve_is_not(method):
     assert stepped.curvature == pytest.approx(2 - (2 + 2 + 3 + 2) / 4)
     assert "a step or a bend" in repr(stepped)
     assert not screened("tasks ^ 2 / P").notes
+
+
+def test_by_default_it_screens_the_run_time_and_not_the_bound():
+    screening = pk.parse(REPAIR).bind(N=1, think=20).screen(["think", "service"])
+    # All think for 20 s and then queue for 20 s more. The bound sees only the larger of the two.
+    assert screening.effects["sensitivity"].dropna().to_dict() == pytest.approx({"think": 0.5, "service": 0.5})
+    assert "by simulation" in repr(screening)
+
+
+def test_a_process_that_never_runs_is_named_and_one_that_is_only_hidden_is_not():
+    source = """
+    numeric parameter P = 8
+    resource disk = fcfs(1)
+    process spill = use(disk, 5)
+    process short = delay(1)
+    process main = { delay(10) || short } ; if (P > 100) spill
+    """
+    (note,) = pk.parse(source).screen().notes
+    assert "never run" in note and "spill" in note and "disk" in note and "short" not in note
+    assert not pk.parse(source).bind(P=200).screen().notes

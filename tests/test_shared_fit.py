@@ -71,7 +71,9 @@ def test_names_in_the_runs_are_looked_up_in_the_library():
     assert fit.predict(P=128, machine="isambard")["time"][0] == pytest.approx(expected, rel=1e-4)
     assert "archer2: Not measured, so assumed: flop_rate" in program.on("archer2").reduce().notes[0]
     assert any(note.startswith("cirrus: ") and "assumed" in note for note in fit.notes)
-    assert "CIRRUS were fitted on archer" in program.on("archer").fit(table, free="bytes_per_cell").notes[0]
+    with refused("some runs were made on CIRRUS"):
+        program.on("archer").fit(table, free="bytes_per_cell")
+    assert program.on("archer").fit(table, free="memory_bandwidth").machines == ("ARCHER", "CIRRUS")
 
 
 def test_a_model_with_no_machine_can_pool_its_runs():

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import pamelakit as pk
 from pamelakit.cli.options import pair
 from pamelakit.errors import PamelaError, did_you_mean
+from pamelakit.prediction.settings import METHODS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,6 +37,7 @@ def add_options(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--processes", metavar="COUNT", help="what counts the processes: a column, or a product such as 'nodes*128'"
     )
+    command.add_argument("--method", default="auto", choices=METHODS, help="how the run time is predicted")
     for name, purpose in _READING_HINTS.items():
         command.add_argument(f"--{name}", help=purpose)
 
@@ -53,7 +55,7 @@ def fit(model: "pk.Model", options: argparse.Namespace) -> "Fit":
         runs[process_parameter(model) or "P"] = _count(runs, options.processes)
     runs = runs.drop(columns=[_column(runs, name) for name in options.drop])
     try:
-        return model.fit(runs, options.free, by=options.by)
+        return model.fit(runs, options.free, by=options.by, method=options.method)
     except MixedRunsError as error:
         raise PamelaError(error.message, _advice_on_mixed_runs(error)) from None
     except CountError as error:

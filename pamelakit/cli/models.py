@@ -7,6 +7,7 @@ from typing import Any
 import pamelakit as pk
 from pamelakit.cli import fitting
 from pamelakit.cli.options import require_new, setting, write_new
+from pamelakit.prediction.settings import in_words
 
 _COUNTS = {"cores": "of a node", "ranks": "of OSU's collectives", "ranks_per_node": "of the jobs, if not all cores"}
 _ROUTES = {"within_node": "a ping-pong that ran within a node", "between_nodes": "one that ran between nodes"}
@@ -23,8 +24,10 @@ def _reduce(options: argparse.Namespace) -> None:
     print(reduction)
     if all(parameter.setting is not None for parameter in model._used_parameters().values()):
         print(f"At least {reduction.time():.6g} s. Bottleneck: {reduction.bottleneck()}")
-        upper = f", and at most {reduction.upper():.6g} s" if reduction.upper else ""
-        print(f"Estimate {reduction.estimate():.6g} s{upper}.")
+        if reduction.upper:
+            print(f"At most {reduction.upper():.6g} s.")
+        (predicted,) = model.sweep({}).itertuples()
+        print(f"Predicted {predicted.time:.6g} s, by {in_words([str(predicted.method)])}.")
 
 
 def _simulate(options: argparse.Namespace) -> None:

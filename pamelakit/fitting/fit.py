@@ -225,7 +225,7 @@ def fit(
         # Runs that have one model between them also have one reduction.
         parts[label] = (
             unfitted.setdefault((id(joined), loose), joined._unbound(loose)),
-            observations.observe(own, columns),
+            observations.observe(own, columns, joined._is_random),
         )
     if not on_their_own:
         require_own_machine(model, groups, (parameter.name for own in unknowns.values() for parameter in own))

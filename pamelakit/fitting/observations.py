@@ -89,7 +89,7 @@ def by_machine(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 @dataclass(frozen=True)
 class Observations:
-    """One entry for each distinct setting of the parameters. `time` is the median of its repeats."""
+    """One entry for each distinct setting of the parameters. `time` is the median of its repeats, or their mean."""
 
     settings: dict[str, Array]
     time: Array
@@ -100,14 +100,16 @@ class Observations:
     notes: tuple[str, ...]
 
 
-def observe(runs: pd.DataFrame, columns: list[str]) -> Observations:
+def observe(runs: pd.DataFrame, columns: list[str], random: bool = False) -> Observations:
+    """The median withstands a disturbed run. But a `random` model predicts the mean, long runs included."""
+    average = "mean" if random else "median"
     groups = runs.groupby(columns or np.zeros(len(runs)))
-    times = groups["time"].agg(["median", "min", "max", "size"])
+    times = groups["time"].agg([average, "min", "max", "size"])
     spare = len(runs) - len(times)
     deviations = (runs["time"] / groups["time"].transform("mean") - 1).fillna(0)
     return Observations(
         {name: times.index.get_level_values(name).to_numpy() for name in columns},
-        times["median"].to_numpy(),
+        times[average].to_numpy(),
         times["min"].to_numpy(),
         times["max"].to_numpy(),
         times["size"].to_numpy(),

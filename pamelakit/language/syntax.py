@@ -52,7 +52,8 @@ class Reference(Node):
 
     def is_amount(self, position: int) -> bool:
         """Return whether this argument gives a machine an amount of work, which cannot be negative."""
-        return bool(self.operation) and MACHINE_INTERFACE[self.operation][position] in ("flops", "bytes", "length")
+        formals = MACHINE_INTERFACE.get(self.operation, ())
+        return position < len(formals) and formals[position] in ("flops", "bytes", "length")
 
 
 @dataclass(frozen=True)

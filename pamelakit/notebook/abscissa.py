@@ -88,7 +88,7 @@ class Abscissa:
             self.notes.append(f"{matches.sum()} of {len(runs)} runs match the sliders.{self._where_runs_are(runs)}")
         if not matches.any():
             return
-        seen = observations.observe(runs[matches], [x, *self.followed] if x else [])
+        seen = observations.observe(runs[matches], [x, *self.followed] if x else [], self.axis.target.model._is_random)
         self.notes += seen.notes
         self.measured = Spread(seen.settings[x] if x else self.xs, seen.time, seen.fastest, seen.slowest)
 

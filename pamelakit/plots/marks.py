@@ -25,7 +25,7 @@ _KEY = {
     "upper bound": "upper",
     "90% band": "band",
     "simulated": "simulated",
-    "measured (median, range)": "measured",
+    "measured, with range": "measured",
 }
 
 
@@ -105,7 +105,7 @@ class Marks:
         if panel.simulated:
             self._points("simulated", panel.simulated, 3, "black", capped=False, marker="x")
         if panel.measured:
-            name = "measured (median, range)"
+            name = "measured, with range"
             self._points(name, panel.measured, 3.2, colour, capped=True, marker="o", mfc="white", mew=1.5)
         if panel.cursor is not None:
             upright = self.axes.get_xaxis_transform()

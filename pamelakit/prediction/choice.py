@@ -70,7 +70,7 @@ def choose(model: "Model", points: Points, accuracy: Accuracy) -> Choice:
         reason[loose] = reduction._weakness(points.take(loose).values)
         reason[gap <= _NARROW_BRACKET] = ""
         allowed = accuracy.quick_steps / slowness() * min(1, _POINTS_AT_FULL_COST / len(loose))
-        runs = _FEWEST_REPLICATIONS if reduction._is_random else 1
+        runs = _FEWEST_REPLICATIONS if model._is_random else 1
         is_quick = STEPS_TO_COMPILE + runs * (steps + STEPS_TO_START) <= allowed
         method[(method == SIMULATION) & (reason == "") & ~is_quick] = ESTIMATE
     for row in [row for row, error in faults.items() if isinstance(error, DeclinedError)]:

@@ -97,6 +97,10 @@ class Predictor:
 
     def simulate(self, points: Points, prediction: Prediction, rows: Array, replications: Array | None = None) -> None:
         """A point that proves too slow or too noisy is left to the estimate, if that can be trusted there."""
+        is_long = prediction.choice.steps[rows] > self.accuracy.quick_steps
+        if is_long.any() and (shorter := self.model._shortened):
+            self._predict_with(shorter, points, prediction, rows[is_long], replications)
+            rows = rows[~is_long]
         if not len(rows):
             return
         choice, runs = prediction.choice, self.calls * int(np.count_nonzero(prediction.method == SIMULATION))
@@ -111,6 +115,17 @@ class Predictor:
             if isinstance(outcome, Mean) and not count and outcome.standard_error > _WORST_STANDARD_ERROR:
                 outcome = _too_noisy(outcome)
             self._record(prediction, row, outcome)
+
+    def _predict_with(
+        self, shorter: "Model", points: Points, prediction: Prediction, rows: Array, replications: Array | None
+    ) -> None:
+        counts = None if replications is None else replications[rows]
+        # A count that the caller fixed was meant for whole runs, which vary far less than single rounds do.
+        predictor = replace(self, model=shorter, settings=self.settings._replace(replications=None))
+        found = predictor.predict(points.take(rows), counts)
+        prediction.time[rows], prediction.method[rows] = found.time, found.method
+        prediction.standard_error[rows], prediction.replications[rows] = found.standard_error, found.replications
+        prediction.faults.update({int(rows[place]): error for place, error in found.faults.items()})
 
     def _record(self, prediction: Prediction, row: int, outcome: Mean | PamelaError) -> None:
         choice = prediction.choice

@@ -12,7 +12,7 @@ from pamelakit.errors import PamelaError
 from pamelakit.language.parameters import require_known
 from pamelakit.prediction.points import MOST_FAULTS, Points
 from pamelakit.prediction.predictor import Predictor
-from pamelakit.prediction.settings import AUTO, SIMULATION, Settings, require_method
+from pamelakit.prediction.settings import AUTO, ESTIMATE, SIMULATION, Settings, require_method
 from pamelakit.prediction.table import with_notes
 from pamelakit.workers import require_executor
 
@@ -50,7 +50,10 @@ def sweep(model: "Model", grid: Any, method: str, settings: Settings) -> pd.Data
     if np.isinf(prediction.standard_error).any():
         notes.append("Each time is one run of a random model. Ask for more replications to get their mean.")
     if method not in (AUTO, SIMULATION):
-        notes += model.reduce()._caveats
+        notes += predictor.model.reduce()._caveats
+    if method == ESTIMATE and not prediction.faults:
+        reasons = set(np.atleast_1d(predictor.model.reduce()._weakness(points.values))) - {""}
+        notes += [f"The estimate may be far out, because {reason}. Use method='auto'." for reason in sorted(reasons)]
     noted = with_notes(table.assign(**results), tuple(dict.fromkeys([*notes, *model.notes])))
     noted.attrs["method"] = method
     return noted

@@ -125,10 +125,6 @@ class Reduction:
         return rows[0], rows[1], rows[2] if self.upper else np.nan, self._blamed(rows[len(keys) :])
 
     @cached_property
-    def _is_random(self) -> bool:
-        return "main" in ast.random_names(self._reducer.program)
-
-    @cached_property
     def _is_exact(self) -> bool:
         """Whether `time` is the mean run time itself, whatever the values are."""
         with suppress(DeclinedError):

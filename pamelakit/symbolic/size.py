@@ -11,6 +11,8 @@ from pamelakit.symbolic.ranges import Range
 from pamelakit.symbolic.sums import total
 from pamelakit.symbolic.terms import ONE, Poly
 
+_FEW = 12  # steps, by which it does no harm to overcount a choice
+
 
 class StepCount:
     """A delay, a use, a synchronisation and a branch each count as one step. `bodies` outlines each recursion."""
@@ -29,7 +31,7 @@ class StepCount:
         below = [self.of(child) for child in part.children]
         match part.form:
             case Choice(condition):
-                if all(count.constant is not None for count in below):
+                if all(count.constant is not None and count.constant <= _FEW for count in below):
                     # Leaving the condition out gives the loops around it a closed form.
                     return algebra.maximum(below, part.facts)
                 return algebra.when(condition, below[0], below[1], part.facts)

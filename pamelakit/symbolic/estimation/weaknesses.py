@@ -33,38 +33,56 @@ class Weakness(StrEnum):
 
 def weaknesses(program: ast.Program, root: Part, bodies: Mapping[Definition, Part]) -> dict[Weakness, Poly]:
     """For each weakness that the model may have, a term in its parameters that is above 0 wherever it does."""
-    found: dict[Weakness, list[Poly]] = {}
-    for weakness, where in _Search(program, root, bodies).candidates():
-        if not (where.free <= root.free and root.facts.defined(where)):
-            where = ONE  # it depends on a loop's index or on a draw, so assume the worst
-        found.setdefault(weakness, []).append(where)
-    return {weakness: Poly.sum(terms) for weakness, terms in found.items() if any(terms)}
+    search = _Search(root, bodies)
+    found = dict.fromkeys(search.of_the_whole(program), ONE)
+    return found | {weakness: where for weakness, where in search.within(root).items() if weakness not in found}
 
 
 class _Search:
-    def __init__(self, program: ast.Program, root: Part, bodies: Mapping[Definition, Part]) -> None:
-        self._program, self._root, self._bodies = program, root, bodies
-        self._steps = StepCount(bodies)
-        self._parts = every_part(root, bodies)
-        self._forks = [part for part in self._parts if isinstance(part.form, Fork)]
-        loops = [part for part in self._parts if isinstance(part.form, Series | Fork) and part.form.loop]
-        insides = [*(loop.children[0] for loop in loops), *bodies.values()]
-        self._repeated = {part for inside in insides for part in inside.walk()}
+    def __init__(self, root: Part, bodies: Mapping[Definition, Part]) -> None:
+        self._root, self._bodies, self._steps = root, bodies, StepCount(bodies)
+        parts = every_part(root, bodies)
+        self._forks = any(isinstance(part.form, Fork) for part in parts)
+        loops = [part for part in parts if isinstance(part.form, Series | Fork) and part.form.loop]
+        self._repeated = {part for loop in loops for part in loop.children[0].walk()}
+        self._known: dict[Part, dict[Weakness, Poly]] = {}
 
-    def candidates(self) -> Iterator[tuple[Weakness, Poly]]:
-        if ast.synchronises(self._program):
-            yield Weakness.SYNCHRONISATION, ONE
-        if may_deadlock(self._program):
-            yield Weakness.DEADLOCK, ONE
+    def of_the_whole(self, program: ast.Program) -> Iterator[Weakness]:
+        if ast.synchronises(program):
+            yield Weakness.SYNCHRONISATION
+        if may_deadlock(program):
+            yield Weakness.DEADLOCK
         if any(definition.random or (self._forks and body.visits) for definition, body in self._bodies.items()):
-            yield Weakness.RECURSION, ONE
-        for part in self._parts:
-            if isinstance(part.form, Chance) and any(draw.distribution == "folded" for draw in part.form.draws):
+            yield Weakness.RECURSION
+
+    def within(self, part: Part) -> dict[Weakness, Poly]:
+        if part not in self._known:
+            terms: dict[Weakness, Poly] = {}
+            for weakness, where in (*self._from_below(part), *self._of_its_own(part)):
+                if not (where.free <= part.free | self._root.free and part.facts.defined(where)):
+                    where = ONE  # it depends on a loop's index or on a draw, so assume the worst
+                terms[weakness] = terms.get(weakness, ZERO) + where
+            self._known[part] = {weakness: where for weakness, where in terms.items() if where}
+        return self._known[part]
+
+    def _from_below(self, part: Part) -> Iterator[tuple[Weakness, Poly]]:
+        below = [self.within(child) for child in part.children]
+        if isinstance(part.form, Choice):
+            for weakness in below[0] | below[1]:
+                then, otherwise = (found.get(weakness, ZERO) for found in below)
+                yield weakness, algebra.when(part.form.condition, then, otherwise, part.facts)
+        else:
+            for found in below:
+                yield from found.items()
+
+    def _of_its_own(self, part: Part) -> Iterator[tuple[Weakness, Poly]]:
+        match part.form:
+            case Chance(draws) if any(draw.distribution == "folded" for draw in draws):
                 yield Weakness.RANDOM_FOLD, ONE
-            if isinstance(part.form, Series) and part.form.loop and self._forks:
-                yield Weakness.SPECIAL_ROUNDS, _has_unseen_rounds(part, part.form.loop)
-        for fork in self._forks:
-            yield from self._of_fork(fork)
+            case Series(Range() as loop) if self._forks:
+                yield Weakness.SPECIAL_ROUNDS, _has_unseen_rounds(part, loop)
+            case Fork():
+                yield from self._of_fork(part)
 
     def _of_fork(self, fork: Part) -> Iterator[tuple[Weakness, Poly]]:
         shared = {name for name in fork.resources if may_share(fork, name)}

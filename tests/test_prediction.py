@@ -58,7 +58,8 @@ def test_a_random_model_gives_its_mean_and_the_same_one_each_time():
 
 # Each is a shape on which the estimate is wrong, made too large for a quick simulation.
 WEAKNESSES = {
-    "few collisions": "seq (s = 1, 200000) { { use(a, 3) ; use(b, 1) } || { use(a, 1) ; use(b, 3) ; use(a, 2) } }",
+    "few collisions": "seq (s = 1, 200000) "
+    "{ { use(b, 1) ; use(b, 2) ; use(b, 1) } || { use(a, 3) ; use(b, 1) ; use(a, 2) } }",
     "convoy": "par (p = 1, 300) seq (k = 1, 60) seq (i = 1, 60) use(own(k), 1)",
     "convoy through blocks": "par (p = 1, 1500) { seq (i = 0, 799) use(node(i), 0.4) ; use(node(p), 1.1) ; use(node(p), 0.5) }",
     "special rounds": "seq (i = 1, 1500000) if (i mod 250007 == 1234) par (p = 1, 99) { delay(1e5) ; use(a, 1e3) }",

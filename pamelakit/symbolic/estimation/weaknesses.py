@@ -12,7 +12,7 @@ from pamelakit.symbolic.size import StepCount
 from pamelakit.symbolic.terms import ONE, ZERO, Poly
 from pamelakit.symbolic.upper import may_deadlock
 
-# Below so many steps in a fork, the order of single collisions shows in its time. benchmarks/predictions.py checks it.
+# Below so many steps in a fork, the order of single collisions shows in its time.
 _FEW_STEPS = 5000
 _SMALL_PART = 50  # a part whose bound is less than one in so many of the whole can be far out and do no harm
 _MOST_TESTED_ROUNDS = 1000  # the estimate sorts about this many rounds of a loop by their tests
@@ -32,7 +32,10 @@ class Weakness(StrEnum):
 
 
 def weaknesses(program: ast.Program, root: Part, bodies: Mapping[Definition, Part]) -> dict[Weakness, Poly]:
-    """For each weakness that the model may have, a term in its parameters that is above 0 wherever it does."""
+    """For each weakness that the model may have, a term in its parameters that is not 0 wherever it does.
+
+    A term may have no value at some points, as inside a loop with no rounds. There it counts as not 0.
+    """
     search = _Search(root, bodies)
     found = dict.fromkeys(search.of_the_whole(program), ONE)
     return found | {weakness: where for weakness, where in search.within(root).items() if weakness not in found}
@@ -59,7 +62,7 @@ class _Search:
         if part not in self._known:
             terms: dict[Weakness, Poly] = {}
             for weakness, where in (*self._from_below(part), *self._of_its_own(part)):
-                if not (where.free <= part.free | self._root.free and part.facts.defined(where)):
+                if not where.free <= part.free | self._root.free:
                     where = ONE  # it depends on a loop's index or on a draw, so assume the worst
                 terms[weakness] = terms.get(weakness, ZERO) + where
             self._known[part] = {weakness: where for weakness, where in terms.items() if where}

@@ -209,6 +209,11 @@ def test_the_band_allows_that_an_odd_last_run_is_right():
     assert fit.predict(P=32)["high"][0] >= 29
 
 
+def test_a_size_that_x_leaves_out_is_asked_for():
+    with pytest.raises(pk.PamelaError, match=r"pass x=\['P', 'N'\]"):
+        pk.discover(table(GRID_P, GRID_N / GRID_P, N=GRID_N), x="P")
+
+
 def hybrid(time):
     rows = [(r, t, time(r, t)) for r in (1, 2, 4, 8, 16) for t in (1, 2, 4, 8, 16, 24)]
     return pd.DataFrame(rows, columns=["ranks", "threads", "time"])

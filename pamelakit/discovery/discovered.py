@@ -123,7 +123,12 @@ def discover(
     observations.require_positive_times(table)
     if not table["time"].between(1e-30, 1e30).all():
         raise PamelaError("A time in the runs is not between 1e-30 s and 1e30 s.", "Check its unit.")
-    series.require_one_series(table, variables.names, apart)
+    try:
+        series.require_one_series(table, variables.names, apart)
+    except series.MixedRunsError as error:
+        has_room = len(variables.names) == 1
+        error.remedy = error.advice(to_model=f"pass x=[{variables.names[0]!r}, {{!r}}]" if has_room else "")
+        raise
     parts = series.split_machines(observations.by_machine(table), apart)
     with np.errstate(all="ignore"):
         return Fit({label: _discover_on(label, part, variables, scaling) for label, (_, part) in parts.items()})

@@ -29,8 +29,8 @@ class MixedRunsError(PamelaError):
     example: dict[Hashable, Any]  # the values of one series
     dropped: list[Hashable]  # the columns, and any others that would be blamed in their place
 
-    def advice(self, can_fit_apart: bool = True) -> str:
-        """Return the ways out, in Python."""
+    def advice(self, can_fit_apart: bool = True, to_model: str = "give the model a parameter {}") -> str:
+        """Return the ways out, in Python. `to_model` says how to model a column, or is empty if there is no way."""
         column = self.columns[0]
         ways = []
         if self.parameter:
@@ -42,8 +42,8 @@ class MixedRunsError(PamelaError):
             tests = [_test(name, value) for name, value in self.example.items()]
             condition = tests[0] if len(tests) == 1 else " & ".join(f"({test})" for test in tests)
             ways.append(f"To choose one, use runs[{condition}].")
-        if not self.parameter and _could_be_a_parameter(column, self.example.get(column)):
-            ways.append(f"To model its effect, give the model a parameter {column}.")
+        if to_model and not self.parameter and _could_be_a_parameter(column, self.example.get(column)):
+            ways.append(f"To model its effect, {to_model.format(column)}.")
         ways.append(f"If it makes no difference, use runs.drop(columns={self.dropped!r}).")
         return " ".join(ways)
 

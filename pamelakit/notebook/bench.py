@@ -91,8 +91,12 @@ class Bench:
         for target in self.targets:
             if target.runs is not None:
                 # A size that the model lacks still tells weak scaling from strong.
-                sizes = [size for x in target.columns for size in unmodelled_sizes(target, x)]
-                table = target.runs[[*dict.fromkeys([*target.columns, *sizes]), "time"]]
+                sizes = list(dict.fromkeys(size for x in target.columns for size in unmodelled_sizes(target, x)))
+                table = target.runs[[*target.columns, "time"]]
+                if sizes and target.table is not None:
+                    keys = [name for name in target.columns if name in target.table]
+                    known = target.table[[*keys, *sizes]].drop_duplicates(keys)
+                    table = table.merge(known, how="left", on=keys)[[*target.columns, *sizes, "time"]]
                 tables.append(table.assign(machine=target.name) if target.name else table)
         return pd.concat(tables, ignore_index=True) if tables else None
 

@@ -11,8 +11,9 @@ lab: .venv/.installed
 	$(BIN)/pamelakit lab notebooks $(JUPYTER_OPTIONS)
 
 # The workers fill the cores, so BLAS gets no threads. Reordering would leave the slow browser tests for last.
+# A progress bar would be an output that a lesson has only on a slow machine.
 test: .venv/.installed
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --nbval --nbval-current-env -n 2 --dist loadfile --no-loadscope-reorder
+	OPENBLAS_NUM_THREADS=1 TQDM_DISABLE=1 $(BIN)/pytest --nbval --nbval-current-env -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """Shows the progress of long work, and shares it out to an executor."""
 
+import os
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
@@ -39,7 +40,7 @@ class Progress:
         self._last = now
         if callable(self._show):
             self._show()
-        elif now > self._start + _QUIET:
+        elif now > self._start + _QUIET and not os.environ.get("TQDM_DISABLE"):  # tqdm's notebook bar ignores that
             if self._bar is None:
                 from tqdm.auto import tqdm
 

@@ -1,10 +1,13 @@
 """Runs the lessons and saves their outputs. Give numbers, as in `02 07`, to run only those."""
 
+import os
 import sys
 from pathlib import Path
 
 import nbformat
 from nbclient import NotebookClient
+
+os.environ["TQDM_DISABLE"] = "1"  # or a slow machine would save a progress bar among the outputs
 
 for path in sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb")):
     if not path.name.startswith(tuple(sys.argv[1:]) or ""):

@@ -61,7 +61,8 @@ WEAKNESSES = {
     "few collisions": "seq (s = 1, 200000) "
     "{ { use(b, 1) ; use(b, 2) ; use(b, 1) } || { use(a, 3) ; use(b, 1) ; use(a, 2) } }",
     "convoy": "par (p = 1, 300) seq (k = 1, 60) seq (i = 1, 60) use(own(k), 1)",
-    "convoy through blocks": "par (p = 1, 1500) { seq (i = 0, 799) use(node(i), 0.4) ; use(node(p), 1.1) ; use(node(p), 0.5) }",
+    "convoy through blocks": "par (p = 1, 1500) "
+    "{ seq (i = 0, 799) use(node(i), 0.4) ; use(node(p), 1.1) ; use(node(p), 0.5) }",
     "special rounds": "seq (i = 1, 1500000) if (i mod 250007 == 1234) par (p = 1, 99) { delay(1e5) ; use(a, 1e3) }",
 }
 

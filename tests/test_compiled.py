@@ -196,6 +196,7 @@ def test_a_long_run_shows_progress_and_a_short_one_nothing(monkeypatch, capsys):
     built = pk.parse(REPAIR).bind(P=100, N=200)
     built.bind(N=1).simulate(engine="simpy")
     assert not capsys.readouterr().err
+    monkeypatch.delenv("TQDM_DISABLE", raising=False)
     monkeypatch.setattr("pamelakit.workers._QUIET", 0)
     monkeypatch.setattr("pamelakit.workers._PERIOD", 0)
     built.simulate(engine="compiled"), built.simulate(engine="simpy")

@@ -96,6 +96,7 @@ def test_a_model_that_deadlocks_is_refused():
 
 
 def test_a_long_fit_shows_progress(monkeypatch, capsys):
+    monkeypatch.delenv("TQDM_DISABLE", raising=False)
     monkeypatch.setattr("pamelakit.workers._QUIET", 0)
     monkeypatch.setattr("pamelakit.workers._PERIOD", 0)
     model(CHAIN, "P s w").fit(runs_of(1 + P))

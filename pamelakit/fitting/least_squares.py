@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pamelakit.fitting.machine_fit import POOR_FIT, Forecast, MachineFit
+from pamelakit.fitting.machine_fit import Forecast, MachineFit
 from pamelakit.fitting.observations import Array
 from pamelakit.fitting.uncertainty import Uncertainty, band
 from pamelakit.markup import rounded
@@ -34,6 +34,7 @@ class Solution:
 class LeastSquaresFit(MachineFit):
     solution: Solution
     misses: Array  # predicted over measured, less 1
+    is_poor: bool  # whether the model misses a run by far even with all its terms
     lone: dict[int, str]  # from each observation that nothing else can check, to the unknown that it sets
     methods_used: frozenset[str]
 
@@ -78,7 +79,8 @@ class LeastSquaresFit(MachineFit):
             ends = float(parameter.low or 0), float(parameter.high or 0)
             if value and value in ends and name not in self.undetermined:
                 notes.append(f"{name} stopped at the end of its range, {rounded(value)}. A wider range may fit better.")
-        if (worst := np.abs(self.errors).max()) > POOR_FIT:
+        if self.is_poor:
+            worst = np.abs(self.errors).max()
             notes.append(f"The model misses a measured time by {worst:.0%}, so it may lack a term.")
         return notes
 

@@ -88,23 +88,22 @@ class _Solver:
     def values(self, point: Array) -> dict[str, float]:
         return {p.name: int(value) if p.count else float(value) for p, value in zip(self._free, point, strict=True)}
 
-    def solve(self) -> tuple[Optimum, Uncertainty, bool]:
-        """Return the central fit, its uncertainty, and whether the bound sufficed."""
+    def solve(self) -> tuple[Objective, Uncertainty]:
+        """Return the search, which has the least-squares fit, and that fit's uncertainty."""
         solution = solve(self._problem, self._guess)
         objective: Objective
         if solution and self._method in (AUTO, BOUND):
             objective = FormulaObjective(*solution)
             uncertainty = assess(objective, self._seen)
             if self._method == BOUND or self._bound_is_tight(uncertainty.region.plausible):
-                return self._central(objective, uncertainty), uncertainty, True
+                return objective, uncertainty
         objective = LinearisedObjective(self._problem, self._rough_ratios, self._precise_ratios)
         start = solution[0] if solution else Optimum(self._guess, np.inf, self._guess, self._problem)
         if self._method == BOUND or not objective.search(start):
             raise self._failure()
-        uncertainty = assess(objective, self._seen)
-        return self._central(objective, uncertainty), uncertainty, False
+        return objective, assess(objective, self._seen)
 
-    def _central(self, objective: Objective, uncertainty: Uncertainty) -> Optimum:
+    def central(self, objective: Objective, uncertainty: Uncertainty) -> Optimum:
         self._require_room(objective.best)
         return central_fit(objective, uncertainty, lambda trials: self._forecast(objective.best, trials))
 
@@ -201,8 +200,10 @@ def fit_together(
     """One set of values for all the parts. The free parameters and the columns must be unbound in their models."""
     solver = _Solver(parts, free, method, progress)
     with np.errstate(all="ignore"):
-        central, uncertainty, by_the_bound = solver.solve()
-        lone, errors = lone_observations(central), central.residuals
+        objective, uncertainty = solver.solve()
+        central = solver.central(objective, uncertainty)
+        lone, errors, least_errors = lone_observations(central), central.residuals, objective.best.residuals
+    by_the_bound = isinstance(objective, FormulaObjective)
     values = solver.values(central.point)
     accuracy = Accuracy() if by_the_bound else Accuracy(bracket=_PRECISE.bracket)
     solution = Solution(uncertainty, method, accuracy, by_the_bound)
@@ -214,6 +215,7 @@ def fit_together(
             values=values,
             solution=solution,
             misses=errors[first:end],
+            is_poor=bool(np.abs(least_errors[first:end]).max() > POOR_FIT),
             lone={row - first: free[unknown].name for row, unknown in lone.items() if first <= row < end},
             methods_used=frozenset(solver.methods[first:end]),
         )

@@ -127,9 +127,12 @@ class CurvesTab(Tab):
 
     def _predict_for(self, seconds: float) -> None:
         """What is left after that time goes on in the background."""
-        deadline = time.monotonic() + seconds
-        while (part := self._next_part()) and not part.next_piece_is_long and time.monotonic() < deadline:
+        durations = [0.0]
+        # The longest piece is not counted, because it may have had to load or compile the simulator.
+        while (part := self._next_part()) and not part.next_piece_is_long and sum(durations) - max(durations) < seconds:
+            start = time.monotonic()
             part.advance(lambda: None)
+            durations.append(time.monotonic() - start)
 
     def _next_part(self) -> Curve | FittedCurve | None:
         """Quick pieces of every panel come before any long one."""

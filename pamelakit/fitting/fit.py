@@ -32,6 +32,7 @@ class Fit:
     _fits: dict[str, MachineFit]
     _sharing: Sharing | None = None
     _asked_for: str = AUTO
+    _is_by_column: bool = False  # whether the labels are the values of a column, and not only machines
 
     def _each(self, of: Callable[[MachineFit], Any], shared: bool = True) -> Any:
         results = {machine: of(fit) for machine, fit in self._fits.items()}
@@ -47,7 +48,7 @@ class Fit:
             raise PamelaError(
                 f"The fit has no machine {machine!r}.", did_you_mean(str(machine), self.machines, listing)
             )
-        return Fit({machine: self._fits[machine]}, self._sharing, self._asked_for)
+        return Fit({machine: self._fits[machine]}, self._sharing, self._asked_for, self._is_by_column)
 
     @property
     def values(self) -> Any:
@@ -167,7 +168,7 @@ class Fit:
             return "{} ({} to {})".format(*map(markup.rounded, (fit.values[name], *fit.intervals[name])))
 
         names = dict.fromkeys(name for fit in self._fits.values() for name in fit.values)
-        rows = [["machine", *names, "rms error"]]
+        rows = [["runs" if self._is_by_column else "machine", *names, "rms error"]]
         rows += [
             [label, *(cell(fit, name) for name in names), f"{self[label].error:.1%}"]
             for label, fit in self._fits.items()
@@ -233,7 +234,7 @@ def fit(
     if not shared:
         with shown:
             apart = {label: fit_together([part], unknowns[label], method, shown)[0] for label, part in parts.items()}
-        return Fit(dict(apart), None, method)
+        return Fit(dict(apart), None, method, bool(by))
     program = model._without_machine() if on_their_own else model
     names = list(dict.fromkeys(parameter.name for own in unknowns.values() for parameter in own))
     if of_machines := [name for name in names if name not in program.parameters]:

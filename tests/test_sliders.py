@@ -168,7 +168,7 @@ def test_a_process_count_that_only_divides_is_whole_from_1(drawn, declaration):
     (panel,) = drawn
     assert panel.x[0] == 1
     assert (panel.x % 1 == 0).all()
-    assert panel.bound == pytest.approx(66 / (2 + 64 / panel.x))
+    assert panel.time == pytest.approx(66 / (2 + 64 / panel.x))
     assert "relative to" not in text_of(explorer)
     assert not explorer.model.parameters[name].count  # the formula still holds for any positive value
 
@@ -177,14 +177,14 @@ def test_a_process_count_that_only_divides_is_whole_from_1(drawn, declaration):
 def test_the_baseline_is_the_point_that_the_note_names(drawn, declaration, baseline):
     explorer = pk.parse(f"numeric parameter {declaration} process main = delay(1 / rate)").explore()
     explorer.metric = "speed-up"
-    assert drawn[0].bound == pytest.approx(drawn[0].x / baseline)
+    assert drawn[0].time == pytest.approx(drawn[0].x / baseline)
     assert (f"relative to rate = {baseline}." in text_of(explorer)) == (baseline != 1)
 
 
 def test_there_is_no_efficiency_along_a_problem_size(drawn):
     explorer = model("process main = delay(N / P)", "P N").explore(x="N")
     explorer.metric = "efficiency"
-    assert np.isnan(drawn[0].bound).all()
+    assert np.isnan(drawn[0].time).all()
     assert "There is no efficiency along N" in text_of(explorer)
     parts(explorer, widgets.Dropdown, "x axis")[0].value = "P"
-    assert drawn[0].bound == pytest.approx(1)
+    assert drawn[0].time == pytest.approx(1)

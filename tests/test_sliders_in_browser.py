@@ -25,8 +25,7 @@ NARROW = """%%pamela narrow --x P
 numeric parameter P
 numeric parameter K
 numeric parameter work
-resource pool = fcfs(K)
-process main = par (p = 1, P) use(pool, work / P)"""
+process main = delay(work / P) ; seq (step = 1, K) delay(1ms)"""
 WEAK = """%%pamela weak --x P --measured weak.csv
 numeric parameter P
 numeric parameter N
@@ -138,8 +137,8 @@ def test_typed_fitted_and_dragged_values_stay(page, lab, tmp_path):
 
     check_typed_values(Board(page, "typed"))
     check_fitted_values(Board(page, "fitted"), tmp_path)
-    counts, planted = [100, 700, 1500, 5000, 9000], {"K": 1777, "work": 0.004321}
-    check_a_fit(Board(page, "narrow"), tmp_path / "pool.csv", counts, lambda P: 0.004321 / min(P, 1777), planted)
+    counts, planted = [100, 700, 1500, 5000, 9000], {"K": 1777, "work": 4321.7}
+    check_a_fit(Board(page, "narrow"), tmp_path / "steps.csv", counts, lambda P: 4321.7 / P + 1.777, planted)
     check_followers(Board(page, "weak"))
 
     strided.drag("stride", 23)

@@ -131,7 +131,8 @@ def discover(
         raise
     parts = series.split_machines(observations.by_machine(table), apart)
     with np.errstate(all="ignore"):
-        return Fit({label: _discover_on(label, part, variables, scaling) for label, (_, part) in parts.items()})
+        fits = {label: _discover_on(label, part, variables, scaling) for label, (_, part) in parts.items()}
+    return Fit(dict(fits), _is_by_column=bool(by))
 
 
 def _time_falls(points: Array, time: Array) -> bool:

@@ -63,12 +63,17 @@ def test_chrome(opened, name):
     for file in opened.files(name):
         trace, truth = opened(name, file)
         regions = trace.regions
-        assert len(regions) == truth["phase_counts"].get("X", 0) + truth["be_pairs"] + truth["unclosed_B"]
-        assert (len(trace.locations), len(trace.messages)) == (truth["tracks_with_slices"], 0)
-        assert trace.duration == pytest.approx(truth["span_s"], abs=1e-9)
+        spans = 1 if name.startswith("kineto") else 0  # the profiler's own, on a track that is no thread
+        assert len(regions) + spans == truth["phase_counts"].get("X", 0) + truth["be_pairs"] + truth["unclosed_B"]
+        assert (len(trace.locations) + spans, len(trace.messages)) == (truth["tracks_with_slices"], 0)
+        if spans:
+            assert trace.duration <= truth["span_s"]
+        else:
+            assert trace.duration == pytest.approx(truth["span_s"], abs=1e-9)
         summed = (regions.end - regions.start).groupby(regions.region).sum()
         for region, value in truth["summed_duration_s_by_name"] if not truth["unclosed_B"] else ():
-            assert summed[region] == pytest.approx(value, abs=1e-8)
+            if not region.startswith("PyTorch Profiler"):
+                assert summed[region] == pytest.approx(value, abs=1e-8)
 
 
 def test_extrae_and_its_runs_beside_a_model(opened, reference):

@@ -4,6 +4,8 @@ import re
 from enum import IntEnum, auto
 
 FLUSH = "trace buffer flush"  # all of a region with this name is the tracer's own work
+UNRECORDED = "(not recorded)"  # a region in which the tracer was off, or whose events it dropped
+NOT_RUNNING = " (not running)"  # ends the name of a Paraver state that is neither work nor waiting, such as I/O
 SHARED_LOCK = "resource "  # a lock whose name starts so is one for all ranks; any other belongs to its rank
 MACHINE_CALLS = ("move", "barrier", "broadcast", "reduce", "allreduce", "allgather", "alltoall")  # in a simulation
 
@@ -14,8 +16,19 @@ _MPI = (
     r"|put|get|accumulate)(_init|_c|_f|_f08|_f08ts)?(?!_*[a-z0-9])|(comm|cart|file|win|type|request|i?neighbor)_)"
 )
 _MARKED = r"(lock|barrier)( |$)"  # what follows is the program's own name for it
+# Pipit's name for waiting, and Extrae's states of waiting and communicating.
+_WAITING_STATE = (
+    r"(?-i:Idle|Synchronization|Blocked|Waiting a message|Blocking Send|Test/Probe|Wait/WaitAll"
+    r"|Immediate (Send|Receive)|Group Communication|Send Receive)$"
+)
+# A host that waits for its GPU, Kineto's marks of a stream that waits, and the kernels of NCCL and RCCL.
+_GPU_WAIT = (
+    r"(?-i:(cuda|hip|cu)(Device|Thread|Stream|Event|Ctx)Synchronize|clFinish$|clWaitForEvents$|hsa_signal_wait_"
+    r"|(Context|Stream|Event) Sync$|Stream Wait Event$|(void )?[nr]ccl(Dev)?Kernel)"
+)
 _CALL = re.compile(
     rf"{_MPI}|pthread_(mutex|spin|rwlock|cond|barrier|join)|sem_wait|omp_(un)?set_(nest_)?lock|{_MARKED}"
+    rf"|{_WAITING_STATE}|{_GPU_WAIT}"
     r"|(!\$omp|omp|OpenMP) (implicit |i)?(barrier|taskwait|critical(?! sblock)|(un)?set (nest )?lock)",
     re.IGNORECASE,
 )
@@ -25,6 +38,11 @@ _BLOCKING = re.compile(r"[srb]?send|m?recv|sendrecv.*|wait.*|m?probe|neighbor_.*
 def is_call(name: str) -> bool:
     """Whether a region communicates or synchronises, and so may hold waiting."""
     return bool(_CALL.match(name))
+
+
+def is_overhead(name: str) -> bool:
+    """Whether a region is not useful work, although it neither communicates nor waits."""
+    return name == FLUSH or name.endswith(NOT_RUNNING)
 
 
 def mpi_name(name: str) -> str:
@@ -37,7 +55,7 @@ def may_block(name: str) -> bool:
     """Whether a call is one that waits for another location."""
     if call := mpi_name(name):
         return bool(_BLOCKING.fullmatch(call)) or call.upper() in Operation.__members__
-    if re.match(_MARKED, name, re.IGNORECASE):
+    if re.match(f"{_MARKED}|{_GPU_WAIT}", name, re.IGNORECASE):
         return True
     return is_call(name) and not re.search("unlock|unset|init|destroy|try|signal|broadcast", name.lower())
 

@@ -10,9 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from pamelakit.traces import offsets
+from pamelakit.traces.calls import mpi_name
 from pamelakit.traces.dependencies import Dependencies, Kind, certain, regions_called
 from pamelakit.traces.graph import Graph
 from pamelakit.traces.log import Array, Log, rows
+from pamelakit.traces.named_collectives import with_named_collectives
 from pamelakit.wording import counted, seconds
 
 _DRIFT_ROUNDS = 3
@@ -23,6 +25,8 @@ _RELAXATIONS = 5e7
 
 def repaired(log: Log, doubtful: Array, reviewed: bool) -> Log:
     """A `doubtful` message may be matched wrongly, so it gives way to the others."""
+    if not reviewed:
+        log = with_named_collectives(log, ranks_are_apart=bool(_apart(log)))
     if len(_breaches(log, certain(log))[0]):
         sure = replace(log, messages=rows(log.messages, ~doubtful))
         sure = sure if len(certain(sure).source) else log
@@ -34,6 +38,8 @@ def repaired(log: Log, doubtful: Array, reviewed: bool) -> Log:
             problem = f"{counted(dropped, 'message')} would arrive before being sent, whatever the clocks"
             log = replace(log, notes=(*log.notes, f"{problem}, and so are left out. Records are probably missing."))
         return replace(log, notes=(*log.notes, *_apart(log)))
+    if not reviewed and _apart(log) and any(map(mpi_name, log.names)):
+        return _started_together(log)
     if not reviewed and any(math.isnan(location.clock_uncertainty) for location in log.locations):
         log = replace(log, notes=tuple(dict.fromkeys((*log.notes, *_suspicions(log)))))
     return log
@@ -53,6 +59,29 @@ def _apart(log: Log) -> list[str]:
     if apart > 0 and (len(regions_called(log, "init", "init_thread", "finalize")) or apart > np.nanmax(last - first)):
         return [f"One rank starts {seconds(apart)} after another has ended. If clocks differ, the duration is wrong."]
     return []
+
+
+def _started_together(log: Log) -> Log:
+    """Line up MPI ranks that no record ties together, at their exits from MPI_Init or else at their first events."""
+    clock = offsets.clock_of(log)
+    moment, _ = offsets.spans(log)
+    ready = log.regions.leave[regions_called(log, "init", "init_thread")]
+    has_init = len(np.unique(clock[log.location[ready]])) == len(moment)
+    if has_init:
+        moment[clock[log.location[ready]]] = log.time[ready]
+    shift = np.nan_to_num(moment[np.isfinite(moment)][0] - moment)[clock]
+    moved = replace(log, time=log.time + shift[log.location])
+    if len(_breaches(moved, certain(moved))[0]):
+        return replace(log, notes=(*log.notes, *_apart(log)))
+    locations = tuple(
+        location._replace(clock_shift=float(seconds_moved), clock_uncertainty=math.inf if index else 0.0)
+        for location, seconds_moved, index in zip(log.locations, shift, clock, strict=True)
+    )
+    note = (
+        "One rank starts after another has ended, so their clocks differ. They were lined up at "
+        f"{'their exits from MPI_Init' if has_init else 'their first events'}, by up to {seconds(np.abs(shift).max())}."
+    )
+    return replace(moved, locations=locations, notes=(*log.notes, note))
 
 
 def _suspicions(log: Log) -> Iterator[str]:

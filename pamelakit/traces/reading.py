@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from pamelakit.errors import PamelaError, reason
+from pamelakit.errors import DeclinedError, PamelaError, reason
 from pamelakit.traces.assembly import assemble
 from pamelakit.traces.trace import Trace
 from pamelakit.wording import natural_order, some
@@ -41,6 +41,9 @@ def read_trace(path: Paths) -> Trace:
         log = assemble(draft)
     except OSError as error:
         raise _unreadable(error.filename or paths[0], error) from None
+    except MemoryError:
+        message = f"{paths[0]} is too large for the memory that is free."
+        raise DeclinedError(message, "Trace a shorter run, or filter out its smallest regions.") from None
     if not len(log.time):
         raise PamelaError(" ".join([f"{paths[0]} holds no events.", *log.notes]), "Check that the run was traced.")
     return Trace(log)

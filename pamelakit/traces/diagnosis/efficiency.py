@@ -6,7 +6,7 @@ import numpy as np
 
 from pamelakit.traces.activity import Visits, communicating
 from pamelakit.traces.arrays import starts
-from pamelakit.traces.calls import Link
+from pamelakit.traces.calls import Link, is_overhead
 from pamelakit.traces.dependencies import Dependencies, Kind
 from pamelakit.traces.graph import Graph
 from pamelakit.traces.log import NONE, Array, Log
@@ -24,7 +24,7 @@ def useful_times(log: Log, work: Array) -> Array:
     """For each location. A further thread that nothing forks, such as a GPU's stream, is idle outside its regions."""
     alive = np.array([not location.thread for location in log.locations], bool)
     alive[log.location[log.links.target[log.links.kind == Link.FORK]]] = True
-    useful = (alive[log.location] | (log.around != NONE)) & ~log.flushes[log.around]
+    useful = (alive[log.location] | (log.around != NONE)) & ~log.named(is_overhead)[log.around]
     return np.bincount(log.location, work * useful, len(log.locations))
 
 

@@ -12,6 +12,7 @@ from pamelakit.traces.draft import Draft, several_runs
 from pamelakit.traces.formats import chrome_tables
 from pamelakit.traces.formats.chrome_columns import Columns
 from pamelakit.traces.formats.chrome_flows import add_flows
+from pamelakit.traces.formats.chrome_overflow import add_dropped_time
 from pamelakit.traces.formats.files import Source, truncated_note
 from pamelakit.traces.log import NONE, Array, Location
 from pamelakit.traces.ordering import unclosed_note, unopened_note
@@ -57,8 +58,12 @@ def read(paths: list[Path]) -> Draft:
         for track in tracks[number]:
             locations[track] = draft.location(Location(ranks[track], len(draft.locations), _label(file, track)))
         whole, part = divmod(first - bases[number], 1000)
-        time = (file.ts - whole - part / 1000) / _MICRO
+        time = file.ts - whole - part / 1000
+        if file.remainder is not None:
+            time += file.remainder
+        time /= _MICRO
         _add_slices(draft, file, time, locations)
+        add_dropped_time(draft, file, time, locations)
         all_locations.append(locations)
         times.append(time)
     add_flows(draft, files, all_locations, times)
@@ -66,8 +71,10 @@ def read(paths: list[Path]) -> Draft:
 
 
 def _base(file: Columns) -> int:
-    """The nanoseconds that Kineto's times count from."""
+    """Return the nanoseconds that the times count from, which Kineto and VizTracer state."""
     base = file.value("baseTimeNanoseconds")
+    if isinstance(viztracer := file.value("viztracer_metadata"), dict):
+        base = viztracer.get("baseTimeNanoseconds", base)
     return base if isinstance(base, int) and abs(base) < 2**64 else 0
 
 
@@ -80,7 +87,7 @@ def _tracks_in_use(file: Columns, drawn: Array) -> list[int]:
 
     def order(track: int) -> tuple[Any, ...]:
         pid, tid = file.tracks[track]
-        is_device = file.is_one_process and "GPU" in file.labels.get(pid, "")
+        is_device = file.is_one_process and (pid in file.devices or "GPU" in file.labels.get(pid, ""))
         return isinstance(pid, str), is_device, pid, tid != pid, isinstance(tid, str), tid
 
     used = np.bincount(file.track[drawn], minlength=len(file.tracks)) > 0
@@ -128,7 +135,8 @@ def _add_slices(draft: Draft, file: Columns, time: Array, locations: Array) -> N
     if asynchronous := len(file.having("bS")):
         notes.append(f"{counted(asynchronous, 'asynchronous slice', 'is', 'are')} on no thread, and so left out.")
     if timed[drawn].any():
-        largest = 2 * max(np.fmax.reduce(stamps := file.ts[drawn]), -np.fmin.reduce(stamps))
+        stamps = file.ts[drawn] if file.remainder is None else time[drawn] * _MICRO
+        largest = 2 * max(np.fmax.reduce(stamps), -np.fmin.reduce(stamps))
         draft.precision = max(draft.precision, float(np.spacing(largest)) / _MICRO)
 
     rows = file.having("X")

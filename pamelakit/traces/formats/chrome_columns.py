@@ -15,13 +15,20 @@ from pamelakit.traces.formats.chrome_json import Document, Event, Id, arguments_
 from pamelakit.traces.log import NONE, Array
 
 _DEVICE = re.compile(r"\b(GPU|CUDA|HIP|HSA)(?![a-z])")
+_DEVICE_CATEGORIES = ("kernel", "gpu_memcpy", "gpu_memset", "Kernel", "Memcpy", "Memset")  # Kineto's, new and old
 _RANK = re.compile(r"\brank[ _:=#-]*(\d{1,9})\b", re.IGNORECASE)
 _PHASES, _OTHERS = set("XBEbSstf"), set("Mstf")
 _SIZES = ("bytes", "size", "length")
+# Kineto's slices that no thread or stream runs: annotations that it copies over a stream's kernels and the gaps between
+# them, and the ranges of the GPU's profiler.
+_OVERLAYS = re.compile(r"\w+_user_annotation|cuda_profiler_range", re.IGNORECASE)
 
 
 class _Kinds(dict[tuple[Any, ...], int]):
-    """One look-up serves for an event's phase, pid, tid and name. Its number is odd if it needs more than its times."""
+    """One look-up serves for an event's phase, pid, tid, category and name.
+
+    Its number is odd if it needs more than its times.
+    """
 
     def __missing__(self, key: tuple[Any, ...]) -> int:
         return self.setdefault(key, 2 * len(self) + (key[0] in _OTHERS))
@@ -45,6 +52,16 @@ def _plain(key: Id) -> int | str:
     return int(text) if re.fullmatch(r"-?[0-9]{1,30}", text) else text
 
 
+def _phase(phase: str | None, pid: Id, _tid: Id, category: Id, _name: Id) -> int:
+    """Return the code of a phase that is read, or else 0."""
+    if phase not in _PHASES:
+        return 0
+    is_profiler_s_own = (category == "Trace" and pid in ("Spans", "Traces")) or (category == "overhead" and pid == -1)
+    if phase == "X" and (is_profiler_s_own or _OVERLAYS.fullmatch(str(category))):
+        return 0
+    return ord(phase)
+
+
 class Columns:
     """Times are in microseconds. `track` and `name` are numbers in `tracks`, which are (pid, tid), and `names`."""
 
@@ -56,7 +73,9 @@ class Columns:
         kinds = _Kinds()
         parts: list[list[Array]] = [[], [], []]
         for events in document.batches():
-            kind = codes_of(kinds, [(event.ph, event.pid, event.tid, event.name) for event in events], len(events))
+            kind = codes_of(
+                kinds, [(event.ph, event.pid, event.tid, event.cat, event.name) for event in events], len(events)
+            )
             times = _floats([event.ts for event in events]), _floats([event.dur for event in events])
             for part, column in zip(parts, (kind, *times), strict=True):
                 part.append(column)
@@ -64,12 +83,19 @@ class Columns:
                 self._add_label(event) if event.ph == "M" else self._flow_events.append(event)
         kind, self.ts, self.dur = (np.concatenate(parts.pop(0)) for _ in range(3))
         kind >>= 1
+        self.remainder: Array | None = None  # what `ts` lacks of the written times, if they are finer than floats
+        if document.has_finer_times:
+            self.remainder = np.zeros(len(kind))
+            for first, remainders in document.remainders:
+                self.remainder[first : first + len(remainders)] = remainders
         tracks, names, plain = numbering(), numbering(), cache(_plain)
-        track_of = codes_of(tracks, ((plain(pid), plain(tid)) for _, pid, tid, _ in kinds), len(kinds))
-        self.phase = np.array([ord(ph) if ph in _PHASES else 0 for ph, *_ in kinds], np.uint8).take(kind)
+        track_of = codes_of(tracks, ((plain(pid), plain(tid)) for _, pid, tid, *_ in kinds), len(kinds))
+        self.phase = np.array([_phase(*each) for each in kinds], np.uint8).take(kind)
         self.track, self.tracks = track_of.take(kind), list(tracks)
         self.name = codes_of(names, (name for *_, name in kinds), len(kinds)).take(kind)
         self.names = [None if name is None else str(name) for name in names]
+        on_device = [category in _DEVICE_CATEGORIES for *_, category, _ in kinds]
+        self.devices = {self.tracks[track][0] for track in track_of[np.array(on_device, bool)]}  # their pids
         self.has_bound_flows = document.has_bound_flows
         self.metadata, self.whole, self.skipped = document.metadata, document.whole, document.skipped
 

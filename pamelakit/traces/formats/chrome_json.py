@@ -5,13 +5,17 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from pamelakit.errors import PamelaError
 from pamelakit.traces.formats.files import Source
+from pamelakit.traces.formats.windows_paths import with_paths_escaped
+from pamelakit.traces.log import Array
 
 _BATCH = 2**17  # bytes
 _LONGEST_EVENT = 2**28
@@ -21,6 +25,9 @@ _BETWEEN = re.compile(rb"\}\s*,\s*(?=\{)")
 _LEADING = re.compile(rb"[\s,]*")
 _SPACE = re.compile(r"[\s,]*")
 _UNFINISHED = re.compile(r'[\w.+\\\s\0-]*|"(?:[^"\\]|\\.)*\\?')
+_LONG_TIME = re.compile(rb'"ts"\s*:\s*"?\d{13,20}\.')  # too long for a float to hold its nanoseconds
+_LONG_NUMBER = re.compile(r"\d{13,20}\.\d+")
+_LONG_FROM = 1e12
 
 Id = int | float | str | None
 
@@ -46,18 +53,34 @@ def arguments_of(text: bytes) -> dict[str, Any]:
     return found if isinstance(found, dict) else {}
 
 
+class _Digits(msgspec.Struct, gc=False):
+    ts: Decimal | None = None
+
+
+def _float_or_digits(text: str) -> float | str:
+    return text if _LONG_NUMBER.fullmatch(text) else float(text)
+
+
 _DECODER = msgspec.json.Decoder(list[Event], strict=False)  # which takes a time in quotes
-_LENIENT = json.JSONDecoder(parse_constant=lambda _: None, strict=False)
+_DIGITS = msgspec.json.Decoder(list[_Digits])
+_LENIENT = json.JSONDecoder(parse_float=_float_or_digits, parse_constant=lambda _: None, strict=False)
 
 
 class Document:
-    """`metadata` has the keys beside the events, and is complete once the batches have been read."""
+    """`metadata` has the keys beside the events, and is complete once the batches have been read.
+
+    `remainders` has what a float loses of each long time, for runs of events from the one numbered. They matter only if
+    `has_finer_times`: otherwise the writer had floats too, and its last digits are rounding.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path, self.skipped, self.has_bound_flows = path, 0, False
         self._source, self.whole, self._ended, self._done = Source(path), True, False, 0
         self._data = self._source.data  # from the first byte that is not `_done`
         self.metadata: dict[str, msgspec.Raw] = {}
+        self.remainders: list[tuple[int, Array]] = []
+        self.has_finer_times = False
+        self._decoded = 0
         self._source.fill(_BATCH)
         start = _ARRAY.match(self._data)
         self._in_object, more = start is None, True
@@ -78,6 +101,9 @@ class Document:
         with suppress(msgspec.DecodeError, RecursionError):
             self.metadata |= msgspec.json.decode(text, type=dict[str, msgspec.Raw])
             return True
+        with suppress(msgspec.DecodeError, RecursionError):
+            self.metadata |= msgspec.json.decode(with_paths_escaped(text), type=dict[str, msgspec.Raw])
+            return True
         return False
 
     def batches(self) -> Iterator[list[Event]]:
@@ -97,10 +123,37 @@ class Document:
         self._source.fill(2 * _BATCH)
         if end := _BETWEEN.search(self._data, _BATCH, 2 * _BATCH):
             with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
-                events = _DECODER.decode(b"[" + self._data[: end.start() + 1] + b"]")
+                events = self._decode(with_paths_escaped(b"[" + self._data[: end.start() + 1] + b"]"))
                 self._advance(end.end())
                 return events
         return []
+
+    def _decode(self, text: bytes) -> list[Event]:
+        events = _DECODER.decode(text)
+        samples = events[:: len(events) // 8 + 1]
+        if any((event.ts or 0) > _LONG_FROM for event in samples) and _LONG_TIME.search(text):
+            self._keep_remainders(events, _DIGITS.decode(text))
+        self._decoded += len(events)
+        return events
+
+    def _keep_remainders(self, events: list[Event], digits: list[_Digits]) -> None:
+        remainders = np.zeros(len(events))
+        for row, (event, written) in enumerate(zip(events, digits, strict=True)):
+            if written.ts and event.ts and math.isfinite(event.ts):
+                remainder = written.ts - Decimal(event.ts)
+                remainders[row] = remainder
+                if not self.has_finer_times:
+                    last_digit = Decimal(1).scaleb(int(written.ts.as_tuple().exponent))
+                    self.has_finer_times = 2 * abs(remainder) > last_digit
+        self.remainders.append((self._decoded, remainders))
+
+    def _escape_paths(self, size: int) -> int:
+        """Mend the first bytes in place, and return their new number."""
+        escaped = with_paths_escaped(self._data[:size])
+        growth = len(escaped) - min(size, len(self._data))
+        self._data[:size] = escaped
+        self._done -= growth
+        return size + growth
 
     def _one_by_one(self) -> list[Event]:
         """For the end of the list, and for what only Python's decoder takes, such as NaN."""
@@ -108,13 +161,16 @@ class Document:
         found: list[Any] = []
         while not found and not self._ended:
             is_last = not self._source.fill(size + 1)
+            size = self._escape_paths(size)
             text, at = self._data[:size].decode(errors="surrogateescape"), 0
             try:
                 while (at := _SPACE.match(text, at).end()) < len(text) and text[at] != "]":  # type: ignore[union-attr]
                     event, at = _LENIENT.raw_decode(text, at)
                     found.append(event)
             except json.JSONDecodeError as error:
-                if size > _LONGEST_EVENT or not _UNFINISHED.fullmatch(text, error.pos):
+                # An event that the window cuts is tried again, whole, in the next batch.
+                may_be_cut = (found and not is_last) or _UNFINISHED.fullmatch(text, error.pos)
+                if size > _LONGEST_EVENT or not may_be_cut:
                     place = self._done + len(text[: error.pos].encode(errors="surrogateescape"))
                     raise self._corrupt(f"{error.msg.lower()} at byte {place:,}") from None
                 self.whole &= not is_last
@@ -130,7 +186,7 @@ class Document:
     def _typed(self, events: list[Any]) -> Iterator[Event]:
         for event in events:
             try:
-                yield from _DECODER.decode(json.dumps([event], ensure_ascii=False).encode(errors="replace"))
+                yield from self._decode(json.dumps([event], ensure_ascii=False).encode(errors="replace"))
             except (msgspec.DecodeError, RecursionError):
                 self.skipped += 1
 

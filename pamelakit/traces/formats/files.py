@@ -10,6 +10,9 @@ from pamelakit.errors import DeclinedError, PamelaError
 
 MOST_BYTES = 8 * 10**9
 _BLOCK = 2**18
+_MOST_BLANKS = 2**24  # bytes of white space on end
+# Real traces pack by a factor of 10 to 50. Only one repeated pattern packs this well, and would fill the memory.
+_MOST_PACKING, _ALWAYS_UNPACKED = 200, 2**28
 
 
 class Source:
@@ -31,12 +34,25 @@ class Source:
             message = f"{self._path} holds more than {self._limit / 1e9:g} GB, which is the limit."
             raise DeclinedError(message, "Trace a shorter run.")
 
+    def _require_content(self, blanks: int, unpacked: int, packed: int) -> None:
+        if blanks > _MOST_BLANKS:
+            problem = f"has more than {_MOST_BLANKS // 2**20} MiB of nothing but white space"
+        elif unpacked > max(_ALWAYS_UNPACKED, _MOST_PACKING * packed):
+            problem = f"unpacks to more than {_MOST_PACKING} times its size"
+        else:
+            return
+        message = f"{self._path} {problem}, which is the limit."
+        raise DeclinedError(message, "No tool writes such a file. Copy the original again, or record the run again.")
+
     def _read(self) -> Iterator[bytes]:
         with self._path.open("rb") as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+            blanks = 0
             try:
                 while block := stream.read1(_BLOCK):
                     self._require_within(stream.tell())
+                    blanks = blanks + len(block) if block.isspace() else 0
+                    self._require_content(blanks, stream.tell(), file.tell())
                     yield block
             except EOFError:
                 self.whole = False

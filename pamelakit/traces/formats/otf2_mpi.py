@@ -6,9 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from pamelakit.traces.arrays import preceding
-from pamelakit.traces.calls import PREFIX, Operation
+from pamelakit.traces.calls import Operation
 from pamelakit.traces.draft import CALL_END, Draft
 from pamelakit.traces.formats.otf2_definitions import Archive, Peers
+from pamelakit.traces.formats.otf2_sizes import IN_PLACE_NOTE, score_p_sizes
 from pamelakit.traces.formats.otf2_stream import Event, Stream
 from pamelakit.traces.log import NONE, Array
 
@@ -106,9 +107,9 @@ class Traffic:
                 roots = np.append(places[peers.ranks], NONE)[np.clip(root[rows], NONE, len(peers.ranks))]
                 member, kind, count = places[self._rank], _OPERATIONS[operation[rows]], len(peers.members)
                 if self._archive.sums_over_members:
-                    at_root = np.isin(kind, (Operation.BCAST, Operation.REDUCE)) & (roots == member)
-                    size[rows] //= np.where(at_root | (kind == Operation.ALLREDUCE), count, 1)
-                    size[rows] = np.where(np.isin(kind, PREFIX), (given + got)[rows] // (count + 1), size[rows])
+                    size[rows] = score_p_sizes(kind, given[rows], got[rows], member, roots == member, count)
+                    if (size[rows] == NONE).any():
+                        self._draft.notes.append(IN_PLACE_NOTE)
                 self._draft.collectives(
                     entered[rows], self._first + left[rows], kind, peers.id, member, roots, size[rows]
                 )

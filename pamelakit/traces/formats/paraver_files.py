@@ -87,20 +87,29 @@ class Paraver:
         shown = line.strip()[:80].decode(errors="replace")
         return PamelaError(f"{self.path} has a line that is not a Paraver record: {shown!r}.", "Copy the file again.")
 
-    def labels(self) -> dict[tuple[int, int], str] | None:
-        """From the .pcf file, by type and value."""
-        stem = re.sub(r"(\.prv)?(\.gz)?$", "", self.path.name, count=1, flags=re.IGNORECASE)
-        if not (file := self.path.with_name(f"{stem}.pcf")).is_file():
-            return None
-        labels: dict[tuple[int, int], str] = {}
+
+class Labels:
+    """The .pcf file beside a trace. `values` has the labels by type and value, and `titles` those of the types."""
+
+    def __init__(self, trace: Path) -> None:
+        self.values: dict[tuple[int, int], str] = {}
+        self.titles: dict[int, str] = {}
+        stem = re.sub(r"(\.prv)?(\.gz)?$", "", trace.name, count=1, flags=re.IGNORECASE)
+        file = trace.with_name(f"{stem}.pcf")
+        self.found = file.is_file()
+        if self.found:
+            self._read(file.read_text("utf-8-sig", "replace"))
+
+    def _read(self, text: str) -> None:
         section, types = "", [STATE]
-        for words in (line.split(None, 1) for line in file.read_text("utf-8", "replace").splitlines()):
+        for words in (line.split(None, 1) for line in text.splitlines()):
             if len(words) == 1 and not words[0].isdecimal():
                 section = words[0]
-                types = types if section == "VALUES" else [STATE] * (section == "STATES")
+                if section != "VALUES":
+                    types = [STATE] if section == "STATES" else []
             elif len(words) == 2 and re.fullmatch(r"[0-9]{1,19}", words[0]):
-                if section == "EVENT_TYPE":
-                    types += map(int, re.findall(r"^[0-9]{1,19}", words[1]))
-                else:
-                    labels |= {(kind, int(words[0])): words[1].strip() for kind in types}
-        return labels
+                if section != "EVENT_TYPE":
+                    self.values |= {(kind, int(words[0])): words[1].strip() for kind in types}
+                elif found := re.match(r"([0-9]{1,18})\s*(.*)", words[1]):
+                    types.append(int(found[1]))
+                    self.titles[int(found[1])] = found[2].strip()

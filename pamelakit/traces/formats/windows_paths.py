@@ -1,0 +1,24 @@
+"""Mends the JSON of PyTorch on Windows, which leaves the backslashes of paths unescaped."""
+
+import re
+
+_STRING_WITH_BACKSLASH = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)++"')
+_ESCAPE = re.compile(rb'\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt])')
+# A name such as torch\nn\functional.py(9): relu is valid JSON, but means no control characters.
+_PYTHON_FRAME = re.compile(rb'"[^"]*\.py\(\d+\): [^"\\]*"')
+_CONTROL = re.compile(rb"\\[bfnrt]")
+_BACKSLASH = re.compile(rb'\\(?!")')
+
+
+def with_paths_escaped(text: bytes | bytearray) -> bytes:
+    """Return the JSON with backslashes doubled in each string that is an unescaped path. It starts outside a string."""
+    if b"\\" not in text:
+        return bytes(text)
+    return _STRING_WITH_BACKSLASH.sub(_escaped, bytes(text))
+
+
+def _escaped(found: re.Match[bytes]) -> bytes:
+    string = found[0]
+    is_invalid = b"\\" in _ESCAPE.sub(b"", string)
+    is_frame = _CONTROL.search(string.replace(b"\\\\", b"")) and _PYTHON_FRAME.fullmatch(string)
+    return _BACKSLASH.sub(rb"\\\\", string) if is_invalid or is_frame else string

@@ -85,7 +85,7 @@ def test_perf_s_other_forms_give_one_result(read, text):
 def test_kinds_of_core_are_not_counted_twice(read):
     rows = ["  1,000  cpu_core/cycles/u  (75.00%)", "  2,000  cpu_atom/cycles/u  (25.00%)"]
     rows += ["  2,500  cpu_core/instructions:u/  (75.00%)", "  <not counted>  cpu_atom/instructions:u/  (0.00%)"]
-    assert read(report(*rows)).metrics[["cycles", "ipc"]].tolist() == [750 + 500, 2]
+    assert read(report(*rows)).metrics[["cycles", "ipc"]].tolist() == [750 + 500, 2.5]
     assert read(report(*rows, title="'system wide'")).metrics["cycles"] == 3000
 
 

@@ -50,6 +50,7 @@ class Counts:
     notes: tuple[str, ...] = ()
     load: tuple[str, ...] = ("time",)  # the columns that could say how busy a location was, best first
     elapsed: float = math.nan  # if the tool timed the run, apart from its regions
+    regions_ran_in_turn: bool = True  # if not, their times do not add up to an elapsed time
     locations_are_cores: bool = True
     bytes_from_misses: bool = False
     part: int | None = None  # of a process that wrote several files

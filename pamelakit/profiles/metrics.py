@@ -59,7 +59,7 @@ class Tables:
         total = self._sums.sum(skipna=False).to_frame(WHOLE_RUN).T
         total["inclusive"] = total["time"]
         elapsed = self.counts.elapsed
-        if math.isnan(elapsed):
+        if math.isnan(elapsed) and self.counts.regions_ran_in_turn:
             elapsed = self.counts.table["time"].groupby(level="location").sum(min_count=1).max()
         return self._with_metrics(total, elapsed, _imbalance(self.useful.sum().to_frame().T).iloc[0]).iloc[0]
 

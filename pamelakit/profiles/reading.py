@@ -128,5 +128,6 @@ def _joined(paths: list[Path], parts: list[Counts]) -> Counts:
         table=table,
         notes=tuple(dict.fromkeys(notes)),
         elapsed=float(np.max([part.elapsed for part in parts])),
+        regions_ran_in_turn=all(part.regions_ran_in_turn for part in parts),
         bytes_from_misses=any(part.bytes_from_misses for part in parts),
     )

@@ -20,6 +20,7 @@ from pamelakit.wording import counted, seconds
 _DRIFT_ROUNDS = 3
 _CATCHING_UP = 0.01  # the share of each later gap that takes back a single event's move
 _NEAR_ENOUGH = 1.2
+_FAR_APART = 10  # times the longest rank's span. Nearer ranks may be parts of one run that were traced in turn.
 _RELAXATIONS = 5e7
 
 
@@ -64,14 +65,15 @@ def _apart(log: Log) -> list[str]:
 def _started_together(log: Log) -> Log:
     """Line up MPI ranks that no record ties together, at their exits from MPI_Init or else at their first events."""
     clock = offsets.clock_of(log)
-    moment, _ = offsets.spans(log)
+    moment, last = offsets.spans(log)
+    far_apart = np.nanmax(moment) - np.nanmin(last) > _FAR_APART * np.nanmax(last - moment)
     ready = log.regions.leave[regions_called(log, "init", "init_thread")]
     has_init = len(np.unique(clock[log.location[ready]])) == len(moment)
     if has_init:
         moment[clock[log.location[ready]]] = log.time[ready]
     shift = np.nan_to_num(moment[np.isfinite(moment)][0] - moment)[clock]
     moved = replace(log, time=log.time + shift[log.location])
-    if len(_breaches(moved, certain(moved))[0]):
+    if not (has_init or far_apart) or len(_breaches(moved, certain(moved))[0]):
         return replace(log, notes=(*log.notes, *_apart(log)))
     locations = tuple(
         location._replace(clock_shift=float(seconds_moved), clock_uncertainty=math.inf if index else 0.0)

@@ -1,6 +1,5 @@
 """Score-P's CUBE profiles, through pycubexr."""
 
-import gzip
 import re
 import struct
 import tarfile
@@ -14,12 +13,12 @@ from xml.etree.ElementTree import ParseError
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pycubexr import CubexParser
 from pycubexr.utils.custom_tarinfo import TarInfoWithoutCheck
-from pycubexr.utils.exceptions import CorruptIndexError, MissingMetricError
+from pycubexr.utils.exceptions import CorruptIndexError, MissingMetricError, UnsupportedMetricFormatError
 
 from pamelakit.errors import DeclinedError, PamelaError
 from pamelakit.profiles.counts import Counts, standard_from, tabulate
+from pamelakit.profiles.formats.cube_archive import Archive, open_anchor
 from pamelakit.wording import counted, some
 
 _MOST_CELLS = 20_000_000  # call paths times locations
@@ -41,7 +40,16 @@ _RECIPES = {
 _ADDITIVE = re.compile(r"DOUBLE|FLOAT|[A-Z ]*INT(?:EGER|\d*)")
 # All that the library lets out on a damaged file: it checks with assert, and trusts the XML's shape.
 _DAMAGE = (
-    *(tarfile.TarError, ParseError, CorruptIndexError, struct.error, zlib.error, EOFError, OSError),
+    *(
+        tarfile.TarError,
+        ParseError,
+        CorruptIndexError,
+        UnsupportedMetricFormatError,
+        struct.error,
+        zlib.error,
+        EOFError,
+        OSError,
+    ),
     *(AssertionError, AttributeError, LookupError, TypeError, ValueError, OverflowError),
 )
 
@@ -68,14 +76,14 @@ def read(path: Path) -> Counts:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Detected invalid checksum")  # CubeWriter 4.8 always writes them so
             _check_archive(path)
-            with CubexParser(path) as cube:
+            with Archive(path) as cube:
                 return _counts(path, cube)
     except RecursionError:
         raise DeclinedError(f"{path} has call paths that are nested too deeply.", "Filter out the recursion.") from None
     except _DAMAGE as error:
         raise PamelaError(
             f"{path} is truncated, damaged or of a kind that is not read: expected a CUBE 4 archive with anchor.xml, "
-            f"one call tree and no derived metrics ({type(error).__name__}: {str(error)[:100]}).",
+            f"one call tree and the metric 'time' ({type(error).__name__}: {str(error)[:100]}).",
             "Use profile.cubex as Score-P wrote it. If it has several call trees, keep one with cube_cut -r.",
         ) from None
 
@@ -90,9 +98,7 @@ def _check_archive(path: Path) -> None:
         stream.seek(archive.offset)
         if archive.getnames()[-1:] != ["anchor.xml"] and stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise EOFError("the archive has no end")
-        anchor: Any = archive.extractfile("anchor.xml")
-        if anchor.peek(2).startswith(b"\x1f\x8b"):
-            anchor = gzip.GzipFile(fileobj=anchor)
+        anchor = open_anchor(archive)
         while anchor.read(2**20):
             if anchor.tell() > _LARGEST_ANCHOR:
                 raise _too_large(path)
@@ -113,6 +119,7 @@ def _counts(path: Path, cube: Any) -> Counts:
     kept = [place is not None for place in places]
     index = pd.MultiIndex.from_product([tree.regions, [place for place in places if place]])
     own, inclusive, skipped = {}, np.zeros(0), []
+    undecoded = []
     for metric in cube.all_metrics():
         if not _ADDITIVE.fullmatch(metric.data_type):
             skipped += [] if metric.name in ("min_time", "max_time") else [metric.name]
@@ -120,6 +127,11 @@ def _counts(path: Path, cube: Any) -> Counts:
         try:
             values = tree.exclusive(cube.get_metric_values(metric, cache=False))[:, kept]
         except MissingMetricError:
+            continue
+        except _DAMAGE:
+            if metric.name == "time":
+                raise
+            undecoded.append(metric.name)
             continue
         own[metric.name] = tree.by_region(values)
         if metric.name == "time":
@@ -129,6 +141,10 @@ def _counts(path: Path, cube: Any) -> Counts:
     table = pd.DataFrame(own, index)
     standard = standard_from(table, _RECIPES) | {"inclusive": pd.Series(inclusive, index)}
     notes = [f"Metrics that cannot be added up were left out: {some(skipped)}."] if skipped else []
+    if undecoded:
+        notes.append(f"Metrics whose values could not be decoded were left out: {some(undecoded)}.")
+    if cube.derived:
+        notes.append(f"Derived metrics are not worked out: {some(cube.derived)}.")
     if not all(kept):
         notes.append(f"{counted(kept.count(False), 'location', 'is', 'are')} not a CPU's thread, and left out.")
     if "PAPI_FP_OPS" not in own and ("PAPI_DP_OPS" in own) != ("PAPI_SP_OPS" in own):

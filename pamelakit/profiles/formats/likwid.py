@@ -11,13 +11,13 @@ import pandas as pd
 
 from pamelakit.errors import PamelaError
 from pamelakit.profiles.counts import WHOLE_RUN, Counts, decimal, standard_from, tabulate, truncated
+from pamelakit.profiles.formats import likwid_metrics
 from pamelakit.tables.table import quote
 
 _START = re.compile(r'^"?(?:STRUCT"?([,;\t]) ?"?Info|TABLE"?([,;\t]) ?"?(?:Region|Group) )', re.M | re.I)
 _TITLE = re.compile(r"table,(?:region (.*),)?group (\d+) (raw|metric)( stat)?,([^,]*),(\d{1,9})", re.I)
-_RUNTIME = re.compile(r"runtime \(rdtsc\) \[s\]|rdtsc runtime \[s\]")
-_FLOP_RATE = re.compile(r"(?:[dsh]p )?\[?mflops?/s\]?(?: \(?(?:[ds]p )?assumed\)?)?")
-_VOLUME = re.compile(r"memory data volume \[gbytes?\]")
+_RUNTIME = re.compile(r"runtime(?: \((?:rdtsc|gettimeofday)\))?(?: \[s\])?|rdtsc runtime \[s\]")
+_PROCESSOR = re.compile(r"^\W?CPU (?:name|type):.*", re.M | re.I)
 _RECIPES = {
     "instructions": [
         "INSTR_RETIRED_ANY",
@@ -27,11 +27,12 @@ _RECIPES = {
         "PM_RUN_INST_CMPL",
     ],
     "cycles": ["CPU_CLK_UNHALTED_CORE", "CPU_CLOCKS_UNHALTED", "ACTUAL_CPU_CLOCK", "CPU_CYCLES", "PM_RUN_CYC"],
-    "branches": ["BR_INST_RETIRED_ALL_BRANCHES", "RETIRED_BRANCH_INSTR", "BR_PRED"],
+    "branches": ["BR_INST_RETIRED_ALL_BRANCHES", "RETIRED_BRANCH_INSTR", "BR_RETIRED", "BR_PRED"],
     "branch_misses": [
         "BR_MISP_RETIRED_ALL_BRANCHES",
         "RETIRED_MISP_BRANCH_INSTR",
         "RETIRED_MISPREDICTED_BRANCH_INSTR",
+        "BR_MIS_PRED_RETIRED",
         "BR_MIS_PRED",
     ],
     "l1_accesses": [
@@ -41,8 +42,12 @@ _RECIPES = {
         "L1D_CACHE",
     ],
     "l1_misses": ["L1D_REPLACEMENT", "DATA_CACHE_REFILLS_ALL", "L1D_CACHE_REFILL"],
-    "llc_accesses": ["MEM_LOAD_UOPS_RETIRED_L3_ALL", "MEM_LOAD_RETIRED_L3_HIT + MEM_LOAD_RETIRED_L3_MISS"],
-    "llc_misses": ["MEM_LOAD_UOPS_RETIRED_L3_MISS", "MEM_LOAD_RETIRED_L3_MISS"],
+    "llc_accesses": [
+        "MEM_LOAD_UOPS_RETIRED_L3_ALL",
+        "MEM_LOAD_RETIRED_L3_HIT + MEM_LOAD_RETIRED_L3_MISS",
+        "L3_CACHE_REQ",
+    ],
+    "llc_misses": ["MEM_LOAD_UOPS_RETIRED_L3_MISS", "MEM_LOAD_RETIRED_L3_MISS", "L3_CACHE_REQ_MISS"],
 }
 _EDITED = "The file is truncated or was edited. Write it again with likwid-perfctr -O -o FILE."
 _OURS = ["time", "calls", "flops", "bytes"]
@@ -55,7 +60,7 @@ class _Table:
     group: str
     kind: str
     is_summary: bool
-    is_custom: bool
+    name: str  # of the group, such as MEM_DP
     expected: int
     places: list[str] = field(default_factory=list)
     labels: int = 1  # the cells before the figures
@@ -76,13 +81,18 @@ def read(source: str, text: str) -> Counts:
         if groups.setdefault((table.region, table.group), {}).setdefault(table.kind, table) is not table:
             message = f"{source} has group {table.group} of {quote(table.region)} twice, so it holds several runs."
             raise PamelaError(message, "Give each run or rank a file. A list of files is read as the ranks of one run.")
-    frames = [_group(source, parts) for parts in groups.values()]
+    processor = " ".join(_PROCESSOR.findall(text))
+    frames = [_group(source, parts, processor) for parts in groups.values()]
     own, notes = pd.concat(frames), []
     if own.index.has_duplicates:
         own = _over_groups(own)
         notes.append("The groups took turns, so each one's counts are scaled up to the time of them all.")
-    precisions = own.filter(regex="^flops")
-    own = own.drop(columns=precisions.columns[1:]).assign(flops=precisions.sum(axis=1, min_count=1))
+    own = likwid_metrics.with_totals(own, notes)
+    if own["flops"].isna().all() and any("flop" in label.lower() for table in tables for label, _ in table.rows):
+        notes.append(
+            "The group's flops are partial, or depend on a width of vectors that the file does not give. "
+            "Work them out from its events, with profile.define(flops=...)."
+        )
     regions = {table.region for table in tables}
     if len(regions) > 1:
         notes.append("LIKWID does not say whether regions nest. If they do, the totals count the inner ones twice.")
@@ -106,7 +116,7 @@ def _tables(source: str, text: str) -> Iterator[_Table]:
         if title := _TITLE.fullmatch(",".join(cells)):
             _require_whole(source, table)
             region, group, kind, stat, name, rows = title.groups()
-            table = _Table(region or WHOLE_RUN, group, kind.lower(), bool(stat), name.lower() == "custom", int(rows))
+            table = _Table(region or WHOLE_RUN, group, kind.lower(), bool(stat), name.upper(), int(rows))
             expects_table = False
             yield table
         elif cells and cells[0].upper() == "TABLE":
@@ -151,15 +161,16 @@ def _add_row(table: _Table, cells: list[str], place: str) -> None:
         table.rows.append((cells[0], [figure if math.isfinite(figure) else math.nan for figure in figures]))
 
 
-def _group(source: str, parts: dict[str, _Table]) -> pd.DataFrame:
+def _group(source: str, parts: dict[str, _Table], processor: str) -> pd.DataFrame:
     """One group's events on each thread, with `_OURS`. LIKWID's other metrics are rates, which do not add up."""
     first = next(iter(parts.values()))
-    if "raw" not in parts or ("metric" not in parts and not first.is_custom):
+    if "raw" not in parts or ("metric" not in parts and first.name != "CUSTOM"):
         raise truncated(source, f"LIKWID's table of events and its table of metrics for {quote(first.region)}")
     if any(len(figures) != len(first.places) for table in parts.values() for _, figures in table.rows):
         raise PamelaError(f"{source}: the tables of {quote(first.region)} list different threads.", "Write it again.")
     index = pd.MultiIndex.from_product([[first.region], first.places])
     columns: dict[str, pd.Series[float]] = {}
+    events = [label.upper() for label, _ in parts["raw"].rows]
     for table in parts.values():
         for label, figures in table.rows:
             name, values = label.lower(), pd.Series(figures, index)
@@ -168,13 +179,10 @@ def _group(source: str, parts: dict[str, _Table]) -> pd.DataFrame:
                 continue
             if name == "call count":
                 name = "calls"
-            elif _FLOP_RATE.fullmatch(name):
-                # AMD counts both precisions with one event, so there each group's rate is the whole.
-                is_apart = name.startswith(("sp ", "hp ")) and not any("FLOPS_ALL" in event for event in columns)
-                name = f"flops {name[:2]}" if is_apart else "flops"
-                values = 1e6 * values * columns.get("time", math.nan)
-            elif _VOLUME.fullmatch(name):
-                name, values = "bytes", 1e9 * values
+            elif column := likwid_metrics.flops_column(name, first.name, processor, events):
+                name, values = column, 1e6 * values * columns.get("time", math.nan)
+            elif column := likwid_metrics.bytes_column(name):
+                name, values = column, 1e9 * values
             elif table.kind == "raw":
                 name = label.upper()
             else:

@@ -4,14 +4,16 @@ import math
 import re
 from collections.abc import Iterator
 from decimal import Decimal
+from itertools import pairwise
 
 import pandas as pd
 
 from pamelakit.errors import DeclinedError, PamelaError
-from pamelakit.profiles.counts import KEYS, Counts, decimal, tabulate
+from pamelakit.profiles.counts import KEYS, WHOLE_RUN, Counts, decimal, tabulate
 from pamelakit.profiles.formats import perf_events, perf_lines
 from pamelakit.profiles.formats.perf_events import CLOCKS, LINE
 from pamelakit.profiles.formats.perf_lines import Count, Report
+from pamelakit.profiles.formats.perf_rates import add_implied_counts
 from pamelakit.tables.table import quote
 from pamelakit.tables.units import SECONDS
 from pamelakit.wording import percent, some
@@ -25,6 +27,7 @@ _EXACTLY = 0.003  # of a whole number of CPUs
 _NOISY = 5  # per cent
 _SHORT = 0.005  # seconds; perf may start its clock after the program
 _MOST_EVENTS = 2000
+_STAMP_STEP = 1  # second, to which perf states when a report started
 
 
 def read(source: str, text: str) -> Counts:
@@ -35,35 +38,64 @@ def read(source: str, text: str) -> Counts:
         )
     _require_units_of_time(source, reports)
     notes: list[str] = []
-    if len(reports) > 1:
-        notes.append(
-            f"The file holds {len(reports)} reports. Each is a region, and they are added up as if they ran in turn. "
-            "If they are ranks, write a file for each and pass the list."
-        )
-        for number, report in enumerate(reports, 1):
-            report.title += f" (report {number})"
-    elapsed = {report.title: _elapsed(report, notes) for report in reports}
+    times = [_elapsed(report, notes) for report in reports]
+    whole_cpus = any(map(_watched_cpus, reports))
     for report in reports:
         report.counts = [count for count in report.counts if count.interval is None] or report.counts  # --summary
-    if any(time < _SHORT for time in elapsed.values()):
+        add_implied_counts(report, notes)
+    if any(time < _SHORT for time in times):
         notes.append("The run is so short that perf's elapsed time, and every rate, may be far out.")
+    elapsed = times[0] if len(reports) == 1 else _arrange(reports, times, notes)
     values, shares = _tables(source, reports, notes)
-    whole_cpus = any(map(_watched_cpus, reports))
     meaning = perf_events.interpret(values, shares, whole_cpus)
-    regions = values.index.get_level_values(0)
-    meaning.standard["time"] = pd.Series(regions.map(elapsed), values.index)
-    if "cpu_time" not in meaning.standard and not whole_cpus and regions.is_unique:
-        used = {each.title: each.seconds.get("user", math.nan) + each.seconds.get("sys", math.nan) for each in reports}
-        meaning.standard["cpu_time"] = pd.Series(regions.map(used), values.index)
+    of_report = {(report.title, count.place): n for n, report in enumerate(reports) for count in report.counts}
+    numbers = [of_report[key] for key in values.index]
+    meaning.standard["time"] = pd.Series([times[number] for number in numbers], values.index)
+    if "cpu_time" not in meaning.standard and not whole_cpus and len(numbers) == len(reports):
+        used = [each.seconds.get("user", math.nan) + each.seconds.get("sys", math.nan) for each in reports]
+        meaning.standard["cpu_time"] = pd.Series([used[number] for number in numbers], values.index)
     return Counts(
         "perf stat",
         tabulate(values, meaning.standard),
         tuple(dict.fromkeys([*notes, *_cautions(reports, values), *meaning.notes])),
         load=("cpu_time", "cycles", "instructions"),
-        elapsed=sum(elapsed.values()),
+        elapsed=elapsed,
+        regions_ran_in_turn=not math.isnan(elapsed),
         locations_are_cores=False,
         bytes_from_misses=meaning.bytes_from_misses,
     )
+
+
+def _arrange(reports: list[Report], times: list[float], notes: list[str]) -> float:
+    """Make several reports the locations of one region if they ran together, and else a region each.
+
+    Return the elapsed time of them all, which is NaN unless their starts show how they ran.
+    """
+    starts = [report.started for report in reports if report.started]
+    spans = []
+    if len(starts) == len(reports) and not any(map(math.isnan, times)):
+        spans = sorted(((start - min(starts)).total_seconds(), time) for start, time in zip(starts, times, strict=True))
+    if spans and all(spans[-1][0] + _STAMP_STEP < start + time for start, time in spans):
+        notes.append(f"The file's {len(reports)} reports ran at the same time, so each is a location.")
+        title = reports[0].title if len({report.title for report in reports}) == 1 else WHOLE_RUN
+        for number, report in enumerate(reports, 1):
+            report.title = title
+            for count in report.counts:
+                count.place = f"report {number} {count.place}".strip()
+        # Starts that differ by one step may be a moment apart.
+        return max(time + (start if start > _STAMP_STEP else 0) for start, time in spans)
+
+    for number, report in enumerate(reports, 1):
+        report.title += f" (report {number})"
+    gaps = [(later - start, time) for (start, time), (later, _) in pairwise(spans)]
+    if gaps and all(gap > max(_STAMP_STEP, time - _STAMP_STEP) for gap, time in gaps):
+        notes.append(f"The file's {len(reports)} reports ran in turn. Each is a region, and they are added up.")
+        return sum(times)
+    notes.append(
+        f"The file holds {len(reports)} reports, and does not show whether they ran in turn or together. Each is a "
+        "region, and the whole has no elapsed time or rates. If they are ranks, pass a list with a file for each."
+    )
+    return math.nan
 
 
 def _name(count: Count) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import product
 
 import pandas as pd
 
@@ -35,6 +36,13 @@ _CACHES = {
         ("llc-load-misses", "llc-loads"),
     ],
 }
+# The events of a ratio, which must come from the same kinds of core.
+_PAIRS = [
+    *((misses, accesses) for pairs in _CACHES.values() for misses, accesses in pairs if " + " not in misses),
+    ("llc-store-misses", "llc-stores"),
+    *product(_RECIPES["instructions"], _RECIPES["cycles"]),
+    *product(_RECIPES["branch_misses"], _RECIPES["branches"]),
+]
 _FLOPS = re.compile(r"fp_arith_inst_retired\.(?:scalar(?:_single|_double)?|(\d{3})b_packed_(single|double))")
 
 
@@ -107,12 +115,41 @@ def _merged(
         time = weights.sum(axis=1)
         return ((values[columns] * weights).sum(axis=1) / time).where((time > 0) & (time < 101), total)
 
-    merged, levels = {}, {}
+    def total(name: str, units: set[str] | None = None) -> "pd.Series[float]":
+        by_level = [spellings[name][level] for level in chosen[name]]
+        if units:
+            by_level = [{unit: event for unit, event in each.items() if unit in units} for each in by_level]
+        return pd.concat([over_units(each) for each in by_level if each], axis=1).sum(axis=1, min_count=1)
+
+    chosen, levels, cores = {}, {}, {}
     for name, by_level in spellings.items():
-        chosen = [""] if "" in by_level else list(by_level)[: 1 if name in CLOCKS else None]  # which ignore levels
-        merged[name] = pd.concat([over_units(by_level[level]) for level in chosen], axis=1).sum(axis=1, min_count=1)
-        levels[name] = chosen[0] if len(chosen) == 1 else ""
+        chosen[name] = [""] if "" in by_level else list(by_level)[: 1 if name in CLOCKS else None]  # no levels
+        levels[name] = chosen[name][0] if len(chosen[name]) == 1 else ""
+        units = {unit for level in chosen[name] for unit in by_level[level]}
+        if all(map(_CORES.fullmatch, units)):
+            cores[name] = units
+    merged = {name: total(name) for name in spellings}
+
+    for pair in _PAIRS:
+        if not all(name in cores and name in merged for name in pair) or cores[pair[0]] == cores[pair[1]]:
+            continue
+        fewer, more = sorted(pair, key=lambda name: len(cores[name]))
+        if common := cores[fewer] & cores[more]:
+            merged[fewer] = merged[more] * _ratio(total(fewer, common), total(more, common))
+            notes.append(
+                f"Only {' and '.join(sorted(common))} counted both {fewer} and {more}. "
+                "Their ratio there is taken for the whole run."
+            )
+        else:
+            del merged[fewer], levels[fewer]
+            notes.append(f"Different kinds of core counted {fewer} and {more}, so they have no ratio.")
     return pd.DataFrame(merged, values.index), levels
+
+
+def _ratio(above: "pd.Series[float]", below: "pd.Series[float]") -> "pd.Series[float]":
+    """Return it on each location. One that lacks the counts gets that of its region."""
+    overall = above.groupby(level=0).transform("sum") / below.groupby(level=0).transform("sum")
+    return (above / below.where(below > 0)).fillna(overall.where(overall < float("inf")))
 
 
 def _add_flops(events: pd.DataFrame, meaning: Meaning) -> None:

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from pamelakit.errors import PamelaError
 from pamelakit.profiles.counts import WHOLE_RUN, decimal, truncated
@@ -30,6 +31,9 @@ _TEXT_ROW = re.compile(
 _SHARE = re.compile(rf"[(\[]\s*({_DECIMAL})%[)\]]\s*$")
 _SPREAD = re.compile(rf"\+-\s*({_DECIMAL})%")
 _JSON_FIELD = re.compile(r'"([\w-]+)"\s*:\s*(?:"((?:[^"\\]|\\.)*+)"|([^\s,}]+(?:,\d+)?))')
+_RATE = re.compile(rf"(?<![\d.])({_DECIMAL})[\s,;|:]*(?:%|instructions)\s+(\w+_miss_rate|insn_per_cycle)\b")
+_STARTED = re.compile(r"# started on \w+ (\w{3}) +(\d+) (\d\d):(\d\d):(\d\d) (\d{4})")
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")  # in any locale
 _JSON_PLACES = ("thread", "cpu", "core", "cache", "cluster", "die", "socket", "node")
 
 
@@ -45,6 +49,7 @@ class Count:
     spread: float = 0.0  # of repeats, as a percentage
     is_whole: bool = True  # as it was printed
     utilised: str = ""  # perf's "CPUs utilized", with its digits
+    rate: tuple[str, float] | None = None  # the name and value of a ratio that perf printed beside it
 
 
 @dataclass
@@ -52,6 +57,7 @@ class Report:
     title: str = WHOLE_RUN
     counts: list[Count] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)  # the footer
+    started: datetime | None = None  # to the second; perf writes it only with -o
 
 
 def recognises(text: str) -> bool:
@@ -65,11 +71,24 @@ def reports(source: str, text: str) -> list[Report]:
         return _from_text(source, lines)
     found = [Report()]
     for count in _from_json(source, lines) if '"counter-value"' in text else _from_cells(source, lines):
-        if count:
+        if isinstance(count, Count):
             found[-1].counts.append(count)
         else:
-            found.append(Report())
+            found.append(count)
     return [report for report in found if report.counts]
+
+
+def _start_time(line: str) -> datetime | None:
+    if found := _STARTED.match(line):
+        month, day, hour, minute, second, year = found.groups()
+        with suppress(ValueError):
+            return datetime(int(year), _MONTHS.index(month) + 1, int(day), int(hour), int(minute), int(second))
+    return None
+
+
+def _rate_in(text: str) -> tuple[str, float] | None:
+    found = _RATE.search(text)
+    return (found[2], decimal(found[1])) if found else None
 
 
 def _lines(text: str) -> list[str]:
@@ -104,17 +123,18 @@ def _unreadable(source: str, number: int, line: str) -> PamelaError:
 def _from_text(source: str, lines: list[str]) -> list[Report]:
     found: list[Report] = []
     in_intervals = False
+    started = None
     for number, line in enumerate(lines, 1):
         if title := _TITLE.search(line):
             if in_intervals:  # --summary adds them up itself
-                found.pop()
-            found.append(Report(title[1].removeprefix("'").removesuffix("'")))
-            in_intervals = False
+                started = found.pop().started
+            found.append(Report(title[1].removeprefix("'").removesuffix("'"), started=started))
+            in_intervals, started = False, None
         elif _INTERVAL_TITLE.match(line):
-            found += [] if in_intervals else [Report()]
-            in_intervals = True
+            found += [] if in_intervals else [Report(started=started)]
+            in_intervals, started = True, None
         elif line.startswith("# started on"):
-            in_intervals = False
+            in_intervals, started = False, _start_time(line)
         elif found and (footer := _FOOTER.match(line)):
             found[-1].seconds[footer[2].lower()] = decimal(footer[1])
         elif found and not found[-1].seconds:
@@ -136,6 +156,7 @@ def _add_text_line(report: Report, line: str, in_intervals: bool, source: str, n
         count.event += f" {row['cgroup']}" if row["cgroup"] else ""
         count.is_thread, count.interval = bool(row["thread"]), decimal(row["interval"]) if in_intervals else None
         count.is_whole = not re.search(r"[.,]\d{6}$", row["value"])
+        count.rate = _rate_in(row["rest"] or "")
         report.counts.append(count)
     elif not in_intervals and re.match(r"\s*(?:<not|\d(?![\d.,]* \([-+]))", line):  # but not a row of --table
         raise _unreadable(source, number, line)
@@ -169,14 +190,14 @@ def _separator(lines: list[str]) -> str:
     return max(matches, key=matches.__getitem__) if any(matches.values()) else ""
 
 
-def _from_cells(source: str, lines: list[str]) -> Iterator[Count | None]:
-    """None starts another report."""
+def _from_cells(source: str, lines: list[str]) -> Iterator[Count | Report]:
+    """Yield the counts, and an empty report wherever another starts."""
     separator = _separator(lines)
     pattern, s = _cells_pattern(separator), re.escape(separator)
     like_a_row = re.compile(rf"[^{s}]{s}[^{s}\d]*{s}[A-Za-z][^{s}]*{s}(?:[\d.,]+%{s})?\d+{s}\d+[.,]\d\d")
     for number, line in enumerate(lines, 1):
         if line.startswith("# started on"):
-            yield None
+            yield Report(started=_start_time(line))
         elif row := pattern.fullmatch(line := _bare(line)):
             if number == len(lines) and row.end("share") == row.end() and len(row["share"]) < 5:
                 raise truncated(source, f"line {number} to give the share of the time that was counted")
@@ -191,6 +212,7 @@ def _from_cells(source: str, lines: list[str]) -> Iterator[Count | None]:
                 decimal(row["spread"] or row["late_spread"] or "0"),
                 row["value"].isdecimal(),
                 row["utilised"] or "",
+                _rate_in(line[row.end("share") :]),
             )
         elif number == len(lines) and re.match(r"\s*(?:[\d<]|CPU|[SN]\d)", line):
             raise truncated(source, f"line {number} to have a count, its unit, its event and its running time")
@@ -198,11 +220,11 @@ def _from_cells(source: str, lines: list[str]) -> Iterator[Count | None]:
             raise _unreadable(source, number, line)
 
 
-def _from_json(source: str, lines: list[str]) -> Iterator[Count | None]:
+def _from_json(source: str, lines: list[str]) -> Iterator[Count | Report]:
     """Perf's JSON is not always valid: some versions write decimal commas, or leave an object open."""
     for number, line in enumerate(lines, 1):
         if line.startswith("# started on"):
-            yield None
+            yield Report(started=_start_time(line))
         elif number == len(lines) and line.startswith("{") and not line.rstrip().endswith("}"):
             raise truncated(source, f"the object on line {number} to close")
         elif (counts := line.count('"counter-value"')) > 1 or (counts and "{" not in line):
@@ -231,6 +253,7 @@ def _json_count(fields: dict[str, str]) -> Count:
         decimal(fields.get("variance", "0")),
         not re.search(r"[.,]0*[1-9]", value),
     )
+    count.rate = _rate_in(f"{fields.get('metric-value')} {fields.get('metric-unit')}")
     if re.search("CPUs.utilized", fields.get("metric-unit", "")):
         with suppress(KeyError, ValueError):  # perf's metrics can be nan, inf or "none"
             _amount(fields["metric-value"])

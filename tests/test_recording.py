@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -63,6 +64,78 @@ def test_an_unmodified_mpi4py_program_is_recorded_and_unchanged(tmp_path):
     ]
     assert trace.collectives.query("is_root").set_index("operation").location.to_dict() == {"bcast": 2, "gather": 1}
     assert ((trace.locations.overhead > 0) & (trace.locations.call_overhead > trace.locations.overhead)).all()
+
+
+def test_a_request_is_recorded_however_the_program_learns_that_it_is_done():
+    program = """
+        from mpi4py import MPI
+
+        world, Request = MPI.COMM_WORLD, MPI.Request
+        other = 1 - world.rank
+
+        def poll(is_done):
+            while not is_done():
+                pass
+
+        def by_status_and_then_wait(request):
+            poll(request.get_status)
+            request.Wait()
+
+        def by_status_and_then_free(request):
+            poll(request.Get_status)
+            request.Free()
+
+        def by_free_alone(request):
+            world.Sendrecv_replace(bytearray(1), other, 99, other, 99)  # this cannot overtake the message
+            request.free()
+
+        ways = [
+            by_status_and_then_wait,
+            by_status_and_then_free,
+            by_free_alone,
+            lambda request: poll(lambda: Request.Get_status_any([Request(), request])[1]),
+            lambda request: poll(lambda: Request.get_status_all([Request(), request])),
+            lambda request: poll(lambda: Request.Get_status_some([Request(), request])),
+            lambda request: Request(request).Wait(),
+        ]
+        inbox = bytearray(100)
+        for tag, finish in enumerate(ways):
+            request = world.Irecv(inbox, other, tag)
+            world.Isend(b"x" * (10 + tag), other, tag).Wait()
+            finish(request)
+        world.Isendrecv(b"x", other, 50, inbox, other, 50).Wait()
+
+        barrier, broadcast = world.Barrier_init(), world.Bcast_init(inbox, root=1)
+        for _ in range(2):
+            MPI.Prequest.Startall([barrier, broadcast] if world.rank else [broadcast, barrier])
+            Request.Waitall([barrier, broadcast])
+    """
+    trace = pk.record(python(program, 2), timeout=120)
+    assert trace.notes == ()
+    assert_causal(trace)
+    for sender in range(2):
+        messages = trace.messages.query(f"sender == {sender} and tag != 99")
+        assert messages.tag.tolist() == [*range(7), 50]
+        assert messages.bytes.tolist()[:7] == list(range(10, 17))
+    members = trace.collectives.groupby("instance").agg({"operation": "first", "location": "size", "bytes": "max"})
+    assert sorted(members.fillna(0).itertuples(index=False, name=None)) == [
+        *[("barrier", 2, 0)] * 2,
+        *[("bcast", 2, 100)] * 2,
+    ]
+
+
+def test_a_call_whose_traffic_is_not_recorded_is_timed_with_a_note():
+    program = """
+        from mpi4py import MPI
+        window = MPI.Win.Allocate(8)
+        window.Lock_all()
+        window.Rget(bytearray(8), 0).Wait()
+        window.Unlock_all()
+        window.Free()
+    """
+    trace = pk.record(python(program, 1), timeout=120)
+    assert {"MPI_Win_lock_all", "MPI_Win_rget", "MPI_Win_unlock_all"} <= set(calls(trace))
+    assert "One-sided communication is timed" in trace.notes[0]
 
 
 def test_a_collective_has_the_bytes_that_it_uses_of_its_buffers():
@@ -280,6 +353,25 @@ def test_a_full_disk_ends_the_recording_and_not_the_program():
     assert "disk was full" in trace.notes[0]
 
 
+NO_ROOM = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))"
+ONE_REGION = "import pamelakit as pk\nwith pk.region('work'): pass"
+
+
+def test_a_disk_with_no_room_to_start_is_named_and_the_folder_can_be_used_again(tmp_path):
+    in_c = ["sh", "-c", 'ulimit -f 16; exec "$0"', compiled(tmp_path, "gcc")]
+    for command in (python(f"{NO_ROOM}\n{ONE_REGION}"), in_c):
+        with refused("disk is full"):
+            pk.record(command, tmp_path / "run")
+    assert calls(pk.record(python(ONE_REGION), tmp_path / "run")) == {"work": 1}
+
+
+def test_a_process_that_had_no_room_to_start_is_not_passed_over(tmp_path):
+    child = python(f"{NO_ROOM}\n{ONE_REGION}")
+    trace = pk.record(python(f"{ONE_REGION}\nimport subprocess; subprocess.run({child})"), tmp_path / "run")
+    assert trace.notes[0] == "The disk was full, so some ranks or threads are missing."
+    assert pk.read_trace(tmp_path / "run").notes == trace.notes
+
+
 def test_nothing_to_record():
     with refused("Nothing was recorded. The program exited with status 2"):
         pk.record(python("exit(2)"))
@@ -354,3 +446,40 @@ def test_the_record_command(tmp_path, monkeypatch, capsys):
     assert os.listdir() == ["run.json.gz"]
     assert main(["record", "--", *program, "a", "4"]) == 4
     assert calls(pk.read_trace(capsys.readouterr().err.split("Saved in ")[-1].strip())) == {"a": 1}
+
+
+@pytest.mark.parametrize(
+    ("number", "output", "last_step"),
+    [
+        (signal.SIGTERM, "run.json", "time.sleep(600)"),
+        (signal.SIGTERM, "run.json.gz", "os.kill(os.getpid(), 15)"),  # Slurm signals every process of the job
+        (signal.SIGUSR2, "run", "time.sleep(600)"),
+    ],
+)
+def test_the_record_command_saves_its_trace_at_a_time_limit(tmp_path, monkeypatch, number, output, last_step):
+    monkeypatch.chdir(tmp_path)
+    program = python(f"{ONE_REGION}\nimport os, time; os.kill(os.getppid(), {int(number)}); {last_step}")
+    assert main(["record", "--output", output, "--", *program]) == 128 + number
+    assert os.listdir() == [output]
+    trace = pk.read_trace(output)
+    assert calls(trace) == {"work": 1}
+    assert "stopped before" in trace.notes[0] or "may be incomplete" in trace.notes[0]
+    assert signal.getsignal(number) == signal.SIG_DFL
+
+
+def test_a_signal_does_not_stop_the_record_command_from_saving(tmp_path, monkeypatch):
+    write = pk.Trace.write
+
+    def signalled_write(trace, path):
+        signal.raise_signal(signal.SIGTERM)
+        write(trace, path)
+
+    monkeypatch.setattr(pk.Trace, "write", signalled_write)
+    assert main(["record", "--output", str(tmp_path / "run.json"), "--", *python(ONE_REGION)]) == 143
+    assert calls(pk.read_trace(tmp_path / "run.json")) == {"work": 1}
+
+
+def test_the_record_command_leaves_nothing_if_it_is_stopped_before_any_record(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["record", "--", *python("import os, time; os.kill(os.getppid(), 15); time.sleep(600)")]) == 143
+    assert not os.listdir() and "before it had recorded anything" in capsys.readouterr().err

@@ -1,5 +1,6 @@
 """The programs work by sleeping, so that what each region costs is known, on any number of cores."""
 
+import errno
 import json
 import shutil
 import subprocess
@@ -14,8 +15,6 @@ import pamelakit as pk
 from pamelakit.cli import main
 from pamelakit.screening.launching import Launcher
 
-# Other work on the computer can spoil one experiment. A fault of ours spoils all three.
-pytestmark = pytest.mark.flaky(reruns=2)
 TESTS = Path(__file__).parent
 STUDIES = TESTS.parent / "notebooks" / "studies"
 HEAD = """
@@ -74,7 +73,7 @@ def test_the_time_that_a_launcher_takes_is_no_noise(causes):
 
 
 def test_the_scaling_test_names_the_serial_region(causes):
-    screening = screen([causes, "scaling", "{P}"], grid={"P": [4, 1]}, explain=False, delay=0.7)
+    screening = screen([causes, "scaling", "{P}"], grid={"P": [4, 1]}, explain=False, delay=2.5, repeats=3)
     assert screening.scaling["stops_scaling"].to_dict() == {"shared": False, "alone": True}
     assert screening.effects.loc["shared:P", "effect"] < 0 and screening.effects.loc["shared:P", "significant"]
     assert screening.levels["P"] == (1, 4) and "from P = 1 to 4: `alone`." in screening.summary
@@ -214,6 +213,33 @@ def test_noise_gives_the_runs_that_would_settle_it():
     screening = screen(command, repeats=5, delay=0.02)
     assert not screening.conclusive and screening.runs_needed > 100
     assert f"{screening.runs_needed:,} would settle it" in screening.summary
+
+
+@pytest.mark.parametrize(
+    ("room", "when"),
+    [(100_000, "True"), (1_100_000, "True"), (0, "'PAMELAKIT_DELAYS' in os.environ")],
+    ids=["from the start", "during the pilot", "in a delayed run"],
+)
+def test_a_full_disk_is_named(room, when):
+    command = python(f"""
+        import os, resource
+        if {when}: resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))
+        for _ in range(40_000):
+            with pk.region("work"): pass
+    """)
+    with pytest.raises(pk.PamelaError, match=r"(?s)disk is full.*TMPDIR"):
+        screen(command)
+
+
+@pytest.mark.parametrize("log", [None, "log.jsonl"])
+def test_a_disk_with_no_room_for_a_temporary_file_is_named(tmp_path, monkeypatch, log):
+    def full(*arguments, **keywords):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("tempfile.mkdtemp", full)
+    monkeypatch.setattr("tempfile.mkstemp", full)
+    with pytest.raises(pk.PamelaError, match=r"(?s)No space left.*TMPDIR"):
+        screen(["true"], log=log and tmp_path / log)
 
 
 def test_a_rebuilt_program_is_not_resumed(tmp_path):

@@ -4,6 +4,7 @@ import argparse
 import math
 import os
 import shutil
+import signal
 import sys
 import time
 import warnings
@@ -29,25 +30,63 @@ def _measure(options: argparse.Namespace) -> int:
     return int(len(runs) < options.repeats * math.prod(map(len, dict(options.grid).values())))
 
 
+class _Termination:
+    """Lets a signal such as SIGTERM stop the program, but not the saving of its trace.
+
+    A batch system signals every process of a job, so ours may come before the program has ended or after.
+    """
+
+    def __init__(self) -> None:
+        self.signal = 0
+        self.is_saving = False
+
+    def __call__(self, number: int) -> None:
+        is_first = not self.signal
+        self.signal = number
+        if is_first and not self.is_saving:
+            raise KeyboardInterrupt
+
+
 def _record(options: argparse.Namespace) -> int:
     from pamelakit.recording.record import record_into
+    from pamelakit.recording.running import handling_termination
 
     output = options.output or _new_name()
     is_file = output.name.lower().endswith((".json", ".json.gz"))
     require_new(output if is_file else None)
     folder = output.with_name(f"{output.name}.{os.getpid()}.recording") if is_file else output
     existed = folder.exists()
+    termination, outcome = _Termination(), None
+    with handling_termination(termination):
+        try:
+            outcome = record_into(folder, options.command, options.timeout, interruptible=True)
+            termination.is_saving = True
+        except KeyboardInterrupt:
+            if not any(folder.glob("*")):
+                print("pamelakit: The program was stopped before it had recorded anything.", file=sys.stderr)
+                return 128 + (termination.signal or signal.SIGINT)
+        finally:
+            if not existed:
+                with suppress(OSError):
+                    folder.rmdir()  # if nothing was recorded
+        trace = pk.read_trace(folder)
+        if is_file:
+            _convert(trace, folder, output)
+        print(trace, f"Saved in {output}", sep="\n", file=sys.stderr)
+    if termination.signal:
+        return 128 + termination.signal
+    if outcome and not outcome.failure:
+        return 0
+    return outcome.status if outcome and outcome.status > 0 else 1
+
+
+def _convert(trace: "pk.Trace", folder: Path, output: Path) -> None:
+    """Replace the recorder's folder by one file. If that cannot be written, the folder stays."""
     try:
-        trace, outcome = record_into(folder, options.command, options.timeout, interruptible=True)
-    finally:
-        if not existed:
-            with suppress(OSError):
-                folder.rmdir()  # if nothing was recorded
-    if is_file:
         trace.write(output)
-        shutil.rmtree(folder)
-    print(trace, f"Saved in {output}", sep="\n", file=sys.stderr)
-    return 0 if outcome and not outcome.failure else outcome.status if outcome and outcome.status > 0 else 1
+    except PamelaError as error:
+        raise PamelaError(error.message, f"The recording is kept in {folder}, which opens as a trace.") from None
+    shutil.rmtree(folder)
 
 
 def _screen(options: argparse.Namespace) -> int:

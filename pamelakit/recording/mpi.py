@@ -25,23 +25,35 @@ from pamelakit.traces.calls import Operation
 from pamelakit.traces.formats import slots
 
 _LONGEST_BOOKKEEPING = 200_000  # ns; more than that is a pause of the process
-_ROUNDS, _FEW_REQUESTS = 30, 8
+_ROUNDS, _FEW_REQUESTS = 30, 6
 _OWNERS = ("Comm", "Intracomm", "Intercomm", "Topocomm", "Cartcomm", "Request", "Prequest", "Message", "Win", "File")
 _MADE_BY_ALL = ("Clone", "Dup", "Dup_with_info", "Create", "Split", "Split_type", "Create_cart", "Create_graph", "Sub")
 _MAKERS = (
     *(*_MADE_BY_ALL, "Idup", "Idup_with_info", "Create_dist_graph", "Create_dist_graph_adjacent", "Create_group"),
-    *("Create_from_group", "Create_intercomm", "Create_from_groups", "Merge", "Shrink"),
+    *("Create_from_group", "Create_intercomm", "Create_from_groups", "Merge", "Shrink", "Ishrink"),
 )
 _DONE: dict[str, Callable[[Any, int], Any]] = {
     **dict.fromkeys(("Wait", "wait", "Waitall", "waitall"), lambda _, count: range(count)),
-    **dict.fromkeys(("Test", "Testall"), lambda flag, count: range(count * flag)),
+    **dict.fromkeys(
+        ("Test", "Testall", "Get_status", "get_status", "Get_status_all", "get_status_all"),
+        lambda flag, count: range(count * flag),
+    ),
     **dict.fromkeys(("test", "testall"), lambda result, count: range(count * result[0])),
     "Waitany": lambda index, _: [index],
-    **dict.fromkeys(("waitany", "Testany", "testany"), lambda result, _: result[:1]),
-    **dict.fromkeys(("Waitsome", "Testsome"), lambda indices, _: indices or ()),
+    **dict.fromkeys(
+        ("waitany", "Testany", "testany", "Get_status_any", "get_status_any"), lambda result, _: result[:1]
+    ),
+    **dict.fromkeys(("Waitsome", "Testsome", "Get_status_some", "get_status_some"), lambda indices, _: indices or ()),
     **dict.fromkeys(("waitsome", "testsome"), lambda result, _: result[0] or ()),
 }
-_said: set[str] = set()
+_ONE_SIDED = re.compile(
+    r"R?([Pp]ut|[Gg]et|([Gg]et_)?[Aa]ccumulate)|Fetch_and_op|Compare_and_swap"
+    r"|Fence|Start|Complete|Post|Wait|Test|Sync|(Lock|Unlock|Flush|Flush_local)(_all)?"
+)
+# Calls that may wait for other ranks, and whose traffic the format cannot hold.
+_TIMED_ONLY = re.compile(
+    r"i?neighbor_.*|spawn.*|p(send|recv)_init|i?agree|accept|connect|disconnect|(flush|detach)_buffer"
+)
 
 
 @contextmanager
@@ -72,7 +84,10 @@ def _wrap_methods(owner: type, mpi: Any, records: Records) -> None:
         if after := _recorder(owner.__name__, name, records):
             is_class_method = isinstance(method, classmethod)
             function = method.__func__ if is_class_method else method
-            traced = _traced(function, _label(owner.__name__, name), after, mpi.Status)
+            before = None
+            if owner is mpi.Request:
+                before = records.freeing if name in ("Free", "free") else records.completing
+            traced = _traced(function, _label(owner.__name__, name), after, mpi.Status, before)
             methods[name] = classmethod(traced) if is_class_method else traced
     ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
 
@@ -81,7 +96,9 @@ def _label(owner: str, name: str) -> str:
     """As in C, more or less."""
     if owner == "Message":
         return f"MPI_Im{name[1:]}" if name[0] in "Ii" else f"MPI_M{name.lower()}"
-    if (owner in ("Win", "File") and name not in ("Put", "Get", "Accumulate")) or name.lower().startswith("get_status"):
+    if name.lower().startswith(("get_status", "free")):
+        return f"MPI_Request_{name.lower()}"
+    if owner in ("Win", "File") and name not in ("Put", "Get", "Accumulate"):
         return f"MPI_{owner}_{name.lower()}"
     return f"MPI_Comm_{name.lower()}" if name in _MAKERS else f"MPI_{name.capitalize()}"
 
@@ -89,13 +106,12 @@ def _label(owner: str, name: str) -> str:
 def _recorder(owner: str, name: str, records: Records) -> Callable[[Call], None] | None:
     word = name.lower()
     if owner == "Win":
-        traced = name in ("Put", "Get", "Accumulate", "Fence", "Lock", "Unlock", "Flush", "Wait", "Complete")
-        return _noted("One-sided communication") if traced else None
+        return _noted("One-sided communication") if _ONE_SIDED.fullmatch(name) else None
     if owner == "File":
         return _noted("MPI's input and output") if re.match(r"I?[Rr]ead|I?[Ww]rite|Open|Close|Sync", name) else None
     if owner in ("Request", "Prequest"):
-        if word.startswith("get_status"):
-            return _nothing
+        if name in ("Free", "free"):
+            return records.freed
         if name in ("Start", "Startall"):
             return records.started
         return partial(records.completed, which=_DONE[name]) if name in _DONE else None
@@ -109,7 +125,9 @@ def _recorder(owner: str, name: str, records: Records) -> Callable[[Call], None]
         return partial(records.persistent if mode[3] else records.send, flags=flags)
     if operation := Operation.named(word):
         return partial(records.collective, operation=int(operation), blocking=not word.startswith("i"))
-    if re.match(r"i?neighbor_|spawn|isendrecv|p(send|recv)_init", word) or Operation.named(word.removesuffix("_init")):
+    if operation := Operation.named(word.removesuffix("_init")):
+        return partial(records.persistent_collective, operation=int(operation))
+    if _TIMED_ONLY.fullmatch(word):
         return _noted(_label(owner, name))
     return {
         "recv": records.receive,
@@ -117,6 +135,8 @@ def _recorder(owner: str, name: str, records: Records) -> Callable[[Call], None]
         "recv_init": records.persistent,
         "sendrecv": records.exchange,
         "sendrecv_replace": records.exchange,
+        "isendrecv": records.post_exchange,
+        "isendrecv_replace": records.post_exchange,
         "probe": _nothing,
         "iprobe": _nothing,
         "mprobe": records.probed,
@@ -131,15 +151,16 @@ def _nothing(call: Call) -> None:
 def _noted(what: str) -> Callable[[Call], None]:
     note = f"{what} is timed, but its traffic is not recorded, so its waiting counts as work."
 
-    def once(call: Call) -> None:
-        if note not in _said:
-            _said.add(note)
-            call.stream.note(note)
-
-    return once
+    return lambda call: call.stream.note_once(note)
 
 
-def _traced(function: Any, label: str, after: Callable[[Call], None], new_status: Any) -> Callable[..., Any]:
+def _traced(
+    function: Any,
+    label: str,
+    after: Callable[[Call], None],
+    new_status: Any,
+    before: Callable[[Call], None] | None = None,
+) -> Callable[..., Any]:
     """The time before and after the call itself is summed as the program runs, and a trial gives the rest."""
     parameters = inspect.signature(function).parameters
     names = ["self", *list(parameters)[1:]]
@@ -161,9 +182,14 @@ def _traced(function: Any, label: str, after: Callable[[Call], None], new_status
                 arguments = (*arguments[:place], given[status], *arguments[place + 1 :])
             else:
                 keywords[status] = given[status]
+        if before:
+            try:  # noqa: SIM105  (suppress would cost more than the call)
+                before(call)
+            except Exception:  # the call itself says what is wrong with its arguments
+                pass
         prepared = clock() - begun
         if count > _FEW_REQUESTS:
-            local.stream.reserve(6 * count)
+            local.stream.reserve(8 * count)
         call.start = local.stream.put(enter)
         stream = call.stream = local.stream
         call.slot = stream.last_slot

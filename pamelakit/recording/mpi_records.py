@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -24,11 +23,16 @@ _IN_BLOCKS: dict[int, tuple[str, ...]] = {
 
 
 class Call:
-    """`given` has the arguments by name, and `slot` is that of the entry."""
+    """`given` has the arguments by name, and `slot` is that of the entry.
 
-    __slots__ = ("end", "given", "result", "slot", "start", "stream")
+    `handles` are those that its requests had before it, and `last_status` is that of a finished request that it frees.
+    """
+
+    __slots__ = ("end", "given", "handles", "last_status", "result", "slot", "start", "stream")
     stream: Stream
     given: dict[str, Any]
+    handles: list[int]
+    last_status: Any
     result: Any
     slot: int
     start: int
@@ -50,9 +54,11 @@ class Records:
         self._mpi = mpi
         self._communicators: dict[int, _Communicator] = {}
         self._made: Counter[str] = Counter()
-        # By the Python object, since MPI may give one handle to all requests that are done at once.
-        self._pending: dict[int, tuple[weakref.ref[Any], Completion | None]] = {}
-        self._persistent: dict[int, tuple[weakref.ref[Any], Start]] = {}
+        # By handle, so that a copy of a request finds it too. MPI may give one handle to all requests that are done
+        # at once, and those are told apart by the address of the Python object.
+        self._pending: dict[int, dict[int, Completion | None]] = {}
+        self._persistent: dict[int, Start] = {}
+        self._get_status = mpi.Request.Get_status  # as it is before it is wrapped
 
     def communicator(self, comm: Any) -> _Communicator:
         return self._communicators.get(comm.py2f()) or self._learn(comm, comm, is_new=False)
@@ -109,7 +115,16 @@ class Records:
         return complete
 
     def _remember(self, request: Any, complete: Completion | None) -> None:
-        self._pending[id(request)] = weakref.ref(request), complete
+        self._pending.setdefault(request.handle, {})[id(request)] = complete
+
+    def _take(self, request: Any, handle: int) -> Completion | None:
+        """Forget a request, and return what records its completion."""
+        sharing = self._pending.get(handle)
+        if not sharing:
+            return None
+        if id(request) in sharing or len(sharing) > 1:
+            return sharing.pop(id(request), None)
+        return sharing.popitem()[1]
 
     def send(self, call: Call, flags: int = 0) -> None:
         complete = self._send(call, call.given, flags)
@@ -132,18 +147,63 @@ class Records:
     def post(self, call: Call) -> None:
         self._remember(call.result, self._post(call, call.given))
 
+    def post_exchange(self, call: Call) -> None:
+        """MPICH does not fill in such a request's status, so the source and the tag are those that were asked for."""
+        given, stream = call.given, call.stream
+        comm, source, tag = self.communicator(given["self"]), int(given["source"]), int(given["recvtag"])
+        sent = self._send(call, given, slots.NON_BLOCKING)
+        posted = stream.add(slots.MARK, call.start)
+        is_wildcard = source == self._mpi.ANY_SOURCE or tag == self._mpi.ANY_TAG
+        if is_wildcard:
+            stream.note_once("What MPI_Isendrecv receives from any source or with any tag is not recorded.")
+
+        def complete(ending: Call, _: Any) -> None:
+            if sent:
+                sent(ending, self._mpi.Status())
+            if not is_wildcard and source >= 0 and comm.peers[source] >= 0:
+                first, entry = slots.RECEIVE | comm.peers[source] << 8, posted if ending.stream is stream else 0
+                ending.stream.add_more(first, ending.end, DATA | tag << 8, comm.id, DATA | entry << 8, -1)
+
+        self._remember(call.result, complete)
+
     def persistent(self, call: Call, flags: int | None = None) -> None:
         given = {name: call.given.get(name) for name in ("self", "dest", "source", "tag")}
 
         def start(going: Call) -> Completion | None:
             return self._post(going, given) if flags is None else self._send(going, given, flags)
 
-        self._persistent[id(call.result)] = weakref.ref(call.result), start
+        self._persistent[call.result.handle] = start
+
+    def persistent_collective(self, call: Call, operation: int) -> None:
+        """Members may start these in any order, so each is matched as if it had a communicator of its own."""
+        comm, root, size = self._describe(call.given, operation)
+        key = f"persistent on {comm.id}"
+        self._made[key] += 1
+        own = comm._replace(id=slots.name_id(f"{key} {self._made[key]}".encode()))
+        self._persistent[call.result.handle] = lambda going: self._enter_collective(going, operation, own, root, size)
 
     def started(self, call: Call) -> None:
         for request in call.given["requests"] if "requests" in call.given else [call.given["self"]]:
-            if (known := self._persistent.get(id(request))) and known[0]() is request:
-                self._remember(request, known[1](call))
+            if start := self._persistent.get(request.handle):
+                self._remember(request, start(call))
+
+    def completing(self, call: Call) -> None:
+        """Runs before a wait or a test, which takes a finished request's handle away."""
+        given = call.given
+        call.handles = [each.handle for each in given["requests"]] if "requests" in given else [given["self"].handle]
+
+    def freeing(self, call: Call) -> None:
+        """Runs before a request is freed, which is the last chance to learn what it received."""
+        request, status = call.given["self"], self._mpi.Status()
+        call.handles, call.last_status = [request.handle], None
+        if self._pending.get(request.handle) and self._get_status(request, status):
+            call.last_status = status
+
+    def freed(self, call: Call) -> None:
+        self._persistent.pop(call.handles[0], None)
+        complete = self._take(call.given["self"], call.handles[0])
+        if complete and call.last_status is not None:
+            complete(call, call.last_status)
 
     def completed(self, call: Call, which: Callable[[Any, int], Sequence[int]]) -> None:
         """`which` gives the requests that are done, from the call's result and the number of requests."""
@@ -151,25 +211,31 @@ class Records:
         requests = given["requests"] if "requests" in given else [given["self"]]
         statuses = given["statuses"] if "statuses" in given else [given["status"]]
         for place, done in enumerate(which(call.result, len(requests))):
-            known = self._pending.pop(id(requests[done]), None) if done >= 0 else None
-            if known and known[1] and known[0]() is requests[done]:  # else an earlier one had its address
-                known[1](call, statuses[place])
+            if done >= 0 and (complete := self._take(requests[done], call.handles[done])):
+                complete(call, statuses[place])
 
     def collective(self, call: Call, operation: int, blocking: bool = True) -> None:
-        given, stream, entered = call.given, call.stream, call.slot
+        complete = self._enter_collective(call, operation, *self._describe(call.given, operation))
+        if blocking:
+            complete(call, None)
+        else:
+            self._remember(call.result, complete)
+
+    def _describe(self, given: dict[str, Any], operation: int) -> tuple[_Communicator, int, int]:
+        """A collective's communicator, root and bytes."""
         comm, root = self.communicator(given["self"]), int(given.get("root", -1))
+        return comm, root, self._size(given, operation, len(comm.peers), comm.member == root)
+
+    def _enter_collective(self, call: Call, operation: int, comm: _Communicator, root: int, size: int) -> Completion:
+        stream, entered = call.stream, call.slot
         first = slots.COLLECTIVE | (operation | (comm.member or 0) << 8) << 8
-        size = self._size(given, operation, len(comm.peers), comm.member == root)
 
         def complete(ending: Call, _: Any) -> None:
             if comm.member is not None:
                 entry = entered if ending.stream is stream else ending.slot
                 ending.stream.add_more(first, ending.end, DATA | root << 8, comm.id, DATA | entry << 8, size)
 
-        if blocking:
-            complete(call, None)
-        else:
-            self._remember(call.result, complete)
+        return complete
 
     def _size(self, given: dict[str, Any], operation: int, members: int, is_root: bool) -> int:
         """The bytes in use of the larger buffer, or -1 for objects."""

@@ -1,12 +1,14 @@
 """Runs a program under the recorder."""
 
+import errno
 import os
-import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pamelakit.errors import PamelaError, reason
 from pamelakit.recording.running import Outcome, require_timeout, run, words_of
+from pamelakit.recording.scratch import MAKE_ROOM, no_room, temporary_folder
 from pamelakit.recording.stream import VARIABLE
 from pamelakit.traces.formats import slots
 
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
     from pamelakit.traces.trace import Trace
 
 _UNFINISHED = "The recording was stopped before the program ended."
+_THREADS_LOST = "The disk was full, so some ranks or threads are missing."
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def include_dir() -> str:
@@ -28,51 +32,79 @@ def record(
 
     `output` names a new or empty folder that keeps the recording, which `read_trace` opens.
     """
+    from pamelakit.traces.reading import read_trace
+
     if output is not None:
-        return record_into(output, command, timeout)[0]
-    with tempfile.TemporaryDirectory(prefix="pamelakit-", ignore_cleanup_errors=True) as folder:
-        return record_into(folder, command, timeout, interruptible=True)[0]
+        record_into(output, command, timeout)
+        return read_trace(output)
+    with temporary_folder() as folder:
+        record_into(folder, command, timeout, interruptible=True, is_temporary=True)
+        return read_trace(folder)
 
 
 def record_into(
     output: "str | os.PathLike[str]",
     command: list[Any],
     timeout: float | None,
+    *,
     interruptible: bool = False,
+    is_temporary: bool = False,
     environment: dict[str, str] | None = None,
     capture: bool = False,
-) -> "tuple[Trace, Outcome | None]":
-    """If it is `interruptible`, an interrupt gives the trace so far, which would otherwise be lost with its folder."""
-    from pamelakit.traces.reading import read_trace
+) -> Outcome | None:
+    """Run the command, and leave its recording in the folder `output`.
 
+    If it is `interruptible`, an interrupt returns None and leaves what was recorded until then.
+    """
     words = words_of(command)
     require_timeout(timeout)
     folder, outcome = empty_folder(output), None
     ending = folder / slots.ENDING
     paths = [str(Path(__file__).with_name("boot")), *filter(None, [os.environ.get("PYTHONPATH")])]
+    make_room = MAKE_ROOM if is_temporary else "Make room there, or name a new output on another disk."
     try:
         ending.write_text(_UNFINISHED, encoding="utf-8")
         recording = {VARIABLE: str(folder), "PYTHONPATH": os.pathsep.join(paths)}
         outcome = run(words, environment=(environment or {}) | recording, timeout=timeout, capture=capture)
-        ending.write_text(
-            f"The program {outcome.failure}, so the trace may be incomplete." * bool(outcome.failure), "utf-8"
-        )
     except KeyboardInterrupt:
         if not interruptible or not any(folder.glob(f"*{slots.SUFFIX}")):
             raise
     except OSError as error:
+        if error.errno in _NO_ROOM:
+            raise no_room(folder, make_room) from None
         raise PamelaError(f"Cannot write in {folder}: {error.strerror}.", "Choose another folder.") from None
     finally:
-        if empty := not any(folder.glob(f"*{slots.SUFFIX}")):
-            ending.unlink(missing_ok=True)
-    if empty:
+        files = list(folder.glob(f"*{slots.SUFFIX}"))
+        unstarted = [file for file in files if not file.stat().st_size]
+        if len(unstarted) == len(files):  # so that the folder can be used again
+            for file in (ending, *unstarted):
+                file.unlink(missing_ok=True)
+    if not files:
         raise PamelaError(
             f"Nothing was recorded. The program {(outcome and outcome.failure) or 'ended well'}."
             + (f"\nIt said: {outcome.output}" if outcome and outcome.output else ""),
             "It must import mpi4py.MPI, or mark regions with pk.region or pamelakit.h. Python's -E, -I and -S hide "
             "mpi4py from the recorder. On a cluster, give a folder that all nodes share as the output.",
         )
-    return read_trace(folder), outcome
+    if len(unstarted) == len(files):
+        raise no_room(folder, make_room)
+    _write_ending(ending, outcome, threads_lost=bool(unstarted))
+    return outcome
+
+
+def _write_ending(path: Path, outcome: Outcome | None, threads_lost: bool) -> None:
+    """Say why the recording is incomplete, or nothing if it is whole."""
+    sentences = []
+    if outcome is None:
+        sentences.append(_UNFINISHED)
+    elif outcome.failure:
+        sentences.append(f"The program {outcome.failure}, so the trace may be incomplete.")
+    if threads_lost:
+        sentences.append(_THREADS_LOST)
+    # Writing over the old text needs no new block of a full disk. If even that fails, the old text still warns.
+    with suppress(OSError), path.open("r+", encoding="utf-8") as file:
+        file.write(" ".join(sentences))
+        file.truncate()
 
 
 def empty_folder(path: "str | os.PathLike[str]") -> Path:

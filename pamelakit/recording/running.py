@@ -6,11 +6,10 @@ import shlex
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from numbers import Real
 from pathlib import Path
@@ -19,9 +18,12 @@ from typing import NamedTuple
 import psutil
 
 from pamelakit.errors import PamelaError, reason
+from pamelakit.recording.scratch import temporary_file
 
 _GRACE = 1.0  # seconds from the request to stop until the kill
 _TAIL = 2000  # bytes
+# What batch systems send at a time limit, and a terminal when it closes. Windows has only the first.
+_TERMINATING = ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGXCPU")
 
 
 class Outcome(NamedTuple):
@@ -71,7 +73,7 @@ def run(
     words, late = words_of(command), threading.Event()
     require_timeout(timeout)
     mark = f"PAMELAKIT_RUN_{uuid.uuid4().hex}"  # inherited even by a process that leaves its session and its parent
-    with tempfile.TemporaryFile() as output, _exiting_on_signals():
+    with temporary_file() as output, handling_termination(lambda number: sys.exit(128 + number)):
         start = time.perf_counter()
         try:
             process = subprocess.Popen(
@@ -110,12 +112,17 @@ def run(
 
 
 @contextmanager
-def _exiting_on_signals() -> Iterator[None]:
-    """These would end Python with no clean-up. Only the main thread can catch them."""
-    numbers = (signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ()
-    caught = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+def handling_termination(handler: Callable[[int], None]) -> Iterator[None]:
+    """Call `handler` with the number of a signal that would otherwise end Python with no clean-up.
+
+    Only the main thread can catch signals. One that is already handled or ignored is left as it is.
+    """
+    caught = []
+    if threading.current_thread() is threading.main_thread():
+        numbers = [number for number in signal.Signals if number.name in _TERMINATING]
+        caught = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
     for number in caught:
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
+        signal.signal(number, lambda number, _: handler(number))
     try:
         yield
     finally:

@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import count
 from typing import Any
 
@@ -30,6 +31,7 @@ _FIRST_TRIALS = 4
 FEW = 32  # names or threads, whose setting up is too little to show as flushes
 _PACKERS = {count: struct.Struct(f"{count}{_WORD}").pack_into for count in (4, 6)}
 _serial, _threads = count(), count()
+_said: set[str] = set()
 
 
 def name_id(text: str) -> int:
@@ -74,6 +76,8 @@ class Stream:
                 memory[:: mmap.PAGESIZE] = bytes(size // mmap.PAGESIZE)  # takes the page faults now
                 self.header[slots.SIZE] = offset + size
             except (OSError, ValueError):
+                with suppress(OSError):
+                    os.truncate(self._path, offset)  # the program may need the room that a part of a window took
                 self._path, self.header[slots.LOST] = None, 1
         self.words, self.at = memoryview(memory).cast(_WORD), 0
         self._base, self.limit = offset // 8, size // 8 - _MARGIN
@@ -139,6 +143,12 @@ class Stream:
 
     def note(self, text: str) -> None:
         self.add(self.define(text) | slots.NOTE, 0)
+
+    def note_once(self, text: str) -> None:
+        """A note that this process has not made yet."""
+        if text not in _said:
+            _said.add(text)
+            self.note(text)
 
 
 class _Local(threading.local):

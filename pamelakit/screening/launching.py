@@ -4,7 +4,6 @@ import hashlib
 import os
 import resource
 import shutil
-import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,11 +14,13 @@ from pamelakit.recording.delays import Delay
 from pamelakit.recording.measuring import Job
 from pamelakit.recording.record import record_into
 from pamelakit.recording.running import Outcome, run
+from pamelakit.recording.scratch import require_whole, temporary_folder
 from pamelakit.screening.journal import Run, steadied
 from pamelakit.screening.pilot import Pilot
 from pamelakit.screening.survey import pilot_of
 from pamelakit.traces.formats import slots
 from pamelakit.traces.formats.recorded import delayed_seconds
+from pamelakit.traces.reading import read_trace
 from pamelakit.traces.trace import Trace
 
 _TRIES, _RECORDINGS, _TIMINGS = 3, 3, 7
@@ -57,12 +58,13 @@ class Launcher:
     def delayed(self, job: Job, spins: bool, plan: list[Delay], ranks: int) -> Run:
         """A run that is in no block yet."""
         for _ in range(_TRIES):
-            with tempfile.TemporaryDirectory(prefix="pamelakit-", ignore_cleanup_errors=True) as folder:
+            with temporary_folder() as folder:
                 settings: Mapping[str, str] = {stream.VARIABLE: folder, delays.VARIABLE: delays.encoded(spins, plan)}
                 start = stream.clock() / 1e9
                 outcome = run(
                     job.words, environment={**job.environment, **settings}, timeout=self._timeout, capture=True
                 )
+                require_whole(Path(folder))
                 if not outcome.failure:
                     found = delayed_seconds(Path(folder))
                     injected = [round(sum(found.get(each, ())), 9) for each in sorted({delay.factor for delay in plan})]
@@ -76,14 +78,16 @@ class Launcher:
     def pilot(self, job: Job) -> Pilot:
         traces, loads, start = list[Trace](), [], time.monotonic()
         while len(traces) < _RECORDINGS and time.monotonic() < start + _QUICK:
-            with tempfile.TemporaryDirectory(prefix="pamelakit-", ignore_cleanup_errors=True) as folder:
+            with temporary_folder() as folder:
                 before = _processor_seconds()
-                trace, outcome = record_into(
-                    folder, job.words, self._timeout, environment=job.environment, capture=True
+                outcome = record_into(
+                    folder, job.words, self._timeout, is_temporary=True, environment=job.environment, capture=True
                 )
-            assert outcome
-            if outcome.failure:
-                raise self._failed(job, outcome)
+                assert outcome
+                require_whole(Path(folder))  # a part of a run would give the wrong regions and delays
+                if outcome.failure:
+                    raise self._failed(job, outcome)
+                trace = read_trace(folder)
             # Outside its trace, each process is taken to be busy starting or ending.
             starting = (outcome.seconds - trace.duration) * trace.locations["rank"].nunique()
             loads.append((_processor_seconds() - before - starting) / (trace.duration or 1))

@@ -16,6 +16,7 @@ from pamelakit import allowance
 from pamelakit.errors import PamelaError, reason
 from pamelakit.recording.measuring import Job, jobs_of
 from pamelakit.recording.running import require_timeout, words_of
+from pamelakit.recording.scratch import MAKE_ROOM
 from pamelakit.screening import planning
 from pamelakit.screening.estimation import require_alpha
 from pamelakit.screening.experiment import MOST_REPEATS, Experiment
@@ -128,6 +129,8 @@ def _log_path(log: Any) -> Path:
         path = Path(log).expanduser()
         path.open("ab").close()
     except (OSError, TypeError, ValueError) as error:
+        if log is None:
+            raise PamelaError(f"Cannot make a temporary log: {reason(error)}.", MAKE_ROOM) from None
         raise PamelaError(f"Cannot write the log {log}: {reason(error)}.", "Name another.") from None
     return path
 

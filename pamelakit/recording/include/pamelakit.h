@@ -110,6 +110,8 @@ static inline int pk_map_(pk_stream_ *s, size_t size) {
     int file = open(s->path, O_RDWR | O_CREAT | O_APPEND, 0666);
     if (file >= 0 && zeros && write(file, zeros, size) == (ssize_t)size)
         memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, (off_t)s->size);
+    /* The program may need the room that a part of a window took. */
+    if (file >= 0 && memory == MAP_FAILED && ftruncate(file, (off_t)s->size)) errno = 0;
     if (file >= 0) close(file);
     free(zeros);
     if (memory == MAP_FAILED) {

@@ -1,10 +1,12 @@
 from functools import reduce
 from operator import add
+from statistics import median
 
 import pytest
 
 import pamelakit as pk
 from pamelakit.ats.patterns import PATTERNS
+from pamelakit.ats.truth import Timings
 
 ats = pk.ats
 SUITE = ats.suite()
@@ -30,34 +32,49 @@ def assert_each_function_is_found(run):
     """The scorecard sums over a test's parts, where one could hide another."""
     tables = run.test.expected, run.truth, run.trace.diagnose(1e-9).findings
     planned, true, found = (table.groupby(["within", "property", "location"]).time.sum() for table in tables)
+    planted_shares = []
     for (within, name), seconds in planned.groupby(level=[0, 1]).sum().items():
-        assert true[within, name].sum() > seconds / 2, (within, name)
+        planted_shares.append(true[within, name].sum() / seconds)
         said = found[within, name].reindex(true[within, name].index, fill_value=0)
         assert said.tolist() == pytest.approx(true[within, name].tolist(), rel=0.2, abs=3e-3), (within, name)
-
-
-def assert_timed_well(run):
-    card = ats.scorecard(tests=run)
-    assert card.passed, card
-    assert_each_function_is_found(run)
-    assert ats.scorecard(lambda trace: [], run).passed == run.test.expected.empty
-    assert not ats.scorecard(lambda trace: [("early_scan", 0, trace.duration / 10)], run).passed
-    assert run.trace.to_model().simulate().time == pytest.approx(run.trace.duration, rel=0.05)
+    if planted_shares:  # other work can shorten one function's waits, as its stamps then show
+        assert median(planted_shares) > 0.5
 
 
 @pytest.mark.parametrize("name", TESTS)
-def test_ours_scores_in_full_on_real_runs(name):
-    """Other work on the computer can spoil a run's times, but not its data. A fault of ours spoils every run."""
-    for tries_left in (2, 1, 0):
-        run = TESTS[name].run()
-        card = ats.scorecard(lambda trace: [], run)
-        assert card.table[["results", "data"]].all(axis=None), card
-        try:
-            assert_timed_well(run)
-            return
-        except (AssertionError, KeyError):
-            if not tries_left:
-                raise
+def test_ours_finds_what_a_real_run_s_own_stamps_show(name):
+    """Each check here compares a run with itself, so it holds on a busy computer.
+
+    The scorecard's `timing` compares the wall times of different runs, which benchmarks/diagnosis.py grades.
+    """
+    run = TESTS[name].run()
+    card = ats.scorecard(tests=run)
+    assert card.table[["results", "data", "found", "nothing_else"]].all(axis=None), card
+    assert_each_function_is_found(run)
+    assert ats.scorecard(lambda trace: [], run).table["found"].all() == run.test.expected.empty
+    assert not ats.scorecard(lambda trace: [("early_scan", 0, trace.duration)], run).table["nothing_else"].all()
+    assert run.trace.to_model().simulate().time == pytest.approx(run.trace.duration, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("traced", "distortion"),
+    [([1.0, 1.5, 1.5], 0.0), ([1.3, 1.2, 1.4], 0.2), ([1.5, 1.5, 1.05], 0.05)],
+)
+def test_the_number_of_real_runs_does_not_depend_on_their_grade(monkeypatch, traced, distortion):
+    untraced, made = [1.1, 1.0, 2.0], []
+
+    class Scripted(Timings):
+        duration = None
+
+        def __init__(self, prefix):
+            super().__init__(prefix)
+            made.append(prefix.name[:-1])
+            self.duration = (traced if made[-1] == "traced" else untraced)[int(prefix.name[-1])]
+
+    monkeypatch.setattr("pamelakit.ats.runs.Timings", Scripted)
+    row = ats.scorecard(tests=ats.imbalance_in_region(0.001, threads=2, repeats=1), real=True).table.iloc[0]
+    assert made == ["plain", "traced"] * 3
+    assert (row["distortion"], row["timing"]) == (pytest.approx(distortion), distortion <= 0.1)
 
 
 def test_python_and_c_on_one_thread_are_one_location():

@@ -3,7 +3,6 @@
 import os
 import shutil
 import sys
-import tempfile
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,12 +15,12 @@ from pamelakit.ats.truth import Timings
 from pamelakit.errors import DeclinedError, PamelaError
 from pamelakit.recording.record import record_into
 from pamelakit.recording.running import Outcome, run, words_of
+from pamelakit.recording.scratch import require_whole, temporary_folder
+from pamelakit.traces.reading import read_trace
 from pamelakit.traces.trace import Trace
 
-MOST_DISTORTION = 0.1
 _MOST_PROCESSES = 64  # ranks times threads, in a real run
-_TRIES = 4
-_QUIET = 0.01  # of the duration, for waiting that no one planned
+_PAIRS = 3  # of an untraced and a traced run
 # The programs time themselves on one clock, so all ranks are here. Waits that spin would starve ranks that share cores.
 _ENVIRONMENT = {"UCX_TLS": "self,sm", "OMP_WAIT_POLICY": "passive", "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1"}
 
@@ -50,39 +49,39 @@ def simulated(test: Test) -> Run:
 
 
 def real(test: Test, launcher: list[Any] | None) -> Run:
-    """Other work on the computer may disturb a run. If its own timings say so, it is run again."""
+    """Run the program a fixed number of times with and without the recorder, in turn.
+
+    Other work on the computer only ever adds time, so the fastest run of each kind is the one that counts. Neither the
+    number of runs nor the choice among them depends on a grade.
+    """
     if test.ranks * test.threads > _MOST_PROCESSES:
         message = f"A real run may have {_MOST_PROCESSES} ranks or threads in all."
         raise DeclinedError(message, "Simulate the test, or write it out and run it yourself.")
     environment = {name: value for name, value in _ENVIRONMENT.items() if name not in os.environ}
     timeout = 120 + 10 * test.duration
-    with tempfile.TemporaryDirectory(prefix="pamelakit-") as scratch:
+    with temporary_folder() as scratch:
         folder = test.write(scratch)
         command = _command(test, folder, launcher)
-        plain, traced, traces = list[Timings](), list[Timings](), list[Trace]()
-        for attempt in range(_TRIES):
-            prefixes = folder / f"plain{attempt}", folder / f"traced{attempt}"
-            _require_success(test, run([*command, prefixes[0]], environment=environment, timeout=timeout, capture=True))
-            trace, outcome = record_into(
-                folder / str(attempt), [*command, prefixes[1]], timeout, environment=environment, capture=True
+        plain: list[Timings] = []
+        traced: dict[Path, Timings] = {}
+        for pair in range(_PAIRS):
+            stamps = folder / f"plain{pair}"
+            _require_success(test, run([*command, stamps], environment=environment, timeout=timeout, capture=True))
+            plain.append(Timings(stamps))
+
+            stamps, recording = folder / f"traced{pair}", folder / f"recording{pair}"
+            outcome = record_into(
+                recording, [*command, stamps], timeout, is_temporary=True, environment=environment, capture=True
             )
+            require_whole(recording)
             _require_success(test, outcome)
-            plain, traced, traces = [*plain, Timings(prefixes[0])], [*traced, Timings(prefixes[1])], [*traces, trace]
-            truths = [timings.waits(test._steps, test._locations) for timings in traced]
-            disturbance, best = min((_disturbance(test, truth), number) for number, truth in enumerate(truths))
-            distortion = min(each.duration for each in traced) / min(each.duration for each in plain) - 1
-            if disturbance <= 1 and abs(distortion) <= MOST_DISTORTION:
-                break
-    unchanged = all(each.results == plain[0].results for each in (*plain, *traced))
-    return Run(test, traces[best], truths[best], True, unchanged, distortion)
-
-
-def _disturbance(test: Test, timed: pd.DataFrame) -> float:
-    """Over 1 if a control waited noticeably, or if a planted problem was not half of its planned size."""
-    planned = test.expected.groupby("property")["time"].sum()
-    if planned.empty:
-        return max(timed.groupby(["property", "location"])["time"].sum(), default=0) / (_QUIET * test.duration)
-    return float((planned / 2 / timed.groupby("property")["time"].sum().reindex(planned.index, fill_value=0)).max())
+            traced[recording] = Timings(stamps)
+        fastest = min(traced, key=lambda recording: traced[recording].duration)
+        trace = read_trace(fastest)
+    truth = traced[fastest].waits(test._steps, test._locations)
+    distortion = traced[fastest].duration / min(each.duration for each in plain) - 1
+    unchanged = all(each.results == plain[0].results for each in (*plain, *traced.values()))
+    return Run(test, trace, truth, True, unchanged, distortion)
 
 
 def _require_success(test: Test, outcome: Outcome | None) -> None:

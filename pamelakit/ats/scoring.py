@@ -10,7 +10,7 @@ import pandas as pd
 
 from pamelakit import markup
 from pamelakit.ats.functions import suite
-from pamelakit.ats.runs import MOST_DISTORTION, Run
+from pamelakit.ats.runs import Run
 from pamelakit.ats.steps import Fact
 from pamelakit.ats.tests import Test
 from pamelakit.errors import PamelaError
@@ -19,6 +19,7 @@ from pamelakit.wording import counted, seconds, some
 
 Analyser = Callable[[Trace], Any]
 
+MOST_DISTORTION = 0.1
 _NEEDED = ["property", "location", "time"]
 _CHECKS = ["results", "timing", "data", "found", "nothing_else"]
 # By whether a run is real: the share by which a finding may be out, and the seconds by which any may.

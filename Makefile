@@ -5,7 +5,9 @@ BENCHMARKS := reduction.py library.py estimates.py predictions.py compensation.p
 	simulation.py formulas.py explorer.py "forecasts.py $(RUNS)" \
 	$(if $(DATA),"transfer.py $(RUNS)" "calibration.py $(DATA)/machines")
 
-.PHONY: lab test lint bench lessons
+OLDEST ?= .venv-oldest
+
+.PHONY: lab test test-oldest lint bench lessons
 
 lab: .venv/.installed
 	$(BIN)/pamelakit lab notebooks $(JUPYTER_OPTIONS)
@@ -14,6 +16,10 @@ lab: .venv/.installed
 # A progress bar would be an output that a lesson has only on a slow machine.
 test: .venv/.installed
 	OPENBLAS_NUM_THREADS=1 TQDM_DISABLE=1 $(BIN)/pytest --nbval --nbval-current-env -n 2 --dist loadfile --no-loadscope-reorder
+
+# The lessons are left out, since their saved outputs are those of the newest libraries.
+test-oldest: $(OLDEST)/.installed
+	OPENBLAS_NUM_THREADS=1 TQDM_DISABLE=1 $(OLDEST)/bin/pytest $(or $(TESTS),tests)
 
 lint: .venv/.installed
 	$(BIN)/ruff check .
@@ -31,4 +37,11 @@ lessons: .venv/.installed
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pamelakit needs Python 3.11 or later: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --no-compile --editable ".[dev]"
+	touch $@
+
+# Each "name>=version" of pyproject.toml becomes name==version, so a bound that cannot be installed is an error too.
+$(OLDEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(OLDEST)
+	sed -n 's/.*"\([a-z0-9-]\{1,\}\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > $(OLDEST)/bounds.txt
+	$(OLDEST)/bin/python -m pip install --quiet --no-compile --constraint $(OLDEST)/bounds.txt --editable ".[dev]"
 	touch $@

@@ -5,20 +5,20 @@ channels:
 dependencies:
   - python=3.11
   - pip
-  - beautifulsoup4>=4.13
+  - beautifulsoup4>=4.13.1
   - distributed>=2024.1
   - ipython>=8.12
   - ipywidgets>=8.1
   - jupyterlab>=4.2
-  - lark>=1.2
-  - matplotlib-base>=3.8
+  - lark>=1.2.1
+  - matplotlib-base>=3.8.4
   - mpi4py
   - mpich
   - msgspec>=0.19
   - numba>=0.61
   - numpy>=2.0
   - openpyxl>=3.1
-  - pandas>=2.2
+  - pandas>=2.2.2
   - pillow>=10
   - psutil>=5.9
   - scipy>=1.13

@@ -8,7 +8,6 @@ import pytest
 from IPython.core.completer import provisionalcompleter
 from IPython.core.interactiveshell import InteractiveShell
 from playwright.sync_api import expect
-from test_jupyterlab import lab, page  # noqa: F401
 
 import pamelakit as pk
 from pamelakit.notebook import completion

@@ -47,7 +47,7 @@ def test_the_words_that_are_highlighted_are_the_language_s():
     assert keywords == set(completion.KEYWORDS) == grammar and built_in == set(completion.BUILT_IN)
 
 
-def test_jupyterlab_highlights_and_completes(page, lab, tmp_path):  # noqa: F811
+def test_jupyterlab_highlights_and_completes(page, lab, tmp_path):
     page.goto(lab)
     page.get_by_text("| Idle").wait_for()
     editor = page.locator(".jp-CodeCell .cm-content").first

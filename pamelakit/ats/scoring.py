@@ -145,6 +145,7 @@ def _findings(answer: Any) -> pd.DataFrame:
 def _compared(run: Run, findings: pd.DataFrame) -> tuple[list[str], list[str], float]:
     """What it missed, what it made up, and its worst error on a planted problem."""
     share, floor = _TOLERANCES[run.is_real]
+    findings = findings[findings["property"] != "other"]  # Waiting that fits no property has no planned length.
     planted = set(run.test.expected["property"])
     truth = run.truth.groupby(["property", "location"])["time"].sum().to_dict()
     found = findings["time"].fillna(np.inf).groupby([findings["property"], findings["location"]]).sum().to_dict()

@@ -75,7 +75,8 @@ def starting(mpi: Any) -> Iterator[None]:
 
 def _store_rank(mpi: Any) -> None:
     if mpi.Is_initialized() and not mpi.Is_finalized():
-        local.stream.add(slots.RANK | 1 << 8, mpi.COMM_WORLD.Get_rank())
+        world = mpi.COMM_WORLD
+        local.stream.add(slots.RANK | 1 << 8, world.Get_rank() | world.Get_size() << 32)
 
 
 def _wrap_methods(owner: type, mpi: Any, records: Records) -> None:

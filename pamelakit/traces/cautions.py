@@ -8,6 +8,7 @@ from pamelakit.markup import rounded
 from pamelakit.traces.calls import ALL_TO_ONE, ONE_TO_ALL, is_polling, may_block
 from pamelakit.traces.dependencies import Dependencies, Kind
 from pamelakit.traces.log import Array, Log
+from pamelakit.traces.losses import missing_records
 from pamelakit.wording import counted, seconds, some
 
 WORTH_A_NOTE = 0.01  # of the duration
@@ -55,6 +56,8 @@ def _are_tied(edges: Dependencies) -> bool:
 def unseen_waits(log: Log, edges: Dependencies) -> Iterator[str]:
     """Waiting that no record explains stays as long as it was."""
     duration = log.duration
+    if reason := missing_records(log):
+        yield f"The trace is incomplete: {reason}. Waiting for what is missing counts as work, and keeps its length."
     if len(np.unique(log.location)) < 2:
         return
     if not _are_tied(edges):

@@ -26,7 +26,7 @@ class Kind(IntEnum):
     POSSIBLE_HANDSHAKE = auto()
     PROBE = auto()  # messages
     GATHERING = auto()  # collectives, into a hub
-    COLLECTIVE = auto()  # collectives, out of a hub
+    COLLECTIVE = auto()  # collectives, out of a hub or from a late member
     BROADCAST = auto()  # collectives, from the root
     LOCK = auto()  # locks
     LINK = auto()  # links
@@ -65,6 +65,7 @@ def presumed(log: Log) -> Dependencies:
     hubs: list[Array] = []
     everyone = np.ones(len(log.collectives.left), bool)
     parts = [_messages(log), *_handshakes(log), _probes(log), *_collectives(log, everyone, hubs), _locks(log)]
+    parts.append(_stragglers(log))
     parts += [*_start_and_end_of_mpi(log, hubs), _edges(log.links.source, log.links.target, Kind.LINK)]
     parts.append(_starts_of_threads(log, np.concatenate([part.target for part in parts])))
     edges = _joined(parts, hubs)
@@ -115,6 +116,30 @@ def _collectives(log: Log, waits: Array, hubs: list[Array]) -> Iterator[Edges]:
     yield _edges(own[chained] - 1, own[chained], Kind.GATHERING, row[chained])
     held = (waits & (is_root | ~gathers))[row]
     yield _edges(own[held], calls.left[row[held]], Kind.COLLECTIVE, row[held])
+
+
+def _stragglers(log: Log) -> Edges:
+    """MPI lets a broadcast's root, or a reduction's other members, go at once, but a library may hold them for a late
+    member. Like calls are judged together: do they spend most of their time before the last entry that they outlast?
+    """
+    calls, time = log.collectives, log.time
+    is_root, spreads = calls.member == calls.root, np.isin(calls.operation, ONE_TO_ALL)
+    root_entry = np.full(len(is_root), np.nan)
+    root_entry[calls.instance[is_root]] = time[calls.entered[is_root]]
+    is_blocking = log.calls[log.around[calls.left]] & (log.around[calls.left] == log.inside[calls.entered])
+    is_free = spreads | (np.isin(calls.operation, ALL_TO_ONE) & ~is_root)
+    row = np.flatnonzero(is_free & is_blocking & ~np.isnan(root_entry[calls.instance]))
+    left, instance = calls.left[row], calls.instance[row]
+    entries = paired(calls.instance, time[calls.entered])
+    order = np.argsort(entries, kind="stable")
+    straggler = calls.entered[order[np.searchsorted(entries[order], paired(instance, time[left])) - 1]]
+    ready = np.maximum(time[calls.entered[row]], np.where(spreads[row], root_entry[instance], -np.inf))
+    lasted = np.maximum(time[left] - ready, 0)
+    blocked = np.where(lasted > 0, np.maximum(time[straggler] - ready, 0), 0)
+    like = combined(log.location[left], calls.communicator[row], calls.operation[row], size_class(calls.bytes[row]))
+    like = np.unique(like, return_inverse=True)[1]
+    held = (blocked > 0) & (np.bincount(like, blocked) > np.bincount(like, lasted) / 2)[like]
+    return _edges(straggler[held], left[held], Kind.COLLECTIVE, row[held])
 
 
 def regions_called(log: Log, *wanted: str) -> Array:

@@ -30,11 +30,11 @@ class Graph:
         chained = np.flatnonzero(~self._first[self._keys])
         tails = np.append(self._key_of[edges.source], chained - 1)
         heads = np.append(self._key_of[edges.target], chained)
-        place = _topological_places(tails, heads, len(self._keys))
+        place = topological_places(tails, heads, len(self._keys))
         self.cyclic = (place[tails] == place[heads])[: len(edges.source)]
         kept = np.flatnonzero(np.append(~self.cyclic, np.ones(len(chained), bool)))
         if self.cyclic.any():
-            place = _topological_places(tails[kept], heads[kept], len(self._keys))
+            place = topological_places(tails[kept], heads[kept], len(self._keys))
         self._order = kept[np.argsort(place[heads[kept]], kind="stable")]
         self._tails, self._heads = tails[self._order].tolist(), heads[self._order].tolist()
         self._chained = len(chained)
@@ -117,7 +117,7 @@ class Graph:
         return longest[: len(self._log.time)]
 
 
-def _topological_places(tails: Array, heads: Array, nodes: int) -> Array:
+def topological_places(tails: Array, heads: Array, nodes: int) -> Array:
     """Ascending along every edge, but equal around a cycle."""
     from scipy.sparse import csgraph, csr_array
 

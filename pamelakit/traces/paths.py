@@ -1,9 +1,9 @@
 """Each event was held up by one other: the one before it, or a later cause. So the events form a tree.
 
-The critical path leads from the last event to the root. A wait is the difference between two paths from the root.
+The critical path leads from the last event to the root. Two events were last in step where their paths part.
 """
 
-from collections.abc import Iterator
+from copy import copy
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from pamelakit.traces.arrays import last_where, starts
 from pamelakit.traces.dependencies import Dependencies, Kind
 from pamelakit.traces.log import NONE, Array, Log
 from pamelakit.traces.places import LATE_START
-
-_ALIKE = 0.9
 
 
 class Paths:
@@ -25,13 +23,19 @@ class Paths:
         self.waited = (self.cause != NONE) & (first | (log.time[self.cause] > np.roll(log.time, 1)))
         self.parent = np.where(self.waited, self.cause, np.where(first, NONE, np.arange(count) - 1))
         self._last = int(log.time.argmax()) if count else NONE
-        self.measure_in(log)
+        self.log, self.own = log, self._lengths(log)
         self.label = np.where(self.parent == NONE, LATE_START, labels(log, visits))
         self._begins = first | self.waited  # a stretch of events that follow each other
 
-    def measure_in(self, log: Log) -> None:
-        """Keeps the tree, and takes its lengths from these times."""
-        self.log, self.own = log, log.time - np.where(self.parent == NONE, 0, log.time[self.parent])
+    def _lengths(self, log: Log) -> Array:
+        lengths: Array = log.time - np.where(self.parent == NONE, 0, log.time[self.parent])
+        return lengths
+
+    def measured_in(self, log: Log) -> "Paths":
+        """Return the same tree, with its lengths taken from these times."""
+        paths = copy(self)
+        paths.log, paths.own = log, self._lengths(log)
+        return paths
 
     def critical(self) -> Array:
         """Its events, from the first."""
@@ -41,43 +45,18 @@ class Paths:
             event = self.parent[begin[event]]
         return np.concatenate([np.zeros(0, int), *reversed(stretches)])
 
-    def excesses(self, longer: Array, shorter: Array, choices: list[Array]) -> Iterator[Array]:
-        """For each choice of events, how much more of their time lies on the path to `longer` than to `shorter`."""
-        begin, stretch = np.flatnonzero(self._begins), np.cumsum(self._begins) - 1
-        parent = self.parent[begin]
-        ladder = _ladder(np.where(parent == NONE, len(begin), stretch[parent]))
-        for chosen in choices:
-            total = np.append(np.cumsum(self.own * chosen), 0)  # the last entry answers for NONE
-            base = _sums(ladder, total[parent] - total[begin - 1])
-            yield total[longer] + base[stretch[longer]] - total[shorter] - base[stretch[shorter]]
-
-    def longest_stays(self, longer: Array, shorter: Array, label: Array) -> Array:
-        """The location that spends longest in that region at one go, on the path to `longer` since the two parted.
-
-        A stay as long on the other path cancels it, and then the longest that reaches into the wait counts.
-        """
+    def partings(self, one: Array, other: Array) -> Array:
+        """Return the last event that the paths to both events share, or NONE if they share none."""
+        if not len(one):
+            return np.zeros(0, int)
         is_node = np.append(self._begins[1:], True)
-        is_node[np.concatenate([longer, shorter, self.parent[self.waited]])] = True
+        is_node[np.concatenate([one, other, self.parent[self.waited]])] = True
         nodes, number = np.flatnonzero(is_node), np.cumsum(is_node) - 1
-        before = np.append(NONE, nodes[:-1])
-        parent = self.parent[before + 1]
+        parent = self.parent[np.append(0, nodes[:-1] + 1)]
         ladder = _ladder(np.where(parent == NONE, len(nodes), number[parent]))
-        depth = _sums(ladder, np.ones(len(nodes), int))
-        end, start = number[longer], number[shorter]
-        parted = depth[_common_ancestors(ladder, depth, end, start)]
-        steps = depth[end] - parted
-        recent = np.minimum(steps, _steps_after(ladder, self.log.time[nodes], end, self.log.time[shorter]))
-        found = longer.copy()
-        for name in np.unique(label):
-            total = np.append(np.cumsum(self.own * (self.label == name)), 0)
-            rows, stays = np.flatnonzero(label == name), total[nodes] - total[before]
-            longest = _largest(ladder, stays, end[rows], steps[rows])
-            latest = _largest(ladder, stays, end[rows], recent[rows])
-            matching = _largest(ladder, stays, start[rows], (depth[start] - parted)[rows])
-            cancels = (depth[start] > parted)[rows] & (stays[matching] >= _ALIKE * stays[longest]) & (stays[latest] > 0)
-            cancels &= self.log.location[nodes[matching]] != self.log.location[nodes[latest]]  # else it is a relay
-            found[rows] = nodes[np.where(cancels, latest, longest)]
-        return self.log.location[found]
+        depth = _sums(ladder, np.ones(len(nodes), np.int32))
+        shared: Array = np.append(nodes, NONE)[_common_ancestors(ladder, depth, number[one], number[other])]
+        return shared
 
 
 def _last_causes(log: Log, edges: Dependencies, counted: Array) -> Array:
@@ -124,24 +103,3 @@ def _common_ancestors(ladder: list[Array], depth: Array, one: Array, other: Arra
         apart = up[one] != up[other]
         one, other = np.where(apart, up[one], one), np.where(apart, up[other], other)
     return np.where(one == other, one, ladder[0][one])
-
-
-def _steps_after(ladder: list[Array], time: Array, node: Array, since: Array) -> Array:
-    """How many nodes, from each `node` upwards, come later than `since`."""
-    time, steps = np.append(time, -np.inf), np.ones(len(node), int)
-    for bit, up in reversed(list(enumerate(ladder))):
-        climbs = time[up[node]] > since
-        node, steps = np.where(climbs, up[node], node), steps + (climbs.astype(int) << bit)
-    return steps
-
-
-def _largest(ladder: list[Array], values: Array, node: Array, steps: Array) -> Array:
-    """The one with the largest value among the `steps` nodes from each `node` upwards."""
-    values = np.append(values, -np.inf)
-    best, among = node, np.arange(len(values))
-    for bit, up in enumerate(ladder[: int(steps.max(initial=0)).bit_length()]):
-        climbs = (steps >> bit & 1) > 0
-        best = np.where(climbs & (values[among[node]] > values[best]), among[node], best)
-        node, above = np.where(climbs, up[node], node), among[up]
-        among = np.where(values[above] > values[among], above, among)
-    return best

@@ -14,16 +14,16 @@ from pamelakit.traces.activity import Visits, names_of
 from pamelakit.traces.arrays import combined
 from pamelakit.traces.dependencies import presumed
 from pamelakit.traces.diagnosis import efficiency, limits, sentences
-from pamelakit.traces.diagnosis.causes import causes
+from pamelakit.traces.diagnosis.causes import Causes
 from pamelakit.traces.diagnosis.result import Diagnosis
 from pamelakit.traces.diagnosis.waits import Property, Waits, wait_states
 from pamelakit.traces.graph import Graph
 from pamelakit.traces.log import NONE, Array, Log, rows
+from pamelakit.traces.losses import missing_ranks
 from pamelakit.traces.paths import Paths
 from pamelakit.traces.polling import Polls
 
 _PROPERTIES = np.array([kind.name.lower() for kind in Property], object)
-_UNSEEN = "Waiting that is not recorded counts as useful time in the efficiencies."
 _MOST_OF_IT = 0.6  # of a finding's waiting, for one location to be called its cause
 
 
@@ -39,8 +39,8 @@ def diagnose(whole: Log, threshold: Any, start: Any, end: Any) -> Diagnosis:
     # Who waits for whom is settled on the whole run, since events outside the window would all tie.
     edges, visits = presumed(polls.log), Visits.of(polls.log)
     graph, log = Graph(polls.log, edges), replace(polls.log, time=clipped(polls.log.time))
-    paths = Paths(polls.log, edges, graph.cyclic, visits)
-    paths.measure_in(log)
+    whole_paths = Paths(polls.log, edges, graph.cyclic, visits)
+    paths = whole_paths.measured_in(log)
     work = efficiency.work(log, paths)
     useful = efficiency.useful_times(log, work)
     workers = efficiency.workers(log, useful, visits)
@@ -54,24 +54,31 @@ def diagnose(whole: Log, threshold: Any, start: Any, end: Any) -> Diagnosis:
     worst = pd.Series(waits.time).groupby([waits.property, waits.location]).sum().groupby(level=0).max()
     waits = rows(waits, np.isin(waits.property, worst.index[worst >= least]))
     regions = _regions(paths, waits)
-    findings = _findings(paths, waits, *regions)
+    causes = Causes(whole_paths, waits)
+    findings, finding = _findings(log, causes, waits, *regions)
 
-    blind_spots = list(limits.blind_spots(log, edges, visits, workers, least))
+    def costs(some: pd.DataFrame) -> pd.DataFrame:
+        return causes.costs(waits.time * np.isin(finding, some.index))
+
+    blind_spots = list(limits.blind_spots(log, edges, visits, useful, workers, least))
     ideal = math.nan if blind_spots else efficiency.ideal_duration(graph, edges, work)
     efficiencies = efficiency.efficiencies(useful[workers], duration, ideal)
+    if any(spot.hides_work for spot in blind_spots):
+        efficiencies = dict.fromkeys(efficiencies, math.nan)
     path = paths.critical()
     return Diagnosis(
-        summary=sentences.summary(log, findings, blind_spots, efficiencies, float(threshold)),
+        summary=sentences.summary(log, findings, costs, blind_spots, efficiencies, float(threshold)),
         complete=not blind_spots,
         notes=(
             *limits.distortions(log, start),
-            *[_UNSEEN] * any(not spot.seconds for spot in blind_spots),
             *polls.notes(least),
             *whole.notes,
         ),
         _log=whole,
         _window=(start, end),
-        _findings=findings[findings["property"] != "other"].drop(columns="settled").reset_index(drop=True),
+        _lacks_ranks=bool(missing_ranks(whole)),
+        _findings=findings.drop(columns="settled").reset_index(drop=True),
+        _causes=_by_culprit(log, costs(findings[findings["property"] != "wrong_order"])),
         _waits=_each_wait(log, waits, regions[0], start),
         _efficiency=efficiencies,
         _critical_path=_by_region(paths, path, workers),
@@ -99,10 +106,11 @@ def _regions(paths: Paths, waits: Waits) -> tuple[Array, Array]:
     return labels[0], labels[1]
 
 
-def _findings(paths: Paths, waits: Waits, region: Array, within: Array) -> pd.DataFrame:
-    log, key = paths.log, combined(waits.property, waits.location, region, within)
+def _findings(log: Log, causes: Causes, waits: Waits, region: Array, within: Array) -> tuple[pd.DataFrame, Array]:
+    """Return the findings, and each wait's number in their index."""
+    key = combined(waits.property, waits.location, region, within)
     _, first, group = np.unique(key, return_index=True, return_inverse=True)
-    label, culprit, share = causes(paths, waits, group)
+    culprit, label, share = causes.chief(group, waits.time)
     time, cause, settled = np.bincount(group, waits.time), places.regions(log, label), share >= _MOST_OF_IT
     named = places.Places(log)
     where = (named.of([one]) if sure else "several locations" for one, sure in zip(culprit, settled, strict=True))
@@ -121,7 +129,18 @@ def _findings(paths: Paths, waits: Waits, region: Array, within: Array) -> pd.Da
             "settled": settled,
         }
     )
-    return table.sort_values("time", ascending=False, kind="stable")
+    return table.sort_values("time", ascending=False, kind="stable"), group
+
+
+def _by_culprit(log: Log, costs: pd.DataFrame) -> pd.DataFrame:
+    columns = {
+        "region": places.regions(log, costs["label"].to_numpy()),
+        "location": costs["location"].to_numpy(np.int64),
+        "time": costs["time"].to_numpy(),
+        "share": (costs["time"] / costs["time"].sum()).to_numpy(),
+        "direct": costs["direct"].to_numpy(),
+    }
+    return pd.DataFrame(columns)
 
 
 def _each_wait(log: Log, waits: Waits, region: Array, offset: float) -> pd.DataFrame:

@@ -7,31 +7,44 @@ from typing import NamedTuple
 import numpy as np
 
 from pamelakit.traces.activity import Visits, gaps
-from pamelakit.traces.calls import starts_mpi
+from pamelakit.traces.calls import UNRECORDED, Link, is_call, mpi_name, starts_mpi
 from pamelakit.traces.cautions import blind_calls, empty_polls
 from pamelakit.traces.dependencies import Dependencies
 from pamelakit.traces.log import Array, Log, rows
+from pamelakit.traces.losses import missing_records
 from pamelakit.wording import percent, seconds, some
 
 _DISTORTING = 0.05  # of the duration
 
 
 class Spot(NamedTuple):
-    """`seconds` is the most that it hides on a location, if that is known."""
+    """`seconds` is the most that it hides on a location, if that is known.
+
+    If it `hides_work`, the trace does not show how much useful time some locations had.
+    """
 
     what: str
     why: str
     seconds: float = 0
+    hides_work: bool = False
 
     def __str__(self) -> str:
         return f"This trace can't tell {self.what}: {self.why}."
 
 
-def blind_spots(log: Log, edges: Dependencies, visits: Visits, workers: Array, least: float) -> Iterator[Spot]:
+def blind_spots(
+    log: Log, edges: Dependencies, visits: Visits, useful: Array, workers: Array, least: float
+) -> Iterator[Spot]:
     """Less than `least` seconds on every location is not worth saying."""
     regions, duration = log.regions, log.duration
+    if reason := missing_records(log):
+        yield Spot("all that its ranks waited for", reason, math.inf, hides_work=True)
     if workers.sum() < 2:
         return
+    unrecorded = np.bincount(log.location, gaps(log) * log.named(UNRECORDED.__eq__)[log.around]).max()
+    if unrecorded > least:
+        what = f"what happened in up to {percent(unrecorded / duration)} of the run"
+        yield Spot(what, "the tracer was off, or dropped its events", unrecorded, hides_work=True)
     blind = np.append(blind_calls(log, edges), empty_polls(log, edges))
     lengths = (log.time[regions.leave] - log.time[regions.enter])[blind]
     if (most := np.bincount(log.location[regions.enter[blind]], lengths).max(initial=0)) > least:
@@ -42,18 +55,36 @@ def blind_spots(log: Log, edges: Dependencies, visits: Visits, workers: Array, l
     messages = log.messages
     unbounded = ~log.calls[log.around[messages.received]] & (messages.posted == messages.received)
     if unbounded.any():
-        yield Spot(f"who waited for {unbounded.sum():,} of its messages", "they arrive outside any call")
+        what = f"who waited for {unbounded.sum():,} of its messages"
+        hidden = np.bincount(log.location, gaps(log) * np.isin(np.arange(len(log.time)), messages.received[unbounded]))
+        yield Spot(what, "they arrive outside any call", hides_work=hidden.max() > least)
     if log.simulated:
         return
     ranks = log.ranks[workers]
     if len(set(ranks)) > 1 and not len(messages.sent) and not log.named(lambda name: "MPI_" in name.upper()).any():
         others = log.ranks[log.location[np.append(log.collectives.left, log.locks.acquired)]]
         if len(set(others)) < 2:
-            yield Spot("whether ranks waited for each other", "it has no message records, and no MPI calls")
+            why = "it has no message records, and no MPI calls"
+            yield Spot("whether ranks waited for each other", why, hides_work=not _marks_waiting(log))
     calls = log.collectives
     threads_meet = len(set(zip(calls.instance, log.ranks[log.location[calls.left]], strict=True))) < len(calls.left)
     if len(set(ranks)) < len(ranks) and not (len(visits.fork) or len(log.locks.lock) or threads_meet):
-        yield Spot("whether threads waited for each other", "it records no locks, barriers or teams")
+        why = "it records no locks, barriers or teams"
+        is_seen = _marks_waiting(log) or _threads_pause(log, useful, workers)
+        yield Spot("whether threads waited for each other", why, hides_work=not is_seen)
+
+
+def _marks_waiting(log: Log) -> bool:
+    """Whether the tracer marks waiting outside MPI, as with a region named Idle, though not what it is for."""
+    return bool(log.named(lambda name: is_call(name) and not mpi_name(name)).any())
+
+
+def _threads_pause(log: Log, useful: Array, workers: Array) -> bool:
+    """Whether a further thread, such as a GPU's stream, shows its idle time as gaps between its regions."""
+    further = np.flatnonzero(workers & np.array([location.thread > 0 for location in log.locations]))
+    alive = log.time[log.bounds[further + 1] - 1] - log.time[log.bounds[further]]
+    is_launched = np.isin(further, log.location[log.links.target[log.links.kind == Link.FLOW]])
+    return bool((is_launched | (alive - useful[further] > _DISTORTING * log.duration)).any())
 
 
 def distortions(log: Log, offset: float) -> Iterator[str]:

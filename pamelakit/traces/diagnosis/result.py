@@ -13,6 +13,7 @@ from pamelakit.traces.places import Places
 from pamelakit.wording import percent, seconds
 
 _ROWS_SHOWN, _WIDTH = 8, 80
+_SHOWN_SHARE = 0.001  # of the waiting, for a cause
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,8 +24,10 @@ class Diagnosis:
     complete: bool
     notes: tuple[str, ...]
     _log: Log
+    _lacks_ranks: bool
     _window: tuple[float, float]
     _findings: pd.DataFrame
+    _causes: pd.DataFrame
     _waits: pd.DataFrame
     _efficiency: dict[str, float]
     _critical_path: pd.DataFrame
@@ -32,13 +35,20 @@ class Diagnosis:
 
     @property
     def verdict(self) -> str:
-        """One of "found", "nothing found" and "can't tell"."""
-        return "found" if len(self._findings) else "nothing found" if self.complete else "can't tell"
+        """One of "found", "nothing found" and "can't tell". If a rank is missing, any wait may be owed to it."""
+        if len(self._findings) and not self._lacks_ranks:
+            return "found"
+        return "nothing found" if self.complete else "can't tell"
 
     @property
     def findings(self) -> pd.DataFrame:
         """A row for each property, location, region and caller, with the most time first."""
         return self._findings.copy()
+
+    @property
+    def causes(self) -> pd.DataFrame:
+        """A row for each region and location that caused waiting, with the most time first."""
+        return self._causes.copy()
 
     @property
     def waits(self) -> pd.DataFrame:
@@ -87,12 +97,17 @@ class Diagnosis:
             [row.property, places.of([row.location]), row.region, seconds(row.time), percent(row.share), row.cause]
             for row in self._findings.head(_ROWS_SHOWN).to_records()
         ]
+        causes = [
+            [row.region, places.of([row.location]), seconds(row.time), percent(row.share), seconds(row.direct)]
+            for row in self._causes[self._causes["share"] >= _SHOWN_SHARE].head(_ROWS_SHOWN).to_records()
+        ]
         path = [
             [row.region, seconds(row.time), percent(row.share), places.of([row.location]), seconds(row.imbalance)]
             for row in self._critical_path.head(_ROWS_SHOWN).to_records()
         ]
         tables = (
             ("Findings", self._findings, ["property", "location", "region", "time", "share", "cause"], findings),
+            ("Causes", self._causes, ["region", "location", "waiting caused", "share", "directly"], causes),
             ("Critical path", self._critical_path, ["region", "time", "share", "most on", "imbalance"], path),
         )
         return [

@@ -107,6 +107,9 @@ def read(paths: list[Path]) -> Draft:
                 _add_records(draft, thread, number, names)
                 _add_teams(teams, thread, location, number, time)
     teams.finish()
+    size = max((int(word) >> 32 for thread in threads for word in thread.second[thread.where(slots.RANK)]), default=0)
+    if size > len(processes):
+        draft.notes.append(f"Only {len(processes):,} of {size} ranks are here.")
     return draft
 
 

@@ -1,5 +1,6 @@
 """A small MPI simulator that shares nothing with the package, so that it can say what is true of a traced run."""
 
+import heapq
 import random
 from collections import defaultdict
 
@@ -108,7 +109,7 @@ class Run:
         self.now[rank] = max(self.now[rank], latest + flight) + (COPY if name == "Bcast" else LATENCY)
         self.calls.append((entered, self.stamp(rank), Operation.named(name), root))
 
-    def trace(self, clock=lambda rank, time: time, lost_sends=()):
+    def trace(self, clock=lambda rank, time: time, lost_sends=(), collective_bytes=NONE):
         draft, ids = Draft(), []
         for rank, events in enumerate(self.events):
             time, step, names = zip(*events, strict=True)
@@ -120,7 +121,7 @@ class Run:
         for (rank, received), peer, (_, posted) in self.receives:
             draft.receives(ids[rank][received], peer, posted=ids[rank][posted])
         for (rank, entered), (_, left), operation, root in self.calls:
-            draft.collectives(ids[rank][entered], ids[rank][left], operation, 0, rank, root)
+            draft.collectives(ids[rank][entered], ids[rank][left], operation, 0, rank, root, collective_bytes)
         return Trace(assemble(draft))
 
 
@@ -143,6 +144,25 @@ def random_programs(seed, ranks=4, rounds=30, kinds=("eager", "large", "synchron
             size = {"eager": 100, "large": 10**6, "synchronous": 10**5}[kind]
             programs[one].append(("Ssend" if kind == "synchronous" else "Send", other, size))
             programs[other].append(("Recv", one, size))
+    return programs
+
+
+def task_farm(tasks, workers, size=8, serving=0):
+    """Rank 0 takes the result of whichever worker is done first, works for `serving` seconds, and sends it a task."""
+    chance, programs, busy, now = random.Random(0), [[] for _ in range(workers + 1)], [], 0
+    for task in range(tasks + workers):
+        worker = task + 1
+        if task >= workers:
+            done, worker = heapq.heappop(busy)
+            now = max(now, done) + serving
+            programs[0] += [("Recv", worker, 8), ("work", serving)] if serving else [("Recv", worker, 8)]
+        if task < tasks:
+            seconds = chance.uniform(0.01, 0.1)
+            programs[0].append(("Send", worker, size))
+            programs[worker] += [("Recv", 0, size), ("work", seconds), ("Send", 0, 8)]
+            heapq.heappush(
+                busy, (now + seconds + LATENCY + 2 * COPY + (3 if size > EAGER_LIMIT else 1) * LATENCY, worker)
+            )
     return programs
 
 

@@ -103,7 +103,7 @@ def test_a_replay_is_stored_as_one(tmp_path):
     ],
 )
 def test_another_network_has_its_closed_form(programs, duration):
-    replay = Run(programs).trace().replay(machine=model(WIRE))
+    replay = Run(programs).trace(collective_bytes=8).replay(machine=model(WIRE))
     assert replay.duration == pytest.approx(duration)
     assert_causal(replay)
 
@@ -125,7 +125,7 @@ def test_a_simulated_run_replays_as_it_simulates_on_the_other_machine():
 
 def test_what_a_machine_lacks_keeps_its_time():
     run = Run([[("Reduce", 0), ("work", 1)]] * 2)
-    replay = run.trace().replay({"work": 2}, model(WIRE))
+    replay = run.trace(collective_bytes=8).replay({"work": 2}, model(WIRE))
     assert replay.duration == pytest.approx(run.duration + 1)
     assert "The machine has no 'reduce'" in replay.notes[1]
 

@@ -58,22 +58,28 @@ class Rewiring:
         messages = log.messages
         moves = messages.are_moves & log.simulated
         self._carried = np.flatnonzero(moves) if moves.any() else np.arange(len(moves))
+        offered = len(self._carried)
         if len(self._carried) > MOST_MESSAGES:
             message = f"The trace has more than {MOST_MESSAGES:,} messages, which is the limit for another machine."
             raise DeclinedError(message, "Trace a shorter run.")
         if len(self._carried) and not network.has("move"):
             self.notes.append("The machine has no `move`, so messages keep their measured times.")
             self._carried = self._carried[:0]
+        is_sized = messages.bytes[self._carried] != NONE
+        self._carried, self._unsized = self._carried[is_sized], int((~is_sized).sum())
         self._collective = self._collective_times()
-        sizes = np.append(messages.bytes[self._carried], log.collectives.bytes[self._collective > 0])
-        if unknown := int((sizes == NONE).sum()):
-            self.notes.append(f"{counted(unknown, 'transfer')} of unknown size count as empty, so may take longer.")
+        if self._unsized:
+            self.notes.append(
+                f"{counted(self._unsized, 'transfer', 'has', 'have')} no recorded size, and so cannot be put on the "
+                "machine. The measured time is kept."
+            )
+        self._keeps_some = len(self._carried) < offered or np.isnan(self._collective).any()
         self._replaced = self._replaced_gaps()
         kept = np.flatnonzero((communicating(log) & ~log.calls)[log.around] & ~self._replaced)
         if len(kept):
             names = some(log.names[code] for code in log.regions.name[log.around[kept]])
             self.notes.append(f"Calls of {names} have no sizes in a simulated trace, and keep their times.")
-        if not self._replaced.any():
+        if not self._replaced.any() and not self._unsized:
             self.notes.append("The trace has no messages or collectives to put on that machine.")
 
     def _collective_times(self) -> Array:
@@ -84,12 +90,17 @@ class Rewiring:
             return np.zeros(0)
         members, rank = np.bincount(calls.instance), log.ranks[log.location[calls.entered]]
         of_threads = (np.minimum.reduceat(rank, first) == np.maximum.reduceat(rank, first)) & (members > 1)
-        size = np.maximum(calls.bytes, 0)
         is_root = (calls.member == calls.root) & (members[calls.instance] > 1)
-        size = np.add.reduceat(size * ~is_root, first) // np.add.reduceat(~is_root, first, dtype=int).clip(1)
+        tells = ~is_root & (calls.bytes != NONE)
+        telling = np.add.reduceat(tells, first, dtype=int)
+        size = np.add.reduceat(calls.bytes * tells, first) // telling.clip(1)
+        has_data = ~np.isin(calls.operation[first], (Operation.BARRIER, Operation.OTHER))
+        is_unsized = has_data & (telling == 0) & ~of_threads
+        self._unsized += int(is_unsized.sum())
+        is_kept = of_threads | is_unsized
         cases, case = np.unique(np.column_stack([calls.operation[first], members, size]), axis=0, return_inverse=True)
         times, lacking = np.full(len(cases), np.nan), []
-        for number in np.unique(case[~of_threads]):
+        for number in np.unique(case[~is_kept]):
             operation, count, size = cases[number].tolist()
             process, has_blocks = _STAND_INS[Operation(operation)]
             if not self._network.has(process):
@@ -100,7 +111,7 @@ class Rewiring:
             service.finish()
         if lacking:
             self.notes.append(f"The machine has no {some(lacking)}, so those collectives keep their measured times.")
-        return np.where(of_threads, np.nan, times[case.ravel()])[calls.instance]
+        return np.where(is_kept, np.nan, times[case.ravel()])[calls.instance]
 
     def _replaced_gaps(self) -> Array:
         """All of a call's time goes, if the machine gives the time of something in it."""
@@ -114,11 +125,15 @@ class Rewiring:
         replaced[messages.received[row][(messages.posted == messages.received - 1)[row]]] = True
         return replaced
 
-    def times(self, costs: Costs) -> list[Array]:
-        """The best guess, and then, if that differs, the times if all sends that may wait for their receive do."""
-        possible = Kind.POSSIBLE_HANDSHAKE in self._edges.kind
-        handshakes = [(Kind.HANDSHAKE,), (Kind.HANDSHAKE, Kind.POSSIBLE_HANDSHAKE)][: 1 + possible]
-        return [self._times(costs, kinds) for kinds in handshakes]
+    def times(self, best: Costs, bounds: Sequence[Costs]) -> list[Array]:
+        """The best guess, and then the times under each doubt: of which sends wait, and of the transfers that stay."""
+        sure, possible = (Kind.HANDSHAKE,), (Kind.HANDSHAKE, Kind.POSSIBLE_HANDSHAKE)
+        cases: list[tuple[Costs, tuple[Kind, ...]]] = [(best, sure)]
+        if Kind.POSSIBLE_HANDSHAKE in self._edges.kind:
+            cases.append((best, possible))
+        if self._keeps_some:
+            cases += [(costs, sure) for costs in bounds]
+        return [self._times(*case) for case in cases]
 
     def _times(self, costs: Costs, handshakes: tuple[Kind, ...]) -> Array:
         log, old, calls, row = self._log, self._edges, self._log.collectives, self._carried
@@ -152,7 +167,7 @@ class Rewiring:
         step, service = np.where(self._replaced, 0, costs.step), self._network.service()
         factor = np.maximum(self._factor[received], np.where(held, self._factor[completed], 0))
         ranks = (log.ranks[ends[row]] for ends in (log.messages.sender, log.messages.receiver))
-        moves = np.column_stack([*ranks, np.maximum(size, 0)]).tolist()
+        moves = np.column_stack([*ranks, size]).tolist()
 
         def begin(edge: int, time: float, done: Callable[[float], None]) -> None:
             service.start(time, "move", moves[edge], done)

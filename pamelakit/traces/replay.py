@@ -18,12 +18,14 @@ from pamelakit.traces.log import Array, Log
 from pamelakit.traces.network import Network, Rewiring
 from pamelakit.traces.paths import Paths
 from pamelakit.traces.polling import Polls
+from pamelakit.traces.transfers import with_hidden_transfers
 from pamelakit.wording import percent, seconds, some
 
 Scale = Mapping[Any, float] | None
 
 _HOW = 'Write scale={"solve": 0.5} to halve a region\'s time, or {("solve", 3): 0.5} for location 3 alone.'
 _LARGEST_FACTOR = 1e9
+_WIDE = 0.1  # of the duration, for an interval to be given in place of the best guess
 
 
 def replayed(measured: Log, scale: Scale, network: Network | None) -> Log:
@@ -33,21 +35,25 @@ def replayed(measured: Log, scale: Scale, network: Network | None) -> Log:
     if network is None and (factor == 1).all():
         return measured
     edges, is_call = presumed(log), communicating(log)[log.around]
-    measured_costs = readings(log, edges, np.zeros(len(log.ranks)))
-    best, *bounds = (_scaled(edges, costs, factor, is_call) for costs in measured_costs)
+    all_edges, measured_costs = with_hidden_transfers(log, edges, readings(log, edges, np.zeros(len(log.ranks))))
+    best, *bounds = (_scaled(all_edges, costs, factor, is_call) for costs in measured_costs)
     if network:
-        rewiring = Rewiring(log, edges, network, factor)
-        time, *others = rewiring.times(best)
+        rewiring = Rewiring(log, all_edges, network, factor)
+        time, *others = rewiring.times(best, bounds)
         notes = rewiring.notes
     else:
-        graph = Graph(log, edges)
+        graph = Graph(log, all_edges)
         time, *others = (graph.settled(graph.retimed(*costs)) for costs in (best, *bounds))
-        paths, change = Paths(log, edges, graph.cyclic, visits), best.step - measured_costs.best.step
+        paths = Paths(log, edges, graph.cyclic[: len(edges.source)], visits)
+        change = best.step - measured_costs[0].step
         notes = list(_new_critical_path(paths, replace(log, time=time), visits, change, scale))
     result = replace(log.approximated(time, others), replayed=True)
-    before, after = log.duration, result.duration
+    before, (low, high) = log.duration, result.interval or (0, 0)
+    after = seconds(result.duration, 4)
+    if high - low > _WIDE * result.duration:
+        after = f"between {seconds(low, 4)} and {seconds(high, 4)}"
     notes = [
-        f"Replay takes the duration from {seconds(before, 4)} to {seconds(after, 4)}.",
+        f"Replay takes the duration from {seconds(before, 4)} to {after}.",
         *notes,
         *cautions.of_retiming(log, result, edges),
         *polls.notes(cautions.WORTH_A_NOTE * before),

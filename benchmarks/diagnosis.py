@@ -3,18 +3,22 @@
 Real runs alternate, and their medians are compared.
 """
 
+import heapq
 import os
+import random
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from trace_speed import iterate, write_otf2
 
 import pamelakit as pk
 
 EVENTS, PAIRS = 1_000_000, 15
+FARM_REGIONS, WORKERS = 10_000, 7
 # Halving `solve` moves the critical path from rank 0 to rank 1.
 PROGRAM = """
 import sys
@@ -60,6 +64,36 @@ def speed() -> bool:
     return seconds["diagnose"] <= peer / 2
 
 
+def farm() -> bool:
+    """A master's order of service never repeats, which is the hard case for to_model."""
+    chance, busy, regions, messages = random.Random(0), [(0.0, worker) for worker in range(1, WORKERS + 1)], [], []
+    now, call = 0.0, 1e-5
+    for _ in range(FARM_REGIONS // 5):
+        free, worker = heapq.heappop(busy)
+        served = max(now, free) + 2 * call
+        done = served + 2 * call + chance.uniform(0.01, 0.1)
+        regions += [
+            (worker, "MPI_Send", free, free + call),
+            (0, "MPI_Recv", now, served),
+            (0, "MPI_Send", served, served + call),
+            (worker, "MPI_Recv", free + call, served + 2 * call),
+            (worker, "task", served + 2 * call, done),
+        ]
+        messages += [(worker, 0, free, served), (0, worker, served, served + 2 * call)]
+        now = served + call
+        heapq.heappush(busy, (done, worker))
+    with tempfile.TemporaryDirectory() as scratch:
+        pd.DataFrame(regions, columns=["rank", "region", "start", "end"]).to_csv(f"{scratch}/regions.csv", index=False)
+        columns = ["sender", "receiver", "sent", "received"]
+        pd.DataFrame(messages, columns=columns).to_csv(f"{scratch}/messages.csv", index=False)
+        trace = pk.read_trace(scratch)
+    model = trace.to_model()  # which also loads the modules
+    seconds, error = timed(trace.to_model), model.simulate().time / trace.duration - 1
+    print(f"A task farm of {len(regions):,} regions: to_model takes {seconds:.2f} s (target: at most 1.5)")
+    print(f"  {len(model.source):,} characters, error {error:+.1%}")
+    return seconds <= 1.5
+
+
 def rerun() -> bool:
     def loop(trace: pk.Trace) -> float:
         return trace.regions.query("region == 'loop'").eval("end - start").max()
@@ -88,4 +122,4 @@ def scorecards() -> bool:
 
 if __name__ == "__main__":
     os.environ["UCX_TLS"] = "self,sm"
-    sys.exit(not all([speed(), rerun(), scorecards()]))
+    sys.exit(not all([speed(), farm(), rerun(), scorecards()]))

@@ -2,7 +2,7 @@ import random
 
 import pytest
 from examples import model, refused
-from planted_runs import Run, random_programs
+from planted_runs import Run, random_programs, task_farm
 
 import pamelakit as pk
 from pamelakit import extraction
@@ -123,3 +123,15 @@ def test_real_traces(reference, name):
     assert trace.to_model().simulate().time == pytest.approx(trace.duration, rel=0.03)
     busiest = trace.profile().region[0]
     assert trace.replay({busiest: 1 + 1e-12}).duration == pytest.approx(trace.duration, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("workers", "size", "serving"), [(2, 8, 0), (7, 8, 0), (7, 10**6, 0), (7, 8, 0.006), (20, 8, 0)]
+)
+def test_a_task_farm_folds_into_loops(workers, size, serving):
+    programs = task_farm(400, workers, size, serving)
+    written = Run(programs).trace().to_model()
+    assert len(written.source) < 5000
+    assert written.simulate().time == pytest.approx(Run(programs).duration, rel=0.03)
+    halved = [[(name, step[0] / 2) if name == "work" else (name, *step) for name, *step in each] for each in programs]
+    assert written.bind(work_scale=0.5).simulate().time == pytest.approx(Run(halved).duration, rel=0.05)

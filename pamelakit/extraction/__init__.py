@@ -5,6 +5,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from pamelakit.errors import DeclinedError, PamelaError
+from pamelakit.extraction.farms import farms
+from pamelakit.extraction.folding import Tree
 from pamelakit.extraction.steps import Steps, steps_of
 from pamelakit.extraction.writing import SPREAD, Writer
 from pamelakit.language.limits import SOURCE_CHARACTERS
@@ -27,9 +29,11 @@ _SCALES_CHECKED, _MOST_CHECKED, _DEPARTING = 4, 100_000, 0.05  # parameters; eve
 
 class _Draft(NamedTuple):
     text: str
+    model: Model
     error: float
     scales: dict[str, str]  # each region's parameter
     spread: float = 0
+    is_farm: bool = False
 
 
 def extract(measured: Log) -> Model:
@@ -40,7 +44,8 @@ def extract(measured: Log) -> Model:
     drafts = []
     for draft in _drafts(log, duration):
         drafts.append(draft)
-        if abs(draft.error) <= (_CLOSE if len(draft.text) <= _READABLE else _NEAR_ENOUGH):
+        is_quick_to_refine = len(draft.text) <= _READABLE and not draft.is_farm
+        if abs(draft.error) <= (_CLOSE if is_quick_to_refine else _NEAR_ENOUGH):
             break
     if not drafts:
         message = f"The run repeats too little to fit in a model of {SOURCE_CHARACTERS:,} characters."
@@ -54,11 +59,17 @@ def _departures(log: Log, draft: _Draft) -> Iterator[str]:
     if len(log.time) > _MOST_CHECKED:
         yield "Note: The scale parameters act on means. Where rounds are uneven, trace.replay is more exact."
         return
-    model, errors = parse(draft.text), {}
+    errors, doubts = {}, {}
     for region, name in list(draft.scales.items())[:_SCALES_CHECKED]:
         with suppress(PamelaError):  # a deadlock, as with a draft
-            duration = float(replayed(log, {region: 0.5}, None).time.max())
-            errors[name] = _error(model.bind(**{name: 0.5}), duration) - draft.error
+            replay = replayed(log, {region: 0.5}, None)
+            errors[name] = _error(draft.model.bind(**{name: 0.5}), replay.duration) - draft.error
+            doubts[name] = (replay.interval or (0, 0))[1] / (replay.duration or 1) - 1
+    if doubts and doubts[name := max(doubts, key=doubts.__getitem__)] > _DEPARTING:
+        yield (
+            f"Note: The trace does not show how long some transfers take. At {name} = 0.5 they may make the run "
+            f"up to {percent(doubts[name])} longer."
+        )
     if errors and abs(error := errors[name := max(errors, key=lambda name: abs(errors[name]))]) > _DEPARTING:
         yield (
             f"Note: At {name} = 0.5 the model is {percent(abs(error))} {'slower' if error > 0 else 'faster'} than "
@@ -71,16 +82,25 @@ def _drafts(log: Log, duration: float) -> Iterator[_Draft]:
 
     scales: dict[str, dict[str, str]] = {}
 
-    def written(steps: Steps) -> str:
-        writer = Writer(steps, duration, spread=False)
+    def written(steps: Steps, folded: list[Tree] | None = None) -> str:
+        writer = Writer(steps, duration, False, folded)
         scales[text := writer.text()] = writer.scales
         return text
 
     def tried(text: str) -> list[_Draft]:
-        return [_Draft(text, _error(parse(text), duration), scales[text])] if len(text) <= _LONGEST else []
+        if len(text) > _LONGEST:
+            return []
+        model = parse(text)
+        return [_Draft(text, model, _error(model, duration), scales[text])]
 
     for keep_order in (False, True)[: 1 + bool(len(log.locks.lock))]:
         steps = steps_of(log, keep_order)
+        for farm, folded in farms(steps):
+            with suppress(PamelaError):  # with its tasks in another order, it may deadlock
+                for first in tried(written(farm, folded)):
+                    yield first._replace(is_farm=True)
+                    for draft in _with_spread(farm, duration, first.error, folded) if first.error < 0 else ():
+                        yield draft._replace(is_farm=True)
         if len(plain := written(steps)) > _READABLE:
             coarse = steps.without_slivers(duration, by_peer=True).summed()
             if len(shorter := written(coarse)) < 0.8 * len(plain):
@@ -101,9 +121,9 @@ def _error(model: Model, duration: float) -> float:
     return model.simulate(max_steps=_STEPS).time / duration - 1
 
 
-def _with_spread(steps: Steps, duration: float, error: float) -> Iterator[_Draft]:
+def _with_spread(steps: Steps, duration: float, error: float, folded: list[Tree] | None = None) -> Iterator[_Draft]:
     """The duration is convex in the spread, so secants close in quickly."""
-    text = (writer := Writer(steps, duration, spread=True)).text()
+    text = (writer := Writer(steps, duration, True, folded)).text()
     if len(text) > _LONGEST:
         return
     model, spread, trial = parse(f"numeric parameter {SPREAD}\n{text}"), 0.0, 0.5
@@ -113,7 +133,7 @@ def _with_spread(steps: Steps, duration: float, error: float) -> Iterator[_Draft
             break
         trial = float(rounded(min(max(spread - error * (spread - earlier) / (error - was), 0), _LARGEST_SPREAD)))
     text = f"numeric parameter {SPREAD} = {spread:g} in 0..{max(2 * spread, 1):g}\n{text}"
-    yield _Draft(text, error, writer.scales, spread)
+    yield _Draft(text, model.bind(**{SPREAD: spread}), error, writer.scales, spread)
 
 
 def _heading(log: Log, duration: float, draft: _Draft, notes: list[str]) -> str:
@@ -122,6 +142,8 @@ def _heading(log: Log, duration: float, draft: _Draft, notes: list[str]) -> str:
         f"each a value of p. As written, the model takes {seconds(duration * (1 + draft.error), 4)}.",
         "A step's last argument is its time without any waiting. In a loop that is the mean over the rounds.",
     ]
+    if draft.is_farm:
+        lines.append("Workers share their master's channels, and each takes a fixed number of tasks.")
     if draft.spread:
         lines.append(
             f"Note: Uneven rounds cause waiting that means would hide. So each step takes `{SPREAD}` standard "

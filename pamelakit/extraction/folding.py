@@ -29,6 +29,9 @@ class Block(NamedTuple):
     body: tuple["Leaf | Block", ...]
 
 
+Tree = tuple[Leaf | Block, ...]
+
+
 class _Folder:
     """A block gets a symbol too, after those of the steps."""
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from pamelakit.extraction import cases
 from pamelakit.extraction.actions import Action
-from pamelakit.extraction.folding import Block, Leaf, trees
+from pamelakit.extraction.farms import FROM_MASTER, TO_MASTER
+from pamelakit.extraction.folding import Block, Leaf, Tree, trees
 from pamelakit.extraction.steps import Activity, Steps
 from pamelakit.extraction.text import collectives_for, wrapped
 from pamelakit.language import parser, resolve
@@ -32,10 +33,16 @@ _CHANNELS = {
     "ready": "  # the receive is posted, so a synchronous send may end",
     "go": "  # one thread lets another go on",
 }
+_FARM_CHANNELS = {
+    name + direction: f"  # {remark}"
+    for name in _CHANNELS
+    for direction, remark in ((TO_MASTER, "from any worker"), (FROM_MASTER, "to whichever worker is free"))
+}
 _TAKEN = {
+    *_FARM_CHANNELS,
     *(*parser.KEYWORDS, *resolve.FUNCTIONS, *resolve.DISTRIBUTIONS, *resolve.PRIMITIVES, *_FORMALS, *_CHANNELS),
     *(formal for formals in _FORMALS.values() for formal in formals),
-    *("main", "lock", "turn", "early", "p", "q", "t", SPREAD),
+    *("main", "master", "lock", "turn", "early", "p", "q", "t", SPREAD),
 }
 Node = Leaf | Block
 
@@ -45,7 +52,11 @@ def _ranged(actions: tuple[Action, ...]) -> list[Action]:
     runs: list[list[Action]] = []
     for action in actions:
         last = runs[-1][-1] if runs else None
-        if action.channel and last and action == last._replace(values=(last.values[0] + 1, last.values[1])):
+        if (
+            action.channel in _CHANNELS
+            and last
+            and action == last._replace(values=(last.values[0] + 1, last.values[1]))
+        ):
             runs[-1].append(action)
         else:
             runs.append([action])
@@ -70,9 +81,9 @@ def _shape(nodes: Sequence[Node]) -> Hashable:
 
 
 class Writer:
-    """With `spread`, each step takes its mean and that many standard deviations."""
+    """With `spread`, each step takes its mean and that many standard deviations. `folded` replaces the steps' trees."""
 
-    def __init__(self, steps: Steps, duration: float, spread: bool) -> None:
+    def __init__(self, steps: Steps, duration: float, spread: bool, folded: list[Tree] | None = None) -> None:
         self._steps, self._duration, self._spread = steps, duration, spread
         self._taken = set(_TAKEN)
         self.scales = {region: self._name(f"{self._plain(region)}_scale") for region in steps.scaled}
@@ -81,7 +92,7 @@ class Writer:
         self._definitions: list[str] = []
         self._lanes = any(action.channel and action.values[1] for kind in steps.kinds for action in kind.actions)
         self._channels: set[str] = set()
-        self._trees = trees(steps)
+        self._trees = folded or trees(steps)
         self._locations: list[int] = []
 
     @staticmethod
@@ -126,6 +137,9 @@ class Writer:
     def _shared(self) -> list[str]:
         formals = "from, to" + ", lane" * self._lanes
         lines = [f"channel {name}({formals}){remark}" for name, remark in _CHANNELS.items() if name in self._channels]
+        lines += [
+            f"channel {name}(master){remark}" for name, remark in _FARM_CHANNELS.items() if name in self._channels
+        ]
         names = ", ".join(
             f"{n} is {one_line(name, ' ')[:_NAME_WIDTH]}" for n, name in enumerate(self._steps.lock_names[:6])
         )
@@ -202,6 +216,8 @@ class Writer:
         if not channel:
             return f"{verb}({', '.join(words)})"
         self._channels.add(channel)
+        if channel in _FARM_CHANNELS:
+            return f"{verb}({channel}({words[0]}))"
         if verb.endswith("_each"):
             return f"seq (q = {words[0]}, {words[1]}) {self._action(verb[:4], channel, ['q', *words[2:]])}"
         ends = ["p", words[0]] if verb == "send" else [words[0], "p"]

@@ -1,9 +1,10 @@
 import os
 import re
+from functools import partial
 
 import numpy as np
 import pytest
-from test_calibration_samples import SIZES, hpcc, hpl, imb, line, osu, stream, times
+from test_calibration_samples import SIZES, calibrate_texts, figures, hpcc, hpl, imb, line, noted, osu, stream, times
 
 import pamelakit as pk
 from pamelakit.calibration import files, template
@@ -14,26 +15,7 @@ LOCAL, NETWORK = line(0.3e-6, 9e9), line(2.5e-6, 5e9)
 
 @pytest.fixture
 def calibrate(tmp_path):
-    """From texts, in files with names that tell nothing, or from a dict of them by name."""
-    made = []
-
-    def run(*texts, **keywords):
-        made.append(folder := tmp_path / str(len(made)))
-        folder.mkdir()
-        named = texts[0] if isinstance(texts[0], dict) else {f"{n}.txt": text for n, text in enumerate(texts)}
-        for name, text in named.items():
-            (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return pk.calibrate(folder, **keywords)
-
-    return run
-
-
-def figures(machine, *names):
-    return [float(machine.parameters[name].setting) for name in names]
-
-
-def noted(machine, words):
-    return any(words in note for note in machine.notes)
+    return partial(calibrate_texts, tmp_path)
 
 
 def error(machine, call, curve, **values):
@@ -145,9 +127,8 @@ def test_short_messages_alone_leave_the_bandwidth_assumed(calibrate):
     assert re.search(r"parameter bandwidth .*# assumed", machine.source)
 
 
-def test_osu_s_ranks_are_given_or_assumed_openly(calibrate):
+def test_osu_s_ranks_are_given_or_taken_from_a_name(calibrate):
     two, eight = (osu("MPI Allreduce Latency", hierarchical_allreduce(nodes)) for nodes in (2, 8))
-    assert noted(calibrate(two, cores=16), "Assumed 32, as two nodes of 16")
     by_name = calibrate({"a_np32": two, "b_8nodes": eight}, cores=16)
     by_keyword = calibrate(two, eight, cores=16, ranks={"*": 32, "1.*": 128})
     assert noted(by_name, "Assumed 128, from the file's name")
@@ -241,6 +222,7 @@ def test_the_order_and_the_form_of_the_paths_do_not_matter(tmp_path):
         (imb("Multi-PingPong", 2, NETWORK), {}, "Multi-PingPong"),
         ("x" * (files.BYTE_LIMIT + 1), {}, "10 MB"),
         (stream(9e9) * (files.TABLE_LIMIT + 1), {}, "2,000 tables"),
+        ("# OSU MPI Latency Test\n" * 20_001, {}, "20,000 commands"),
         (stream(9e9), {"cores": 2.5}, "cores cannot be"),
         (stream(9e9), {"ranks": "64"}, "ranks cannot be"),
         (stream(9e9), {"ranks": {"other": 4}}, "matches 'other'"),

@@ -7,6 +7,24 @@ import pamelakit as pk
 SIZES = [2**power for power in range(23)]
 
 
+def calibrate_texts(parent, *texts, **keywords):
+    """From texts, in files with names that tell nothing, or from a dict of them by name."""
+    folder = parent / str(len(list(parent.iterdir())))
+    folder.mkdir()
+    named = texts[0] if isinstance(texts[0], dict) else {f"{n}.txt": text for n, text in enumerate(texts)}
+    for name, text in named.items():
+        (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return pk.calibrate(folder, **keywords)
+
+
+def figures(machine, *names):
+    return [float(machine.parameters[name].setting) for name in names]
+
+
+def noted(machine, words):
+    return any(words in note for note in machine.notes)
+
+
 def times(machine, call, **values):
     """By reduction, which shares no code with the fit."""
     return _formula(machine, call)(**{"P": 1, "size": 0} | values)

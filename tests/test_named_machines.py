@@ -84,8 +84,9 @@ def test_anonymous_files_predict_the_node_counts_that_are_held_back(reference, t
     folder = reference / "data/machines/archer2"
     for number, file in enumerate([*folder.glob("*PingPong*"), *folder.glob("*Allreduce_[12]nodes*")]):
         shutil.copy(file, tmp_path / str(number))
-    machine = pk.calibrate(tmp_path)
-    assert machine.parameters["cores_per_node"].setting == 128
+    with pytest.raises(pk.PamelaError, match="cores=N"):
+        pk.calibrate(tmp_path)
+    machine = pk.calibrate(tmp_path, cores=128)
     for files, call in (("*internode*", "move(0, 128, size)"), ("*Allreduce_16nodes*", "allreduce(2048, size)")):
         sizes, measured = BENCHMARK["measured"](next(folder.glob(files)))
         assert np.median(np.abs(times(machine, call, size=sizes) / measured - 1)) < 0.15

@@ -1,16 +1,20 @@
 """From paths to results: finding the files, and offering each to every format."""
 
 import glob
+import math
 import os
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TypeAlias
 
+from pamelakit.calibration import logs
 from pamelakit.calibration.formats import hpcc, hpl, imb, osu, stream
+from pamelakit.calibration.launchers import Launch
 from pamelakit.calibration.notes import Notes
-from pamelakit.calibration.results import Curve, Result
+from pamelakit.calibration.results import Collective, Curve, Flops, Messages, Result
 from pamelakit.errors import PamelaError
 from pamelakit.tables.delimited import decoded
 
@@ -21,6 +25,7 @@ BYTE_LIMIT = 10_000_000
 TABLE_LIMIT = 2000
 TIMING_LIMIT = 50_000
 _FORMATS = "Give the output of the OSU or Intel MPI Benchmarks, STREAM, HPCC or HPL, as they printed it."
+_READERS = {"hpcc": hpcc.read, "hpl": hpl.read, "imb": imb.read, "osu": osu.read, "stream": stream.read}
 # What srun --label, mpirun --tag-output and mpiexec -prepend-rank put before a line.
 _RANK_LABEL = re.compile(r"^(?:\d+:(?= |$)|\[[\w@.-]+,\d+\]<stdout>:|\[\d+\](?= |$)) ?", re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
@@ -94,9 +99,36 @@ def _text(data: bytes) -> str:
 
 
 def _results(file: str, text: str, notes: Notes) -> list[Result]:
-    rest = hpcc.without_runs(text)
-    results = [*hpcc.read(file, text, notes)]
-    results += [result for module in (imb, osu, stream, hpl) for result in module.read(file, rest, notes)]
+    results = []
+    for run in logs.split(text):
+        for result in _READERS[run.tool](file, run.text, notes):
+            if run.launch is None:
+                results.append(result)
+            elif run.tool == "stream" and result.job == 1 and (run.launch.ranks or 1) > 1:
+                notes.ignore("copies of STREAM that ran side by side without MPI, and so not in step", file)
+            else:
+                results.append(_as_launched(result, run.launch))
     if not results and not notes.mention(file):
         notes.ignore("what holds no results of OSU, IMB, STREAM, HPCC or HPL", file)
     return results
+
+
+def _as_launched(result: Result, launch: Launch) -> Result:
+    """Return the result with what its command shows. A command for another number of ranks is not its own."""
+    if isinstance(result, Collective) and not result.ranks:
+        result = replace(result, ranks=launch.ranks, job=launch.ranks, per_node=launch.per_node, nodes=launch.nodes)
+    if not result.job or launch.ranks not in (None, result.job):
+        return result
+    if per_node := launch.ranks_on_a_node(result.job):
+        result = replace(result, per_node=per_node, evidence="")
+    if isinstance(result, Messages) and per_node in (1, result.job):
+        return replace(result, local=per_node == result.job)
+    if isinstance(result, Messages) and launch.cyclic and per_node and not result.members:
+        return replace(result, local=False)
+    if isinstance(result, Collective) and launch.cyclic and per_node and not result.members:
+        assert result.job and result.ranks
+        # IMB also times the job's first few ranks, which then have a node each.
+        return replace(result, per_node=math.ceil(result.ranks / math.ceil(result.job / per_node)))
+    if isinstance(result, Flops) and launch.threads:
+        return replace(result, threads=launch.threads, threads_known=True)
+    return result

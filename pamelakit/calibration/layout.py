@@ -1,21 +1,29 @@
 """How each run was laid out on the nodes. Benchmarks seldom print that, so most of it is inferred, and noted."""
 
 import math
-import re
+import shlex
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import PurePath
 
+from pamelakit.calibration import pairs
+from pamelakit.calibration.file_names import hinted_per_node, hints
 from pamelakit.calibration.notes import Notes, cite
-from pamelakit.calibration.results import FASTEST_NETWORK, SLOWEST_NODE, Collective, Messages, Pairs, Result
+from pamelakit.calibration.results import (
+    FASTEST_CORE,
+    FASTEST_NETWORK,
+    SLOWEST_NODE,
+    Collective,
+    Flops,
+    Messages,
+    Pairs,
+    Result,
+    Triad,
+)
 from pamelakit.calibration.template import Figure
 from pamelakit.errors import PamelaError
-
-_LARGEST_NODE = 256  # cores, when they must be guessed from the sizes of jobs
-_COUNT = r"([1-9]\d{0,6})"
-_HINT = re.compile(rf"(?<![a-z])(nodes|ppn|np|ranks|procs)[-_=]?{_COUNT}(?!\d)|(?<!\d){_COUNT}(node|ppn|rank|proc)")
-_MEANINGS = {"node": "nodes", "np": "ranks", "rank": "ranks", "proc": "ranks", "procs": "ranks"}
 
 
 @dataclass(frozen=True)
@@ -24,11 +32,12 @@ class Stated:
 
     ranks: Mapping[str, int]
     ranks_per_node: Mapping[str, int]
+    threads: Mapping[str, int]
     local: Mapping[str, bool]
 
     def check(self, results: Sequence[Result]) -> None:
         files = {result.file for result in results}
-        for pattern in (*self.ranks, *self.ranks_per_node, *self.local):
+        for pattern in (*self.ranks, *self.ranks_per_node, *self.threads, *self.local):
             if not any(_matches(file, pattern) for file in files):
                 remedy = f"Give a file's name, or a pattern such as '*allreduce*'. There are {cite(files)}."
                 raise PamelaError(f"No file with results matches {pattern!r}.", remedy)
@@ -43,108 +52,141 @@ def stated_for(file: str, by_pattern: Mapping[str, int]) -> int | None:
     return next((value for pattern, value in by_pattern.items() if _matches(file, pattern)), None)
 
 
-def hints(file: str) -> dict[str, int]:
-    """The nodes, ranks and ppn in names such as '4nodes' and 'nodes16ppn24'."""
-    found = ((word or suffix, after or before) for word, after, before, suffix in _HINT.findall(file.lower()))
-    return {_MEANINGS.get(word, word): int(count) for word, count in found}
+def ask(keyword: str, meaning: str, file: str) -> str:
+    """Return the advice to give a count for one file, in Python and to the command."""
+    option = keyword.replace("_", "-")
+    return f"Give {meaning}, as {keyword}={{{file!r}: N}} or --{option} {shlex.quote(f'{file}=N')}."
 
 
-def _hinted_per_node(file: str, job: int | None) -> int | None:
-    hinted = hints(file)
-    job = job or hinted.get("ranks")
-    if "ppn" not in hinted and job and "nodes" in hinted and job % hinted["nodes"] == 0:
-        return job // hinted["nodes"]
-    return hinted.get("ppn")
-
-
-def guess_cores(results: Sequence[Result], stated: Stated, default: int) -> Figure:
-    """A node has at least as many cores as any run used on it."""
-    seen = [(count, "ranks_per_node") for count in stated.ranks_per_node.values()]
+def find_cores(results: Sequence[Result], stated: Stated) -> Figure | None:
+    """Return the most cores that a run shows on one node, or None if no figure of the machine depends on them."""
+    shown = [(count, "ranks_per_node") for count in stated.ranks_per_node.values()]
+    unplaced = []
     for result in results:
-        seen.append((result.threads, f"the threads in {cite([result.file])}"))
-        if count := _hinted_per_node(result.file, result.job):
-            seen.append((count * result.threads, f"the name and the ranks of {cite([result.file])}"))
+        shown.append((result.threads, f"the threads in {cite([result.file])}"))
+        if result.job == 1:
+            continue
+        count = stated_for(result.file, stated.ranks_per_node) or result.per_node
+        count = count or hinted_per_node(result.file, result.job)
         if isinstance(result, Pairs) and result.best[0] < FASTEST_NETWORK and result.worst[0] < SLOWEST_NODE:
-            seen.append(((result.job or 1) * result.threads, f"{cite([result.file])}, which seems to be of one node"))
-    cores, evidence = max(seen, key=lambda pair: pair[0])
-    if cores > 2:
+            count = count or result.job
+        if count:
+            shown.append((count * result.threads, f"the ranks on a node in {cite([result.file])}"))
+        elif not isinstance(result, Messages):
+            unplaced.append(result)
+    cores, evidence = max(shown, key=lambda pair: pair[0], default=(0, ""))
+    # A node may have more cores than any run shows. That would move the ranks of a larger job that is not placed, and
+    # would change the rate of each core in an HPL run whose ranks had threads.
+    all_fit = all(result.job and result.job * result.threads <= cores for result in unplaced)
+    threaded = any(isinstance(run, Flops) and run.hpl and run.rate > FASTEST_CORE for run in results)
+    if cores > 2 and all_fit and (not threaded or any(result.threads == cores for result in results)):
         return Figure(cores, f"assumed from {evidence}")
-    jobs = [result.job for result in results if result.job and result.job > 2]
-    divisor = math.gcd(*jobs)
-    while divisor > _LARGEST_NODE and divisor % 2 == 0:
-        divisor //= 2
-    if 2 < divisor <= _LARGEST_NODE:
-        return Figure(divisor, "assumed, as it divides the ranks of every job")
-    return Figure(default)
+    if dependent := [result.file for result in results if _depends_on_cores(result)]:
+        raise PamelaError(
+            f"The files do not show how many cores a node has, which decides what {cite(dependent)} measured.",
+            "Give the cores of one node, as cores=N or --cores N. Count a core with several hardware threads once.",
+        )
+    return None
 
 
-def place(results: Sequence[Result], cores: int, stated: Stated, notes: Notes) -> list[Result]:
+def _depends_on_cores(result: Result) -> bool:
+    on_one_core = isinstance(result, Triad) and result.job == result.threads == 1
+    return not (on_one_core or isinstance(result, Messages))
+
+
+def place(results: Sequence[Result], cores: int | None, stated: Stated, notes: Notes) -> list[Result]:
     """The results with their ranks and their processes on a node filled in, and HPCC's pairs as messages."""
     placed: list[Result] = []
     for result in results:
-        per_node = _per_node(result, cores, stated, notes)
+        if isinstance(result, Flops) and (threads := stated_for(result.file, stated.threads)):
+            result = replace(result, threads=threads, threads_known=True)
         if isinstance(result, Collective) and not result.ranks:
-            ranks = _ranks(result.file, per_node, stated, notes)
+            ranks = stated_for(result.file, stated.ranks)
             result = replace(result, ranks=ranks, job=ranks)
+            if ranks and result.nodes:
+                result = replace(result, per_node=math.ceil(ranks / result.nodes))
+        per_node = _shown_per_node(result, cores, stated, notes)
+        if isinstance(result, Flops) and result.hpl:
+            placed.append(replace(result, per_node=per_node and min(per_node, result.job or 1)))
+            continue  # HPL's ranks may be threaded, so its flop rate is needed to place them.
+        if isinstance(result, Messages):
+            placed.append(_place_pair(result, per_node, cores))
+            continue
+        per_node = per_node or _full_nodes(result, cores or 1, notes)
+        if isinstance(result, Collective):
+            placed += _place_collective(result, per_node, notes)
+            continue
         result = replace(result, per_node=min(per_node, result.job or per_node))
-        if isinstance(result, Collective) and result.ranks == 1:
-            notes.ignore("collectives of one process", result.file)
-        else:
-            placed += _as_messages(result) if isinstance(result, Pairs) else [result]
+        placed += pairs.as_messages(result) if isinstance(result, Pairs) else [result]
     return placed
 
 
-def _per_node(result: Result, cores: int, stated: Stated, notes: Notes) -> int:
+def _shown_per_node(result: Result, cores: int | None, stated: Stated, notes: Notes) -> int | None:
+    """Return the ranks on a node according to the user, the file or its name."""
     if result.job == 1:
         return 1
     # One number for all files gives way to what a file itself shows.
     by_name = {pattern: count for pattern, count in stated.ranks_per_node.items() if pattern != "*"}
     if count := stated_for(result.file, by_name):
         return count
-    full, hinted = max(cores // result.threads, 1), _hinted_per_node(result.file, result.job)
-    if result.per_node and result.per_node != hinted:
+    hinted = hinted_per_node(result.file, result.job)
+    if result.per_node and result.evidence and result.per_node not in (hinted, cores):
+        ranks = "one rank" if result.per_node == 1 else f"{result.per_node} ranks"
         advice = "If not, name the file in ranks_per_node."
-        notes.add(f"Assumed one rank on each node, as all are far apart. {advice}", result.file)
+        notes.add(f"Assumed {ranks} on each node, {result.evidence}. {advice}", result.file)
     if count := result.per_node or stated.ranks_per_node.get("*"):
         return count
     if isinstance(result, Messages):
-        return 1 if hinted == 1 else full
+        return hinted if hinted == 1 or result.members else None
+    full = max((cores or 1) // result.threads, 1)
     if hinted and hinted < min(full, result.job or full):
         notes.add(f"Assumed {hinted} ranks on a node, from the file's name. If not, give ranks_per_node.", result.file)
-        return hinted
     if hinted and hinted > full:
         notes.add(
             f"Assumed {full} ranks on a node, though the file's name suggests {hinted}. Check cores.", result.file
         )
-    elif not hinted and (isinstance(result, Collective) or (result.job or 0) % full):
+    return hinted and min(hinted, full)
+
+
+def _full_nodes(result: Result, cores: int, notes: Notes) -> int:
+    full = max(cores // result.threads, 1)
+    if isinstance(result, Pairs) and (result.job or 0) <= full and pairs.spans_nodes(result):
+        raise PamelaError(
+            f"The {result.job} ranks of {cite([result.file])} would fit on one node, but their latencies are those "
+            "of several nodes.",
+            ask("ranks_per_node", "the ranks on each node", result.file),
+        )
+    if isinstance(result, Collective) or (result.job or 0) % full:
         notes.add(f"Assumed that ranks filled each node's {cores} cores in turn. If not, give ranks_per_node.")
     return full
 
 
-def _ranks(file: str, per_node: int, stated: Stated, notes: Notes) -> int:
-    if ranks := stated_for(file, stated.ranks):
-        return ranks
-    hinted = hints(file)
-    ranks = hinted.get("ranks") or hinted.get("nodes", 2) * per_node
-    basis = "from the file's name" if hinted.keys() & {"ranks", "nodes"} else f"as two nodes of {per_node}"
-    notes.add(f"OSU does not print its ranks. Assumed {ranks}, {basis}. If not, give ranks.", file)
+def _place_pair(pair: Messages, per_node: int | None, cores: int | None) -> Messages:
+    """Return the ping-pong with its ranks on a node, and with its route if the ranks that IMB lists settle that."""
+    if per_node and pair.members and pair.local is None and pair.latency >= FASTEST_NETWORK:
+        first, second = pair.members
+        pair = replace(pair, local=first // per_node == second // per_node)
+    return replace(pair, per_node=min(per_node or cores or 2, pair.job or 2))
+
+
+def _place_collective(curve: Collective, per_node: int, notes: Notes) -> Iterator[Collective]:
+    ranks = curve.ranks or _ranks_by_name(curve, per_node, notes)
+    per_node = min(per_node, curve.job or ranks)
+    if curve.members:
+        per_node = max(Counter(rank // per_node for rank in curve.members).values())
+    if ranks == 1:
+        notes.ignore("collectives of one process", curve.file)
+    else:
+        yield replace(curve, ranks=ranks, job=curve.job or ranks, per_node=per_node)
+
+
+def _ranks_by_name(curve: Collective, per_node: int, notes: Notes) -> int:
+    hinted = hints(curve.file)
+    ranks = hinted.get("ranks") or hinted.get("nodes", 0) * per_node
+    if not ranks:
+        raise PamelaError(
+            f"OSU does not print how many ranks ran {curve.name} in {cite([curve.file])}, which decides the fit.",
+            ask("ranks", "the ranks of the whole job", curve.file) + " One number, as in ranks=64, is for all files.",
+        )
+    notes.add(f"OSU does not print its ranks. Assumed {ranks}, from the file's name. If not, give ranks.", curve.file)
     return ranks
-
-
-def _as_messages(pairs: Pairs) -> Iterator[Messages]:
-    def messages(times: tuple[float, ...], local: bool, mixed: bool = False) -> Messages:
-        job = pairs.job if mixed else 2
-        return Messages(file=pairs.file, job=job, sizes=pairs.sizes, times=times, local=local, rough=True)
-
-    assert pairs.job and pairs.per_node
-    if pairs.per_node in (1, pairs.job):
-        yield messages(pairs.mean, local=pairs.per_node > 1)
-        return
-    # The best pair shares a node, and the mean counts such pairs by their share.
-    share = (pairs.per_node - 1) / (pairs.job - 1)
-    remote = (
-        min((mean - share * best) / (1 - share), worst)
-        for best, mean, worst in zip(pairs.best, pairs.mean, pairs.worst, strict=True)
-    )
-    yield messages(pairs.best, local=True, mixed=True)
-    yield messages(tuple(map(max, remote, pairs.best)), local=False, mixed=True)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pamelakit import markup
 from pamelakit.calibration.notes import Notes, cite
 from pamelakit.calibration.regression import Timings, fit
-from pamelakit.calibration.results import Messages
+from pamelakit.calibration.results import LONG_MESSAGE, Messages
 from pamelakit.calibration.template import Figure, Figures
 
-_SHORT, _LONG = 1024, 65536  # bytes; only messages this short show the latency, and this long the bandwidth
+_SHORT = 1024  # bytes; only messages this short show the latency
 _EAGER_LIMITS = (512, 4096, 32768, 262144)
 
 
@@ -18,8 +18,8 @@ def best_of(curves: Sequence[Messages], notes: Notes) -> list[Messages]:
     if chosen:
         best = min(map(_roughness, chosen))
         chosen = [curve for curve in chosen if _roughness(curve) == best]
-    if not any(curve.sizes[-1] >= _LONG for curve in chosen):
-        chosen += [curve for curve in curves if curve.streamed and curve.sizes[-1] >= _LONG]
+    if not any(curve.sizes[-1] >= LONG_MESSAGE for curve in chosen):
+        chosen += [curve for curve in curves if curve.streamed and curve.sizes[-1] >= LONG_MESSAGE]
     for curve in curves:
         if curve.streamed and curve not in chosen:
             notes.ignore("streaming bandwidths, as a lone message is modelled on ping-pongs", curve.file)
@@ -46,7 +46,9 @@ def figures_of(curves: Sequence[Messages], figures: Figures, fixed: Figures, not
         return found
     files, sizes = [curve.file for curve in ping_pongs], {size for curve in ping_pongs for size in curve.sizes}
     widths = {latency: 10.0} if min(sizes) <= _SHORT else {}
-    widths |= {bandwidth: 10.0} if max(sizes) >= _LONG else {}
+    widths |= {bandwidth: 10.0} if max(sizes) >= LONG_MESSAGE else {}
+    if min(sizes) > _SHORT:
+        notes.add(f"No message under {min(sizes):,} bytes was timed, so the time of shorter ones is a guess.", *files)
     if len(sizes) > 4:
         widths |= {handshake: 3.0, limit: 3.0}
     elif ping_pongs[0].rough:

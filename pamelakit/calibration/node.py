@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from statistics import median
+from statistics import median, median_high
 from typing import TypeVar
 
 from pamelakit import markup
+from pamelakit.calibration.layout import ask
 from pamelakit.calibration.notes import Notes, cite
-from pamelakit.calibration.results import Flops, Triad
+from pamelakit.calibration.results import FASTEST_CORE, SEVERALFOLD, Flops, Triad
 from pamelakit.calibration.template import Figure, Figures
+from pamelakit.errors import PamelaError
 
 CACHE, CACHE_PER_CORE = 100e6, 8e6  # bytes on a node; arrays up to either size are taken to fit in cache
 _SMALLEST_ORDER = 1000
-_FASTEST_CORE, _WIDEST_CORE = 150e9, 70e9  # flops and bytes a second
+_SLOWEST_CORE = 2e9  # flops a second in HPL, which a Raspberry Pi 4 exceeds
+_WIDEST_CORE = 70e9  # bytes a second
 _SPREAD = 1.25  # between runs that should agree
 
 Run = TypeVar("Run", Flops, Triad)
@@ -28,24 +31,67 @@ def flop_rate(runs: Sequence[Flops], cores: int, notes: Notes) -> Figures:
     if any(not run.hpl for run in usable):
         for run in (run for run in usable if run.hpl):
             notes.ignore("HPL, as DGEMM gives the flop rate", run.file)
-        usable = [run for run in usable if not run.hpl]
+        usable = _threaded_dgemm([run for run in usable if not run.hpl], cores, notes)
     else:
-        usable = [threaded for run in usable if (threaded := _with_threads(run, cores, notes))]
+        # A file of several runs is a search for the best settings, so only its fastest counts.
+        fastest = {run.file: run for run in sorted(usable, key=lambda run: run.rate * (run.job or 1))}
+        usable = [placed for run in fastest.values() if (placed := _place_hpl(run, cores, notes))]
     if not usable:
         return {}
     busiest = _busiest(_within(cores, usable, notes))
     what = f"{'HPL' if busiest[0].hpl else 'matrix products'} with {_cores(busiest[0].busy_cores)} busy"
-    return {"flop_rate": _median("flop_rate", what, busiest, lambda run: run.rate / run.threads, notes)}
+    figure = _median("flop_rate", what, busiest, lambda run: run.rate / run.threads, notes)
+    for run in usable:
+        if run.busy_cores != busiest[0].busy_cores:
+            _note_miss("flop_rate", run, run.rate / run.threads / figure.value, notes)
+    return {"flop_rate": figure}
 
 
-def _with_threads(run: Flops, cores: int, notes: Notes) -> Flops | None:
-    """A rank that is faster than any core had threads."""
-    threads = max(cores // run.busy_cores, 1) if run.rate > _FASTEST_CORE else 1
-    if run.rate / threads > _FASTEST_CORE:
-        notes.ignore(f"an HPL run too fast for nodes of {_cores(cores)}", run.file)
-        return None
+def _threaded_dgemm(runs: Sequence[Flops], cores: int, notes: Notes) -> list[Flops]:
+    """HPCC prints its own threads, but its BLAS may have had more, which shows as a rate beyond any core's."""
+    too_fast = [run for run in runs if not run.threads_known and run.rate / run.threads > FASTEST_CORE]
+    largest_job = {run.file: run.job for run in sorted(too_fast, key=lambda run: run.job or 1)}
+    usable = [run for run in runs if run.file not in largest_job]
+    for run in (run for run in too_fast if run.job == largest_job[run.file]):
+        threads = max(cores // (run.per_node or 1), 1)
+        if run.rate / threads > FASTEST_CORE:
+            raise PamelaError(
+                f"Each rank in {cite([run.file])} is faster than {_cores(threads)} can be, so it had more threads.",
+                ask("ranks_per_node", "the ranks on each node", run.file) + " Check cores too.",
+            )
+        notes.add(f"Assumed that each rank's DGEMM used {_cores(threads)}. If not, give threads.", run.file)
+        usable.append(replace(run, threads=threads))
+    return usable
+
+
+def _place_hpl(run: Flops, cores: int, notes: Notes) -> Flops | None:
+    """Return the run with its threads and its ranks on a node, or None if no CPU can have been so fast."""
+    job = run.job or 1
+    if run.threads_known:
+        return replace(run, per_node=run.per_node or min(job, max(cores // run.threads, 1)))
+    per_node = run.per_node or min(job, cores)
+    threads = max(cores // per_node, 1)  # if the ranks used all the cores
+    if run.rate > FASTEST_CORE:
+        if run.rate / (threads if run.per_node else cores) > FASTEST_CORE:
+            notes.ignore(f"an HPL run too fast for nodes of {_cores(cores)}", run.file)
+            return None
+        if not run.per_node:
+            raise PamelaError(
+                f"The {job} ranks of HPL in {cite([run.file])} are too fast for one core each, and the log does not "
+                "show how many shared a node. That decides the flop rate.",
+                ask("ranks_per_node", "the ranks on each node", run.file),
+            )
+    elif run.rate / threads < _SLOWEST_CORE:
+        threads = 1
+    elif threads > 1 and per_node == job:
+        # A job is spread thinly over several nodes only to give its ranks threads. On one node it may have had none.
+        raise PamelaError(
+            f"HPL does not print its threads, and each rank in {cite([run.file])} may have used one core or "
+            f"{threads}. That decides the flop rate.",
+            ask("threads", "the threads of each rank", run.file),
+        )
     notes.add(f"HPL does not print its threads. Assumed that each rank used {_cores(threads)}.", run.file)
-    return replace(run, threads=threads)
+    return replace(run, per_node=per_node, threads=threads)
 
 
 def memory(runs: Sequence[Triad], cores: int, notes: Notes) -> Figures:
@@ -55,6 +101,7 @@ def memory(runs: Sequence[Triad], cores: int, notes: Notes) -> Figures:
             usable.append(run)
         else:
             notes.ignore("STREAM rates on arrays that may fit in cache", run.file)
+    usable = _without_collapses(usable, notes)
     figures: Figures = {}
     if alone := [run for run in usable if run.busy_cores == 1]:
         figures["core_bandwidth"] = _bandwidth("core_bandwidth", alone, notes)
@@ -80,6 +127,23 @@ def memory(runs: Sequence[Triad], cores: int, notes: Notes) -> Figures:
     return figures
 
 
+def _without_collapses(runs: Sequence[Triad], notes: Notes) -> list[Triad]:
+    """More cores do not make a node severalfold slower, unless their threads were bound to a few of them."""
+    best = {run.busy_cores: _node_rate(run) for run in sorted(runs, key=_node_rate)}
+    kept = []
+    for run in runs:
+        with_fewer = max((rate for busy, rate in best.items() if busy < run.busy_cores), default=0)
+        if with_fewer > SEVERALFOLD * _node_rate(run):
+            notes.add(f"Set aside STREAM on {run.busy_cores} cores, as fewer cores were far faster.", run.file)
+        else:
+            kept.append(run)
+    return kept
+
+
+def _node_rate(run: Triad) -> float:
+    return run.rate * (run.per_node or 1)
+
+
 def _times_cache(run: Triad) -> float:
     return run.footprint * (run.per_node or 1) / max(CACHE, CACHE_PER_CORE * run.busy_cores)
 
@@ -88,7 +152,7 @@ def _bandwidth(name: str, runs: Sequence[Triad], notes: Notes) -> Figure:
     if not (large := [run for run in runs if _times_cache(run) >= 3]):
         notes.add(f"{name} may be too high, as a large cache would hold much of its arrays.", *(r.file for r in runs))
     what = f"streaming with {_cores(runs[0].busy_cores)} busy"
-    return _median(name, what, large or runs, lambda run: run.rate * (run.per_node or 1), notes)
+    return _median(name, what, large or runs, _node_rate, notes)
 
 
 def _within(cores: int, runs: Sequence[Run], notes: Notes) -> Sequence[Run]:
@@ -109,11 +173,22 @@ def _busiest(runs: Sequence[Run]) -> list[Run]:
 
 
 def _median(name: str, what: str, runs: Sequence[Run], rate: Callable[[Run], float], notes: Notes) -> Figure:
+    # A run that was set up badly is slow, so of two that are far apart the faster one counts.
+    typical = median_high(map(rate, runs))
+    runs = [run for run in runs if not _note_miss(name, run, rate(run) / typical, notes)]
     rates, files = [rate(run) for run in runs], [run.file for run in runs]
     if max(rates) > _SPREAD * min(rates):
         low, high = (markup.rounded(value / 1e9) for value in (min(rates), max(rates)))
         notes.add(f"{name} is the median of runs that disagree, from {low}e9 to {high}e9.", *files)
     return Figure(float(markup.rounded(median(rates))), f"from {what}, in {cite(files)}")
+
+
+def _note_miss(name: str, run: Flops | Triad, ratio: float, notes: Notes) -> bool:
+    """Note a run whose rate is severalfold from the machine's, and return whether it is."""
+    if 1 / SEVERALFOLD <= ratio <= SEVERALFOLD:
+        return False
+    notes.add(f"Set aside a run at {markup.rounded(ratio, 2)} times the others' {name}.", run.file)
+    return True
 
 
 def _cores(count: int) -> str:

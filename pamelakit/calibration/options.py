@@ -20,13 +20,15 @@ def count(name: str, value: Any) -> int:
     return int(float(value))
 
 
-def stated(ranks: Any, ranks_per_node: Any, within_node: Any, between_nodes: Any) -> Stated:
+def stated(ranks: Any, ranks_per_node: Any, threads: Any, within_node: Any, between_nodes: Any) -> Stated:
     within, between = _patterns("within_node", within_node), _patterns("between_nodes", between_nodes)
     if both := set(within) & set(between):
         raise PamelaError(f"{min(both)!r} is in both within_node and between_nodes.", "Leave it out of one.")
     # The longer pattern is the more particular, so it goes first.
     local = {pattern: pattern in within for pattern in sorted([*within, *between], key=len, reverse=True)}
-    return Stated(_counts("ranks", ranks), _counts("ranks_per_node", ranks_per_node), local)
+    return Stated(
+        _counts("ranks", ranks), _counts("ranks_per_node", ranks_per_node), _counts("threads", threads), local
+    )
 
 
 def _counts(name: str, given: Any) -> dict[str, int]:

@@ -9,12 +9,11 @@ from pamelakit import markup
 from pamelakit.calibration.collectives import Curves, spans_nodes
 from pamelakit.calibration.notes import Notes, listed, quoted
 from pamelakit.calibration.regression import relative_errors
-from pamelakit.calibration.results import Collective, Curve, Messages
+from pamelakit.calibration.results import SEVERALFOLD, Collective, Curve, Messages
 from pamelakit.calibration.template import Figures
 
 _MESSAGE_TOLERANCE, _COLLECTIVE_TOLERANCE = 0.15, 0.30  # of the median error over a curve's sizes
 _SEVERAL_INTERFACES = 0.65
-_STRAY = 3  # the factor by which a single size is worth a note
 
 
 def judge(curves: Sequence[Curve], figures: Figures, notes: Notes) -> list[str]:
@@ -25,22 +24,22 @@ def judge(curves: Sequence[Curve], figures: Figures, notes: Notes) -> list[str]:
     for curve in curves:
         errors = relative_errors(curve, figures)
         error, ratios = float(np.median(np.abs(errors))), errors + 1
-        lines.append(f"{error:5.0%}  {_subject(curve)}{_ranks(curve)}, {quoted(curve.file)}")
+        lines.append(f"{error:5.0%}  {subject_of(curve)}{on_ranks(curve)}, {quoted(curve.file)}")
         if error > (_MESSAGE_TOLERANCE if isinstance(curve, Messages) else _COLLECTIVE_TOLERANCE):
-            poor.setdefault(_subject(curve), []).append((error, curve))
+            poor.setdefault(subject_of(curve), []).append((error, curve))
         for ratio, size in zip(ratios, curve.sizes, strict=True):
-            if not 1 / _STRAY < ratio < _STRAY:
-                strays.setdefault(_subject(curve), []).append((max(ratio, 1e-15), size, curve))
+            if not 1 / SEVERALFOLD < ratio < SEVERALFOLD:
+                strays.setdefault(subject_of(curve), []).append((max(ratio, 1e-15), size, curve))
     for subject, misfits in poor.items():
         error, worst = max(misfits, key=lambda misfit: misfit[0])
-        total = sum(_subject(curve) == subject for curve in curves)
+        total = sum(subject_of(curve) == subject for curve in curves)
         extent = f" in {len(misfits)} of {total} runs, at worst" if total > 1 else ","
-        notes.add(f"Poor fit of {subject}{extent} by {error:.0%} (the median over sizes){_ranks(worst)}.", worst.file)
+        notes.add(f"Poor fit of {subject}{extent} by {error:.0%} (the median over sizes){on_ranks(worst)}.", worst.file)
     for subject, points in strays.items():
         ratio, size, worst = max(points, key=lambda point: abs(math.log(point[0])))
         notes.add(
-            f"The model of {subject} misses {len(points)} of the timings by a factor of over {_STRAY}. "
-            f"At {size:,} bytes{_ranks(worst)} the run took {markup.rounded(1 / ratio, 2)} times the model's time.",
+            f"The model of {subject} misses {len(points)} of the timings by a factor of over {SEVERALFOLD}. "
+            f"At {size:,} bytes{on_ranks(worst)} the run took {markup.rounded(1 / ratio, 2)} times the model's time.",
             worst.file,
         )
     return lines
@@ -82,12 +81,12 @@ def _span(counts: Sequence[int]) -> str:
     return f"{min(counts):,}" if min(counts) == max(counts) else f"{min(counts):,} to {max(counts):,}"
 
 
-def _subject(curve: Curve) -> str:
+def subject_of(curve: Curve) -> str:
     if isinstance(curve, Messages):
         return "ping-pong within a node" if curve.local else "ping-pong between nodes"
     assert isinstance(curve, Collective)
     return curve.name
 
 
-def _ranks(curve: Curve) -> str:
+def on_ranks(curve: Curve) -> str:
     return f" on {curve.ranks:,} ranks" if isinstance(curve, Collective) else ""

@@ -6,6 +6,9 @@ from statistics import median
 COLLECTIVES = ("allreduce", "barrier", "broadcast", "reduce", "allgather", "alltoall")
 FASTEST_NETWORK = 0.8e-6  # a ping-pong with less latency is taken to have stayed within its node
 SLOWEST_NODE = 1.5e-6  # the most latency that is usual within a node
+FASTEST_CORE = 150e9  # flops a second; a faster rank had threads
+LONG_MESSAGE = 65536  # bytes; only messages this long show the bandwidth
+SEVERALFOLD = 3  # the factor by which a machine may not miss a table, nor two runs of one benchmark differ
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,6 +17,7 @@ class Result:
     job: int | None = None  # the processes that were started, idle ones included
     threads: int = 1  # of each process
     per_node: int | None = None  # processes; few files show it, so the layout fills it in
+    evidence: str = ""  # the reason for `per_node`, if the reader inferred that
 
     @property
     def busy_cores(self) -> int:
@@ -26,6 +30,7 @@ class Curve(Result):
 
     sizes: tuple[int, ...]
     times: tuple[float, ...]
+    members: tuple[int, ...] = ()  # the job's ranks that took part, if they were not its first ones
 
     @property
     def peak_bandwidth(self) -> float:
@@ -51,6 +56,7 @@ class Messages(Curve):
 class Collective(Curve):
     name: str
     ranks: int | None = None
+    nodes: int | None = None  # from a command that does not show the ranks
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,3 +84,4 @@ class Flops(Result):
     rate: float
     order: float
     hpl: bool = False  # which does not show its threads
+    threads_known: bool = False  # and not only those that the benchmark itself started

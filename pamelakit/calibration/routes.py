@@ -5,25 +5,45 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from pamelakit.calibration.layout import hints, stated_for
-from pamelakit.calibration.results import FASTEST_NETWORK, SLOWEST_NODE, Messages
+from pamelakit.calibration.file_names import hints
+from pamelakit.calibration.layout import stated_for
+from pamelakit.calibration.notes import cite
+from pamelakit.calibration.results import FASTEST_NETWORK, LONG_MESSAGE, SEVERALFOLD, SLOWEST_NODE, Messages
+from pamelakit.errors import PamelaError
 
 _SAYS_LOCAL = re.compile(r"intra|on[-_]?node|same[-_]?node|single[-_]?node|(?<![a-z])(?:shm|local)(?![a-z])")
 _SAYS_REMOTE = re.compile(r"inter[-_]?node|off[-_]?node|(?<![a-z])(?:inter|remote)(?![a-z])")
 _FASTEST_LINK = 26e9  # 200 Gb/s
-_DISTINCT = 1.8  # the ratio of two latencies that one network would not show
+_SLOWEST_COPY = 3.2e9  # 25 Gb/s; a node's memory is faster than this
+_DISTINCT = 1.8  # the ratio of two latencies, or of two bandwidths, that one network would not show
+ADVICE = (
+    "Say where each file ran, with within_node='FILE' and between_nodes='FILE', or --within-node and --between-nodes. "
+    "If one log holds both kinds of run, save them as two files."
+)
 
 
 def decide(curves: Sequence[Messages], stated: Mapping[str, bool]) -> list[Messages]:
     """The curves with `local` filled in. Ping-pongs come first, as streams are judged by them."""
     slowest = max((curve.latency for curve in curves if _has_latency(curve)), default=0)
-    decided: list[Messages] = []
-    for curve in sorted(curves, key=lambda curve: not _has_latency(curve)):
+    ping_pongs: list[Messages] = []
+    streams: list[Messages] = []
+    # What is said of a whole file cannot hold for a log whose commands show both routes.
+    mixed = {curve.file for curve in curves if curve.local} & {curve.file for curve in curves if curve.local is False}
+    for curve in curves:
         said = stated_for(curve.file, stated)
-        local, reason = curve.local if said is None or curve.rough else bool(said), ""
-        if local is None:
-            local, reason = _by_latency(curve, slowest) if _has_latency(curve) else _by_bandwidth(curve, decided)
-        decided.append(replace(curve, local=local, guess=reason))
+        if said is not None and not curve.rough and not (curve.file in mixed and curve.local is not None):
+            curve = replace(curve, local=bool(said))
+        if curve.local is None and _has_latency(curve):
+            local, reason = _by_latency(curve, slowest)
+            curve = replace(curve, local=local, guess=reason)
+        (ping_pongs if _has_latency(curve) else streams).append(curve)
+    peaks = [curve.peak_bandwidth for curve in streams if curve.sizes[-1] >= LONG_MESSAGE]
+    decided = list(ping_pongs)
+    for curve in streams:
+        if curve.local is None:
+            local, reason = _by_bandwidth(curve, ping_pongs, min(peaks, default=0), max(peaks, default=0))
+            curve = replace(curve, local=local, guess=reason)
+        decided.append(curve)
     return decided
 
 
@@ -43,6 +63,9 @@ def _by_latency(curve: Messages, slowest: float) -> tuple[bool, str]:
     job, per_node, named = curve.job or 2, curve.per_node or 1, _named_local(curve.file)
     if curve.latency < FASTEST_NETWORK:
         return True, f"as their latency is under {FASTEST_NETWORK * 1e6:g} µs"
+    # IMB's -map PxQ pairs ranks 0 and P, and is meant for Q nodes of P ranks. A small P cannot have filled a node.
+    if curve.members and 2 * max(curve.members) >= per_node and not named:
+        return False, f"as -map paired ranks {curve.members[0]} and {curve.members[1]}"
     if job > 2 and per_node > 1:
         if curve.latency < SLOWEST_NODE or (job <= per_node and named is not False):
             return True, "as ranks 0 and 1 of a larger job"
@@ -58,11 +81,30 @@ def _by_latency(curve: Messages, slowest: float) -> tuple[bool, str]:
     return False, "by their latency"
 
 
-def _by_bandwidth(curve: Messages, decided: Sequence[Messages]) -> tuple[bool, str]:
+def _by_bandwidth(curve: Messages, ping_pongs: Sequence[Messages], lowest: float, highest: float) -> tuple[bool, str]:
+    """Judge a run without short messages. `lowest` and `highest` are the extremes of all such runs' peak rates."""
     if (named := _named_local(curve.file)) is not None:
         return named, "by the file's name"
-    peers = [peer for peer in decided if _has_latency(peer) and peer.peak_bandwidth]
-    if not peers:
+    peak = curve.peak_bandwidth
+    if curve.sizes[-1] < LONG_MESSAGE:
         return False, "as is usual for this benchmark"
-    nearest = min(peers, key=lambda peer: abs(math.log(peer.peak_bandwidth / curve.peak_bandwidth)))
-    return bool(nearest.local), "like the ping-pong nearest in bandwidth"
+    if peers := [peer for peer in ping_pongs if peer.sizes[-1] >= LONG_MESSAGE]:
+        nearest = min(peers, key=lambda peer: abs(math.log(peer.peak_bandwidth / peak)))
+        # Many messages at once are never much slower than one at a time on the same route.
+        if nearest.local and peak * _DISTINCT < nearest.peak_bandwidth:
+            return False, "as they are far slower than a ping-pong within a node"
+        if not nearest.local and peak > SEVERALFOLD * nearest.peak_bandwidth:
+            return True, "as they are far faster than a ping-pong between nodes"
+        return bool(nearest.local), "like the ping-pong nearest in bandwidth"
+    if highest > _DISTINCT * lowest:
+        # A node's memory may be slower than a fast network, so only an extreme rate shows which run is which.
+        if lowest <= _FASTEST_LINK < highest or lowest <= _SLOWEST_COPY < highest:
+            return peak > math.sqrt(lowest * highest), "by their bandwidth beside another run's"
+        problem = f"Runs of two processes reach from {lowest / 1e9:.3g} to {highest / 1e9:.3g} GB/s"
+    elif routes := {peer.local for peer in ping_pongs}:
+        return routes == {True}, "like the ping-pong beside them"
+    elif peak > _FASTEST_LINK:
+        problem = f"A rate of {peak / 1e9:.3g} GB/s may be that of a node's memory or of a fast network"
+    else:
+        return False, "as is usual for this benchmark"
+    raise PamelaError(f"{problem}, and {cite([curve.file])} does not show whether it ran on one node or two.", ADVICE)

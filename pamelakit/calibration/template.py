@@ -1,5 +1,6 @@
 """cluster.pam as the one description of a machine: its figures, its times, and its text with other figures."""
 
+import math
 import operator
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -105,6 +106,8 @@ def render(figures: Figures, heading: Iterable[str], ending: Iterable[str]) -> s
     def declaration(line: re.Match[str]) -> str:
         start, name, default, span = line.groups("")
         figure, unit = figures[name], default[-2:]
+        if math.isnan(figure.value):  # The user must bind it.
+            return f"{start.removesuffix(' = ')}{span}  # {figure.origin}"
         if span and not within_range(name, figure.value):
             span = f" in {_literal(figure.value / 100, unit)}..{_literal(figure.value * 100, unit)}"
         if name == "cores_per_node" and span != line[4]:

@@ -60,7 +60,9 @@ def measure(cores: int | None, with_messages: bool, notes: Notes) -> tuple[list[
     best = {key: max(samples) for key, samples in rates.items()}
     for (kind, threads), (rate, _) in best.items():
         if kind == "flops":
-            results.append(Flops(file=THIS_COMPUTER, job=1, threads=threads, rate=rate, order=probe.ORDER))
+            results.append(
+                Flops(file=THIS_COMPUTER, job=1, threads=threads, threads_known=True, rate=rate, order=probe.ORDER)
+            )
         else:
             results.append(Triad(file=THIS_COMPUTER, job=1, threads=threads, rate=rate, footprint=footprint))
     if (share := min(share for _, share in best.values())) < _FAIR_SHARE:

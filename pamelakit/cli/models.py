@@ -9,7 +9,11 @@ from pamelakit.cli import fitting
 from pamelakit.cli.options import require_new, setting, write_new
 from pamelakit.prediction.settings import in_words
 
-_COUNTS = {"cores": "of a node", "ranks": "of OSU's collectives", "ranks_per_node": "of the jobs, if not all cores"}
+_COUNTS = {
+    "ranks": "of OSU's collectives",
+    "ranks_per_node": "of the jobs, if not all cores",
+    "threads": "of each rank of HPL",
+}
 _ROUTES = {"within_node": "a ping-pong that ran within a node", "between_nodes": "one that ran between nodes"}
 
 
@@ -42,9 +46,18 @@ def _fit(options: argparse.Namespace) -> None:
     print(fitting.fit(_model(options), options))
 
 
+def _count_for_files(word: str) -> tuple[str, int]:
+    """Return the pattern of file names and the count in 'PATTERN=N'. A bare count is for all files."""
+    pattern, _, count = word.rpartition("=")
+    if not count.isdecimal():
+        raise argparse.ArgumentTypeError(f"'{count}' is not a whole number")
+    return pattern or "*", int(count)
+
+
 def _calibrate(options: argparse.Namespace) -> None:
     require_new(output := options.output)
-    keywords = {name: getattr(options, name) for name in (*_COUNTS, *_ROUTES)}
+    keywords: dict[str, Any] = {name: getattr(options, name) for name in ("cores", *_ROUTES)}
+    keywords |= {name: dict(getattr(options, name)) for name in _COUNTS}
     machine = pk.calibrate(*options.files, **keywords, figures=dict(options.set), name=output and output.stem)
     if not output:
         print(machine.source, end="")
@@ -74,8 +87,12 @@ def add(commands: Any) -> None:
     calibrate = commands.add_parser("calibrate", help="make a machine from benchmarks, or from this computer")
     calibrate.add_argument("files", nargs="*", help="output of OSU, IMB, STREAM, HPCC or HPL, or folders of it")
     calibrate.add_argument("--output", type=Path, metavar="FILE", help="a new .pam file; by default, print the text")
+    calibrate.add_argument("--cores", type=int, metavar="N", help="of a node")
     for name, purpose in _COUNTS.items():
-        calibrate.add_argument(f"--{name.replace('_', '-')}", type=int, metavar="N", help=purpose)
+        option = f"--{name.replace('_', '-')}"
+        calibrate.add_argument(
+            option, type=_count_for_files, action="append", default=[], metavar="[FILE=]N", help=purpose
+        )
     for name, purpose in _ROUTES.items():
         calibrate.add_argument(f"--{name.replace('_', '-')}", action="append", default=[], metavar="FILE", help=purpose)
     calibrate.add_argument(

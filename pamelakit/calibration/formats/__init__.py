@@ -1,1 +1,1 @@
-"""A module for each benchmark. Its `read` gives the results that it finds anywhere in a text, which may be none."""
+"""A module for each benchmark. Its `read` gives the results in the output of one run, which may be none."""

@@ -1,12 +1,13 @@
 """Tables of numbers, as a job's log holds them: among other output, and perhaps cut short."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pamelakit.calibration.notes import Notes
 
 NUMBER = r"\d{1,18}(?:\.\d{1,18})?(?:[eE][-+]?\d{1,2})?"
-_ROW = re.compile(rf"{NUMBER}(?: {NUMBER})*(?: Pass)?")
+FAILED = "a run that failed its own check"
+ON_GPU = "a run that timed a GPU or its buffers, and not the host"
 
 
 def sections(title: str, text: str) -> Iterator[tuple[str, str]]:
@@ -20,18 +21,26 @@ def number_after(label: str, text: str) -> float | None:
     return float(found[1]) if found else None
 
 
-def read_columns(file: str, table: str, width: int, size: int | None, value: int, notes: Notes) -> dict[int, float]:
-    """The `value` column by the `size` column, in rising order, from the rows that have all `width` numbers."""
+def read_columns(
+    file: str, table: str, columns: Sequence[str], size: str | None, value: str, notes: Notes
+) -> dict[int, float]:
+    """Return the `value` column by the `size` column, in rising order, from the rows that have every column."""
+    needed = [value] if size is None else [size, value]
     found: dict[int, float] = {}
     for line in re.finditer(r"^(\d[^\s:/]*(?: .*)?)$(\n?)", table, re.MULTILINE):
-        cells = line[1].removesuffix(" Pass").split()
-        cut_short = not line[2] and value == len(cells) - 1 and not re.search(r"\.\d\d", cells[-1])
-        if not _ROW.fullmatch(line[1]) or len(cells) != width or cut_short:
+        cells = line[1].split()
+        row = dict(zip(columns, cells, strict=False))
+        cut_short = False
+        if not line[2] and columns[-1] in needed:
+            # The last cell of a log that was cut off may have lost digits. Sizes rise, and the rest have two decimals.
+            rises = columns[-1] == size and cells[-1].isdecimal() and float(cells[-1]) > max(found, default=0)
+            cut_short = not (rises or re.search(r"\.\d\d", cells[-1]))
+        if len(cells) != len(columns) or cut_short or not all(re.fullmatch(NUMBER, row[name]) for name in needed):
             notes.ignore("rows that failed, were cut short or are not numbers", file)
-        elif (length := 0 if size is None else int(float(cells[size]))) in found:
+        elif (length := 0 if size is None else int(float(row[size]))) in found:
             notes.ignore("rows that repeat a size within a table", file)
-        elif float(cells[value]) > 0:
-            found[length] = float(cells[value])
+        elif float(row[value]) > 0:
+            found[length] = float(row[value])
     if not found:
         notes.ignore("a table with no results", file)
     return dict(sorted(found.items()))

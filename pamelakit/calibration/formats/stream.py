@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from pamelakit.calibration.formats.rows import NUMBER, number_after, sections
+from pamelakit.calibration.formats.rows import FAILED, NUMBER, number_after, sections
 from pamelakit.calibration.notes import Notes
 from pamelakit.calibration.results import Result, Triad
 
@@ -15,11 +15,20 @@ def read(file: str, text: str, notes: Notes) -> Iterator[Result]:
         triad = re.search(rf"^Triad ?: ?({NUMBER}) {NUMBER} ", run, re.MULTILINE)
         if not (elements and unit and triad and float(triad[1])):
             notes.ignore("a STREAM run with no array size or no Triad rate", file)
-        elif "Failed Validation" in run:
-            notes.ignore("a run that failed its own check", file)
-        else:
-            job = max(int(number_after("Data is distributed across", run) or 1), 1)
-            label = r"Number of Threads[\w ]{0,40}="  # requested, and then counted
-            threads = int([1, *re.findall(rf"{label} ?([1-9]\d{{0,5}})\b", run)][-1])
-            rate = float(triad[1]) * {"M": 1e6, "G": 1e9}[unit[1]]
-            yield Triad(file=file, job=job, threads=threads, rate=rate / job, footprint=3 * int(word) * elements / job)
+            continue
+        if "Failed Validation" in run:
+            notes.ignore(FAILED, file)
+            continue
+        # Both MPI versions print the rate of all ranks. C prints the arrays of all ranks, and Fortran those of one.
+        c_ranks = number_after("Data is distributed across", run)
+        job = max(int(c_ranks or number_after("Number of processors =", run) or 1), 1)
+        footprint = 3 * int(word) * elements / (job if c_ranks else 1)
+        rate = float(triad[1]) * {"M": 1e6, "G": 1e9}[unit[1]]
+        yield Triad(file=file, job=job, threads=_threads(run, job), rate=rate / job, footprint=footprint)
+
+
+def _threads(run: str, job: int) -> int:
+    """The threads that were counted follow those that were requested. Old versions print a line from each."""
+    if counts := re.findall(r"Number of Threads[\w ]{0,40}= ?([1-9]\d{0,5})\b", run):
+        return int(counts[-1])
+    return max(run.count("Printing one line per active thread") // job, 1)

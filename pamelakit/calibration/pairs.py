@@ -1,0 +1,40 @@
+"""Telling messages within a node from those between nodes, in HPCC's summary of all its pairs of ranks."""
+
+from collections.abc import Iterator
+
+from pamelakit.calibration.results import FASTEST_NETWORK, SEVERALFOLD, SLOWEST_NODE, Messages, Pairs
+
+_LOCAL_PAIRS_DOMINATE = 0.8  # the share of HPCC's mean rate beyond which the rest of it is lost in their scatter
+
+
+def spans_nodes(pairs: Pairs) -> bool:
+    """One slow pair may be noise, so the mean must be slow as well."""
+    return pairs.worst[0] > max(SLOWEST_NODE, SEVERALFOLD * pairs.best[0]) and pairs.mean[0] > FASTEST_NETWORK
+
+
+def as_messages(pairs: Pairs) -> Iterator[Messages]:
+    """Return a ping-pong for each route that the pairs took."""
+
+    def messages(times: tuple[float, ...], local: bool, mixed: bool = False) -> Messages:
+        job = pairs.job if mixed else 2
+        return Messages(file=pairs.file, job=job, sizes=pairs.sizes, times=times, local=local, rough=True)
+
+    assert pairs.job and pairs.per_node
+    if pairs.per_node in (1, pairs.job):
+        yield messages(pairs.mean, local=pairs.per_node > 1)
+        return
+    yield messages(pairs.best, local=True, mixed=True)
+    yield messages(_between_nodes(pairs, (pairs.per_node - 1) / (pairs.job - 1)), local=False, mixed=True)
+
+
+def _between_nodes(pairs: Pairs, share: float) -> tuple[float, float]:
+    """Return the times of the pairs on different nodes, given the share of pairs that are like the best one.
+
+    HPCC's mean is one of times for the short message, and one of rates for the long message.
+    """
+    latency = (pairs.mean[0] - share * pairs.best[0]) / (1 - share)
+    fastest, mean, slowest = 1 / pairs.best[1], 1 / pairs.mean[1], 1 / pairs.worst[1]
+    rate = (mean - share * fastest) / (1 - share)
+    if share * fastest > _LOCAL_PAIRS_DOMINATE * mean:
+        rate = slowest
+    return max(min(latency, pairs.worst[0]), pairs.best[0]), 1 / min(max(rate, slowest), fastest)

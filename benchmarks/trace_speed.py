@@ -130,7 +130,7 @@ def main(events: int, folder: Path) -> bool:
 
     def report(what: str, figure: float, most: float, detail: str) -> None:
         held.append(figure <= most)
-        print(f"{what}: {figure:.3g} (target: at most {most:g}); {detail}", flush=True)
+        print(f"{what}: {figure:.3g} (target: at most {most:.3g}); {detail}", flush=True)
 
     def growth(what: str, large: np.ndarray, small: np.ndarray) -> None:
         report(
@@ -141,7 +141,10 @@ def main(events: int, folder: Path) -> bool:
         write_otf2(folder / name, count)
     own, peer = cost(tables, folder / "large", repeats=3), cost(iterate, folder / "large")
     report(
-        "OTF2, time over otf2's reader", own[0] / peer[0], 0.05, f"{own[0]:.2f} s, {peer[0] / own[0]:.0f} times as fast"
+        "OTF2, time over otf2's reader",
+        own[0] / peer[0],
+        1 / 30,
+        f"{own[0]:.2f} s, {peer[0] / own[0]:.0f} times as fast",
     )
     report("OTF2, peak bytes an event", own[1] / events, 150, f"{own[1] / 1e6:.0f} MB")
     growth("OTF2", own, cost(tables, folder / "tenth", repeats=3))

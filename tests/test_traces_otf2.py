@@ -1,5 +1,6 @@
 """Archives are written by the format's own library, and its reader says what they hold."""
 
+import random
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -9,6 +10,7 @@ from examples import refused
 from planted_runs import assert_causal
 
 import pamelakit as pk
+from pamelakit.traces import arrays, nesting
 
 otf2, _otf2 = map(pytest.importorskip, ("otf2", "_otf2"))  # they have no wheels for later Pythons
 MPI, OPENMP = otf2.Paradigm.MPI, otf2.Paradigm.OPENMP
@@ -278,3 +280,26 @@ def test_corrupt_bytes_give_an_error_or_a_sound_trace(tmp_path, count):
             refusals += 1
         file.write_bytes(data)
     assert refusals > 10
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_nesting_in_blocks_agrees_with_pairing_by_name(monkeypatch, seed):
+    monkeypatch.setattr(arrays, "_BLOCK", 7)
+    chance, events = random.Random(seed), []
+    for place in range(3):
+        stack = []
+        for _ in range(60):
+            step = chance.choice([1, 1, 0, -1] if stack else [1, 0])
+            if step > 0:
+                stack.append(chance.randrange(3))
+            events.append((place, step, stack.pop() if step < 0 else stack[-1] if step else -1))
+        events += [(place, -1, name) for name in reversed(stack)]
+    location, step, name = np.array(events).T
+    regions, inside = nesting.well_nested(location, step, name)
+    enter, leave = nesting.pair(location, step, name)
+    enter, leave = np.sort(enter), leave[np.argsort(enter)]
+    depth, expected, _ = nesting.nest(location, enter, leave)
+    assert np.array_equal(regions, [enter, leave, name[enter], depth]) and np.array_equal(inside, expected)
+    name[leave[0]] += 1
+    assert nesting.well_nested(location, step, name) is None
+    assert nesting.well_nested(np.array([0, 1]), np.array([1, -1]), np.array([0, 0])) is None

@@ -7,6 +7,13 @@ import numpy as np
 
 from pamelakit.traces.log import Array
 
+_BLOCK = 2**15  # rows, so that a few columns of them fit the processor's cache
+
+
+def blocks(count: int) -> list[slice]:
+    """Split so many rows into parts, whose temporary arrays need no fresh memory."""
+    return [slice(start, min(start + _BLOCK, count)) for start in range(0, count, _BLOCK)]
+
 
 def stable_order(keys: Array) -> Array:
     """Integers that fit 16 bits get NumPy's radix sort, which is linear."""
@@ -67,6 +74,8 @@ def combined(*keys: Array) -> Array:
     for key in keys if len(total) else ():
         low = int(key.min())
         span = int(key.max()) - low + 1
+        if span == 1:
+            continue
         if span > len(key):
             values, key = np.unique(key, return_inverse=True)
             low, span = 0, len(values)
@@ -105,7 +114,9 @@ def translated(ids: Array, mapping: Mapping[int, int], otherwise: int | None = N
         return ids
     low, high = int(ids.min()), int(ids.max())
     distinct, places = (
-        (np.arange(low, high + 1), ids - low) if high - low < len(ids) else np.unique(ids, return_inverse=True)
+        (np.arange(low, high + 1), ids - low if low else ids)
+        if high - low < len(ids)
+        else np.unique(ids, return_inverse=True)
     )
     values = [mapping.get(key, key if otherwise is None else otherwise) for key in distinct.tolist()]
-    return np.array(values, np.int64)[places]
+    return np.array(values, np.int64).take(places)

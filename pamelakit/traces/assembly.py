@@ -33,18 +33,18 @@ def assemble(draft: Draft) -> Log:
     (locations, renumbered), given = _in_order(draft.locations), tuple(draft.notes)
     events, names, notes = ordered(draft, renumbered), tuple(draft.names), draft.notes
     time, regions = events.time, events.regions
-    rank_at = np.array([location.rank for location in locations], np.int32)[events.location]
+    ranks = np.array([location.rank for location in locations], np.int32)
     calls = _Calls(events, names)
 
     def take(kind: type[Table], table: str, event_columns: int) -> Table:
         columns = draft.take(table)
         for column in columns[:event_columns]:
-            column[column >= 0] = events.position[column[column >= 0]]
+            np.copyto(column, events.position.take(column, mode="clip") if len(column) else 0, where=column >= 0)
         return kind(*columns)
 
     sends, receives = take(matching.Sends, "sends", 2), take(matching.Receives, "receives", 2)
     receives = receives._replace(posted=calls.start(receives.received, receives.posted))
-    matched, doubtful = matching.messages(sends, receives, rank_at, time, notes)
+    matched, doubtful = matching.messages(sends, receives, ranks, events.location, time, notes)
     recorded = [sends.sent, receives.received]
     del sends, receives
     stated = take(Messages, "messages", 4)
@@ -67,7 +67,7 @@ def assemble(draft: Draft) -> Log:
         requested=calls.start(locks.acquired, locks.requested),
         released=np.where(locks.released == NONE, last, locks.released),
     )
-    owner = lock_owners(names, locks.lock, rank_at[locks.acquired])
+    owner = lock_owners(names, locks.lock, ranks[events.location[locks.acquired]])
     locks = rows(locks, np.lexsort((time[locks.released], time[locks.acquired], owner, locks.lock)))
     collectives = matching.collectives(take(Collectives, "collectives", 2), time, notes)
     notes += calls.unrecorded([*recorded, messages.sent, messages.received, collectives.entered])
@@ -107,8 +107,8 @@ class _Calls:
         self._is_call = regions_named(names, events.regions, is_call)
 
     def _column(self, event: Array, column: Array, otherwise: Array | int) -> Array:
-        row = self._events.inside[event]
-        return np.where(self._is_call[row], column[row] if len(column) else otherwise, otherwise)
+        row = self._events.inside.take(event).astype(np.intp)
+        return np.where(self._is_call.take(row), column.take(row) if len(column) else otherwise, otherwise)
 
     def start(self, event: Array, stated: Array) -> Array:
         return np.where(stated == NONE, self._column(event, self._events.regions.enter, event), stated)
@@ -123,6 +123,8 @@ class _Calls:
 
     def named(self, event: Array, *wanted: str) -> Array:
         flags = np.array([*(mpi_name(name) in wanted for name in self._names), False])
+        if not flags.any():
+            return np.zeros(len(event), bool)
         return flags[self._column(event, self._events.regions.name, NONE)]
 
     def unrecorded(self, records: list[Array]) -> list[str]:
@@ -132,7 +134,8 @@ class _Calls:
         if bare.any():
             name = np.append(events.regions.name, np.int32(NONE))
             for where in records:
-                bare[name.take(events.inside.take(where))] = False
+                if bare.any():
+                    bare[name.take(events.inside.take(where))] = False
         if bare.any():  # a record may be the call's own exit
             bare &= np.bincount(events.regions.name, minlength=len(bare)) > 0
             for where in records:

@@ -77,10 +77,15 @@ class Draft:
 
         A LEAVE closes the innermost open ENTER of its name. Those with no partner are mended and noted.
         """
+        first = self.append_events(location, time, step, name)
+        return np.arange(first, self._events)
+
+    def append_events(self, location: ArrayLike, time: ArrayLike, step: ArrayLike, name: ArrayLike) -> int:
+        """Add them as `events` does, but return only the first one's number. The others follow it."""
         count = self._add("events", location, time, step, name)
         self._events += count
         self._grow(count)
-        return np.arange(self._events - count, self._events)
+        return self._events - count
 
     def regions(self, enter: ArrayLike, leave: ArrayLike, name: ArrayLike) -> None:
         """Regions between events that were given no step."""
@@ -172,6 +177,10 @@ class Draft:
     def paces(self, event: ArrayLike, thousandths: ArrayLike) -> None:
         """How a location's overheads varied during the run."""
         self._add("paces", event, thousandths)
+
+    def has(self, table: str) -> bool:
+        """Whether any rows were added to a table."""
+        return any(len(chunk[0]) for chunk in self._chunks.get(table, ()))
 
     def take(self, table: str) -> list[Array]:
         """A table's columns. The draft lets go of them, to save memory."""

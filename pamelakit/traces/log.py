@@ -175,7 +175,7 @@ class Log:
 
 def regions_named(names: tuple[str, ...], regions: Regions, wanted: Callable[[str], bool]) -> Array:
     """For each region, whether its name is wanted. A last entry, false, answers for NONE."""
-    return np.append(np.array(list(map(wanted, names)), bool)[regions.name], False)
+    return np.append(np.array(list(map(wanted, names)), bool).take(regions.name), False)
 
 
 def lock_owners(names: tuple[str, ...], lock: Array, rank: Array) -> Array:

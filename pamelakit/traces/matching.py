@@ -35,25 +35,33 @@ def _in_order(channel: Array, event: Array, time: Array) -> Array:
     return in_order_of_time(np.argsort(event, kind="stable"), channel, time[event])
 
 
-def messages(sends: Sends, receives: Receives, rank_at: Array, time: Array, notes: list[str]) -> tuple[Messages, Array]:
-    """Those that match, and which of them are in doubt, because an earlier send may be what is missing."""
+def messages(
+    sends: Sends, receives: Receives, ranks: Array, location: Array, time: Array, notes: list[str]
+) -> tuple[Messages, Array]:
+    """Those that match, and which of them are in doubt, because an earlier send may be what is missing.
+
+    `ranks` has the rank of each location, and `location` that of each event.
+    """
     count = len(sends.sent)
     channel = combined(
-        np.concatenate([rank_at[sends.sent], receives.rank]),
-        np.concatenate([sends.rank, rank_at[receives.received]]),
+        np.concatenate([ranks[location[sends.sent]], receives.rank]),
+        np.concatenate([sends.rank, ranks[location[receives.received]]]),
         np.concatenate([sends.communicator, receives.communicator]),
         np.concatenate([sends.tag, receives.tag]),
     )
     outgoing, incoming = channel[:count], channel[count:]
     send, receive = _in_order(outgoing, sends.sent, time), _in_order(incoming, receives.posted, time)
     outgoing, incoming = outgoing[send], incoming[receive]
-    partner = np.searchsorted(outgoing, incoming) + position_in_run(incoming)
-    found = partner < np.searchsorted(outgoing, incoming, "right")
-    doubtful = np.isin(incoming[found], incoming[~found])
-    send, receive = send[partner[found]], receive[found]
+    if np.array_equal(outgoing, incoming):
+        doubtful = np.zeros(count, bool)
+    else:
+        partner = np.searchsorted(outgoing, incoming) + position_in_run(incoming)
+        found = partner < np.searchsorted(outgoing, incoming, "right")
+        doubtful = np.isin(incoming[found], incoming[~found])
+        send, receive = send[partner[found]], receive[found]
     if lost := count - len(send):
         notes.append(f"{counted(lost, 'send', 'has', 'have')} no matching receive. {_UNMATCHED}")
-    if lost := len(found) - len(send):
+    if lost := len(incoming) - len(send):
         notes.append(f"{counted(lost, 'receive', 'has', 'have')} no matching send. {_UNMATCHED}")
     sent, got = sends.bytes[send], receives.bytes[receive]
     if differing := int(((got < sent) & (got != NONE)).sum()):

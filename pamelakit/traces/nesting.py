@@ -2,10 +2,63 @@
 
 import numpy as np
 
-from pamelakit.traces.arrays import last_where, stable_order, whole_runs
-from pamelakit.traces.log import NONE, Array
+from pamelakit.traces.arrays import blocks, last_where, stable_order, starts, whole_runs
+from pamelakit.traces.log import NONE, Array, Regions
 
 _PART = 2**17
+
+
+def well_nested(location: Array, step: Array, name: Array) -> tuple[Regions, Array] | None:
+    """Return the regions and the innermost one after each event, or None unless each exit closes the innermost entry.
+
+    For such events this does the work of `pair` and `nest` in one pass, a block at a time.
+    """
+    count = np.count_nonzero(step > 0)
+    if 2 * count != np.count_nonzero(step):
+        return None
+    regions = Regions(np.empty(count, int), np.full(count, NONE), np.empty(count, np.int32), np.empty(count, np.int32))
+    inside = np.empty(len(step), np.int32)
+    stack = np.zeros(0, np.int32)  # the regions that are open before the block
+    first = 0
+    for block in blocks(len(step)):
+        # The block starts by entering the open regions again.
+        steps = np.append(np.ones(len(stack), np.int8), step[block])
+        offset = block.start - len(stack)
+        level = np.cumsum(steps, dtype=np.int32)
+        if level.min() < 0:
+            return None
+        entries, exits = np.flatnonzero(steps > 0), np.flatnonzero(steps < 0)
+        fresh = entries[len(stack) :]
+        new = slice(first, first + len(fresh))
+        regions.enter[new] = fresh + offset
+        regions.name[new] = name.take(regions.enter[new])
+        regions.depth[new] = level.take(fresh) - 1
+        rows = np.append(stack, np.arange(new.start, new.stop, dtype=np.int32))
+
+        # Among the events of one level, the innermost region is that of the latest entry.
+        order = stable_order(level)
+        innermost = np.full(len(steps), NONE, np.int32)
+        innermost[entries] = rows
+        by_level = innermost.take(order)
+        innermost[order] = _filled_forwards(by_level)
+        inside[block] = innermost[len(stack) :]
+
+        closed = innermost.take(exits - 1).astype(int)
+        exits += offset
+        if (regions.name.take(closed) != name.take(exits)).any():
+            return None
+        regions.leave[closed] = exits
+        stack = rows[regions.leave.take(rows) == NONE]
+        first = new.stop
+    if (inside[np.flatnonzero(starts(location)) - 1] != NONE).any():  # a region would end on another location
+        return None
+    return regions, inside
+
+
+def _filled_forwards(rows: Array) -> Array:
+    """Replace each NONE by the last row before it, if there is one."""
+    known = np.flatnonzero(rows != NONE)
+    return np.repeat(np.append(np.int32(NONE), rows.take(known)), np.diff(known, prepend=0, append=len(rows)))
 
 
 def pair(location: Array, step: Array, name: Array) -> tuple[Array, Array]:

@@ -27,12 +27,13 @@ def ordered(draft: Draft, renumbered: Array) -> Ordered:
     """`renumbered` has the final number of each of the draft's locations."""
     names, notes = tuple(draft.names), draft.notes
     location, time, step, name = draft.take("events")
-    location = renumbered[location]
+    if (renumbered != np.arange(len(renumbered))).any():
+        location = renumbered[location]
     _require_finite(time)
     instants, arriving = draft.take("instants")
     instant_at = paired(location[instants], time[instants])
     location[instants] = len(renumbered)  # set aside, at the end
-    position = np.arange(len(time))
+    position = np.arange(len(time), dtype=np.int32)
     if len(instants) or (location[1:] < location[:-1]).any():
         order = stable_order(location)
         position[order] = position.copy()
@@ -40,16 +41,44 @@ def ordered(draft: Draft, renumbered: Array) -> Ordered:
         location, time, step, name = location[order], time[order], step[order], name[order]
         del order
     time = _forwards(location, time, notes)
+    is_bracketed = not draft.has("regions") and not draft.has("intervals")
+    if is_bracketed and (nested := nesting.well_nested(location, step, name)):
+        regions, inside = nested
+    else:
+        location, time, inside, regions, position = _with_regions(
+            draft, renumbered, location, time, step, name, position
+        )
+    del step, name
+    if not len(instants):
+        return Ordered(location, time, inside, regions, position)
+
+    in_call = regions_named(names, regions, is_call)[inside]
+    before = intervals.places_of(instant_at, arriving, paired(location, time), in_call)
+    order = np.lexsort((arriving, instant_at.imag, instant_at.real, before))
+    before, instant_at = before[order], instant_at[order]
+    inside = np.insert(inside, before, np.append(NONE, inside)[before])
+    location, time, moved, added = _inserted(location, time, before, instant_at.real, instant_at.imag)
+    position = np.append(moved, np.zeros(len(instants), np.int64))[position]
+    position[instants[order]] = added
+    regions = regions._replace(enter=moved[regions.enter], leave=moved[regions.leave])
+    return Ordered(location, time, inside, regions, position)
+
+
+def _with_regions(
+    draft: Draft, renumbered: Array, location: Array, time: Array, step: Array, name: Array, position: Array
+) -> Ordered:
+    """Pair the entries and exits, mend those that do not pair, and add the draft's other regions."""
+    names, notes = tuple(draft.names), draft.notes
+    set_aside = np.zeros(len(position) - len(time), np.int64)  # the instants, which have no place yet
     enter, leave, unclosed = _paired(location, step, name, names, notes)
     stated_enter, stated_leave, stated_name = draft.take("regions")
     name = joined(name[enter], stated_name, name[unclosed])
     enter, leave = joined(enter, position[stated_enter], unclosed), joined(leave, position[stated_leave])
-    del step
     if len(unclosed):
         ends = np.searchsorted(location, location[unclosed], "right")[::-1]
         location, time, moved, added = _inserted(location, time, ends, location[ends - 1], time[ends - 1])
         enter, leave = moved[enter], np.concatenate([moved[leave], added[::-1]])
-        position = np.append(moved, np.zeros(len(instants), np.int64))[position]
+        position = np.append(moved, set_aside)[position]
 
     places, interval_name, start, end = draft.take("intervals")
     if len(start):
@@ -67,7 +96,7 @@ def ordered(draft: Draft, renumbered: Array) -> Ordered:
                 np.append(moved[enter], added[interval_enter]),
                 np.append(moved[leave], added[interval_leave]),
             )
-            position = np.append(moved, np.zeros(len(instants), np.int64))[position]
+            position = np.append(moved, set_aside)[position]
         else:
             location, time, enter, leave = places, times, interval_enter, interval_leave
         name = joined(name, interval_name)
@@ -85,19 +114,7 @@ def ordered(draft: Draft, renumbered: Array) -> Ordered:
             f"({some(names[code] for code in np.unique(name[outlasting]))}). "
             "Time that they share is exclusive to the one entered last."
         )
-    regions = Regions(enter, leave, name, depth)
-    if not len(instants):
-        return Ordered(location, time, inside, regions, position)
-
-    in_call = regions_named(names, regions, is_call)[inside]
-    before = intervals.places_of(instant_at, arriving, paired(location, time), in_call)
-    order = np.lexsort((arriving, instant_at.imag, instant_at.real, before))
-    before, instant_at = before[order], instant_at[order]
-    inside = np.insert(inside, before, np.append(NONE, inside)[before])
-    location, time, moved, added = _inserted(location, time, before, instant_at.real, instant_at.imag)
-    position = np.append(moved, np.zeros(len(instants), np.int64))[position]
-    position[instants[order]] = added
-    return Ordered(location, time, inside, regions._replace(enter=moved[enter], leave=moved[leave]), position)
+    return Ordered(location, time, inside, Regions(enter, leave, name, depth), position)
 
 
 def _require_finite(*columns: Array) -> None:

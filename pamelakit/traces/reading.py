@@ -17,6 +17,8 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 _FORMATS = ("recorded", "otf2", "paraver", "chrome", "csv")
 _BESIDE_PARAVER = (".pcf", ".row")  # its reader finds what it needs of these
+_BESIDE_OTF2 = (".def", ".marker")
+_BESIDE_SCORE_P = ("scorep.cfg", "scorep.filter", "MANIFEST.md", "profile.cubex")
 _HEAD = 65536
 _EXPECTED = (
     "pamelakit reads OTF2, Chrome trace JSON, Paraver, its own recordings, and CSV with a header such as "
@@ -102,7 +104,11 @@ def _passed_over(paths: list[Path], files: list[Path]) -> Iterator[str]:
 
 
 def _recognised(files: list[Path]) -> Iterator[tuple[ModuleType, Path]]:
+    # Trying every reader on an OTF2 archive's other files would import them all, which takes longer than most reading.
+    anchors = {file.stem for file in files if file.suffix == ".otf2"}
     for file in files:
+        if anchors and (file.name in _BESIDE_SCORE_P or (file.stem in anchors and file.suffix in _BESIDE_OTF2)):
+            continue
         head = _head(file)
         readers = (import_module(f"pamelakit.traces.formats.{name}") for name in _FORMATS)
         if reader := next((reader for reader in readers if reader.recognises(file, head)), None):

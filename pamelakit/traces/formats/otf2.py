@@ -7,7 +7,7 @@ import numpy as np
 
 from pamelakit.errors import PamelaError
 from pamelakit.traces.calls import FLUSH
-from pamelakit.traces.draft import ENTER, LEAVE, Draft, only_one
+from pamelakit.traces.draft import Draft, only_one
 from pamelakit.traces.formats.otf2_definitions import Archive
 from pamelakit.traces.formats.otf2_mpi import Traffic
 from pamelakit.traces.formats.otf2_stream import Event, Stream
@@ -15,8 +15,6 @@ from pamelakit.traces.formats.otf2_threads import Threads
 from pamelakit.traces.log import Location
 from pamelakit.wording import counted, some
 
-_STEPS = np.zeros(256, np.int8)
-_STEPS[[Event.ENTER, Event.CONTEXT_ENTER]], _STEPS[[Event.LEAVE, Event.CONTEXT_LEAVE]] = ENTER, LEAVE
 _CAUTIONS = {
     "Recording was switched off for part of the run, so records may be missing.": [Event.SWITCH],
     "One-sided communication is not read, so its waiting counts as work.": range(37, 53),
@@ -51,14 +49,16 @@ def read(paths: list[Path]) -> Draft:
         if not stream or not len(stream.ticks):
             continue
         origin = stream.ticks[0] if origin is None else origin
-        time, step, name = (stream.ticks - origin) / archive.resolution, _STEPS.take(stream.kind), stream.names(codes)
+        time = stream.seconds(origin)
+        step, name = stream.steps(), stream.names(codes)
         overlong += [file.name] * bool(0 < archive.length / archive.resolution < (time[-1] - time[0] - 1) / 2)
-        first = int(draft.events(location, time, step, name)[0])
+        first = draft.append_events(location, time, step, name)
         if stream.counts[Event.FLUSH]:
             draft.intervals(location, draft.name(FLUSH), *((t - origin) / archive.resolution for t in stream.flushes()))
         Traffic(archive, stream, archive.rank(key), draft, first, lost).add()
         threads.add(stream, location, first, time, step, name)
         counts += stream.counts
+        del stream, time, step, name  # so that the next file can have the same memory
     threads.finish()
     for names, problem in (
         (cut, "truncated, and read up to the cut"),

@@ -36,15 +36,19 @@ class Traffic:
 
     def _by_communicator(self, ids: Array) -> Iterator[tuple[Peers, Array]]:
         ids = self._stream.communicators(ids)
-        for key in np.unique(ids).tolist():
+        is_one = len(ids) and ids.min() == ids.max()
+        for key in (ids[:1] if is_one else np.unique(ids)).tolist():
             if peers := self._archive.peers(key, self._rank):
                 yield peers, np.flatnonzero(ids == key)
             else:
                 self._lost["name a communicator that the archive does not define"] += int((ids == key).sum())
 
-    def _addressed(self, peer: Array, ids: Array) -> Iterator[tuple[Array, Array, int]]:
+    def _addressed(self, peer: Array, ids: Array) -> Iterator[tuple[Array | slice, Array, int]]:
         """The rows, their peers' ranks and their communicator. MPI_PROC_NULL is negative as a 32-bit integer."""
         for peers, rows in self._by_communicator(ids):
+            if len(rows) == len(peer) and 0 <= peer.min() <= peer.max() < len(peers.ranks):
+                yield slice(None), peers.ranks.take(peer), peers.id  # as is usual, so nothing is copied
+                continue
             rows = rows[(peer[rows] >= 0) & (peer[rows] < 2**31)]
             known = peer[rows] < len(peers.ranks)
             self._lost["name a peer outside their communicator"] += int((~known).sum())

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from pamelakit.errors import PamelaError
-from pamelakit.traces.formats.otf2_scan import HEADER, UNDEFINED, State, scan, words_of
+from pamelakit.traces.arrays import blocks
+from pamelakit.traces.formats.otf2_scan import HEADER, STAMP_LENGTH, TIMESTAMP, UNDEFINED, State, scan, words_of
 from pamelakit.traces.log import NONE, Array
 
 _PADDING = 128  # so that no field of a corrupt record lies outside the array
@@ -21,7 +22,10 @@ def corrupt(file: Path, what: str) -> PamelaError:
 
 
 class Records:
-    """One file. `at` is where each record starts, and `whole` is false if the file was cut short."""
+    """One file. `at` is where each record starts, and `whole` is false if the file was cut short.
+
+    Timestamps are no records of their own. `stamped` says which records follow one, and `stamps` has their ticks.
+    """
 
     def __init__(self, file: Path, chunk: int, timed: bool = False) -> None:
         self.file, self._chunk = file, chunk
@@ -32,8 +36,19 @@ class Records:
         starts, state = scan(self.data, self._end, chunk, timed)
         if state == State.CORRUPT:
             raise corrupt(file, "its records do not follow each other")
-        self.at, self.whole = np.flatnonzero(starts), state == State.WHOLE
-        self.kind = self.data.take(self.at)
+        self.whole = state == State.WHOLE
+        self.at = np.flatnonzero(starts)
+        del starts
+        self.kind = np.empty(len(self.at), np.uint8)
+        self.stamped = np.empty(len(self.at), bool)
+        stamps = np.empty(len(self.at), np.int64)
+        for block in blocks(len(self.at)):
+            at = self.at[block]
+            self.stamped[block] = self.data.take(at) == TIMESTAMP if timed else False
+            stamps[block] = self._words[1:][at].view(np.int64)
+            at += self.stamped[block] * np.uint8(STAMP_LENGTH)
+            self.kind[block] = self.data.take(at)
+        self.stamps = stamps if self.stamped.all() else stamps[self.stamped]
 
     def require_count(self, events: Array) -> None:
         """Each chunk's header numbers its first and last event."""
@@ -48,22 +63,30 @@ class Records:
 
     def fields(self, at: Array, layout: str) -> list[Array]:
         """Of the records that start there: 'b' is a byte, 'i' an integer or NONE, and '_' the record's length."""
-        columns, at = [], at + 1
+        columns = []
+        skipped = 1  # bytes after `at`. Slicing the data past them spares a new array of positions.
         for position, code in enumerate(layout, 1):
-            size = self.data.take(at) if code != "_" else at
-            if code == "i" and (largest := size.max(initial=0)) < 2:
-                columns.append((self.data[1:].take(at) * size).astype(np.int64))
-            elif code == "i":
-                value = (self._words[1:][at] & _MASKS.take(size)).view(np.int64)
+            if code == "_":
+                skipped += 1
+                continue
+            size = self.data[skipped:].take(at)
+            skipped += 1
+            if code == "b":
+                columns.append(size.astype(np.int64))
+                continue
+            largest = size.max(initial=0)
+            if largest < 2:
+                columns.append((self.data[skipped:].take(at) * size).astype(np.int64))
+            else:
+                value = (self._words[skipped:][at] & _MASKS.take(size)).view(np.int64)
                 if largest > 8:
                     if (size[size > 8] != UNDEFINED).any():
                         raise corrupt(self.file, "an integer has an impossible size")
-                    value[size > 8], size = NONE, np.where(size > 8, 0, size)
+                    value[size > 8] = NONE
+                    size[size > 8] = 0
                 columns.append(value)
-            elif code == "b":
-                columns.append(size.astype(np.int64))
             if position < len(layout):
-                at += size + 1 if code == "i" else 1
+                at = at + size
         return columns
 
     def definitions(self) -> Iterator[tuple[int, "Cursor"]]:

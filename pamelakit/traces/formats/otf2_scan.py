@@ -2,6 +2,8 @@
 
 Each record gives the start of the next, which is a slow chain to follow in Python. So many walks set out at once, from
 places that look like timestamps. A walk counts only if the true chain arrives exactly where it began.
+
+Nearly every event follows a timestamp. The two are taken as one record, which halves the work here and after.
 """
 
 from bisect import bisect_right
@@ -12,10 +14,11 @@ import numpy as np
 from pamelakit.traces.log import Array
 
 TIMESTAMP, HEADER, UNDEFINED = 5, 18, 0xFF
+STAMP_LENGTH = 9
 _END_OF_CHUNK, _END_OF_FILE, _CHUNK = 0, 2, 3
 # The oldest events of one integer have no length, since the integer's size serves.
 _BARE_EVENTS = (12, 13, 16, 17, 20, 21, 24, 28, 29, 30)
-_SPACING, _SEARCHED, _MOST_STEPS, _TOGETHER, _WORTH_WALKS = 1088, 48, 800, 4096, 2**14
+_SPACING, _SEARCHED, _MOST_STEPS, _TOGETHER, _WORTH_WALKS = 1088, 48, 800, 8192, 2**14
 
 
 class State(Enum):
@@ -29,8 +32,9 @@ def _lengths(timed: bool) -> Array:
     lengths = np.repeat(2 + np.arange(256), 256).reshape(256, 256)
     lengths[UNDEFINED] = lengths[:, :TIMESTAMP] = 0
     if timed:
-        lengths[UNDEFINED, _BARE_EVENTS], lengths[:, TIMESTAMP] = 2, 9
-    return lengths.ravel()
+        lengths[UNDEFINED, _BARE_EVENTS] = 2
+        lengths[:, TIMESTAMP] = 0
+    return lengths.ravel().astype(np.int16)
 
 
 _LENGTHS = {timed: _lengths(timed) for timed in (False, True)}
@@ -42,7 +46,7 @@ def words_of(data: Array) -> Array:
 
 
 def scan(padded: Array, end: int, chunk: int, timed: bool) -> tuple[Array, State]:
-    """Whether a record starts at each byte. The file's `end` is before that of the array."""
+    """Whether a record, or the timestamp before it, starts at each byte. The array goes on past the file's `end`."""
     starts = np.zeros(len(padded), bool)
     data, marks, lengths = padded.data, starts.data, _LENGTHS[timed].data  # which are quicker one at a time
     origins, reaches = _walks(padded, end, chunk, starts) if timed and end > _WORTH_WALKS else ([], [])
@@ -64,7 +68,11 @@ def scan(padded: Array, end: int, chunk: int, timed: bool) -> tuple[Array, State
                 return starts, State.WHOLE if at + 2 >= end or data[at + 1] == 1 else State.CORRUPT
             if data[at] < TIMESTAMP:
                 return starts, State.CORRUPT
-            length = lengths[data[at] | data[at + 1] << 8] or 10 + int.from_bytes(data[at + 2 : at + 10], "little")
+            body = at + STAMP_LENGTH if timed and data[at] == TIMESTAMP else at
+            length = body - at
+            if body == at or (body < limit and data[body] > TIMESTAMP):
+                short = lengths[data[body] | data[body + 1] << 8]
+                length += short or 10 + int.from_bytes(data[body + 2 : body + 10], "little")
             if at + length > limit:
                 starts[at:] = False
                 return starts, State.CUT if limit == end and length < chunk else State.CORRUPT
@@ -83,7 +91,7 @@ def _walks(data: Array, end: int, chunk: int, starts: Array) -> tuple[list[int],
     at = window * _SPACING + offset
     # A false timestamp is nearly always far later than a true one, or before the first of its chunk.
     since = words[at + 1] - words[at // chunk * chunk + HEADER + 1]
-    least = np.full(len(windows), np.iinfo(np.uint64).max)
+    least = np.full(len(windows), np.iinfo(np.uint64).max, np.uint64)
     np.minimum.at(least, window, since)
     origins = at[since == least[window]]
     goals = np.minimum(np.append(origins[1:], end), (origins // chunk + 1) * chunk)
@@ -92,8 +100,10 @@ def _walks(data: Array, end: int, chunk: int, starts: Array) -> tuple[list[int],
         walk = np.arange(first, min(first + _TOGETHER, len(origins)))
         at, goal = origins[walk], goals[walk]
         for _ in range(_MOST_STEPS):
-            following = at + _LENGTHS[True].take(sizes.take(at) * np.uint16(256) | data.take(at))
-            if not (going := (following > at) & (following <= goal)).all():
+            body = at + (data.take(at) == TIMESTAMP) * np.uint8(STAMP_LENGTH)
+            length = _LENGTHS[True].take(sizes.take(body) * np.uint16(256) | data.take(body))
+            following = body + length
+            if not (going := (length > 0) & (following <= goal)).all():
                 reaches[walk[~going]] = at[~going]
                 walk, at, goal, following = walk[going], at[going], goal[going], following[going]
                 if not len(walk):

@@ -5,10 +5,10 @@ from enum import IntEnum
 
 import numpy as np
 
-from pamelakit.traces.arrays import translated
+from pamelakit.traces.arrays import blocks, translated
 from pamelakit.traces.formats.otf2_definitions import COMMUNICATORS, CONTEXTS, REGIONS, Archive
 from pamelakit.traces.formats.otf2_records import Records, corrupt
-from pamelakit.traces.formats.otf2_scan import TIMESTAMP, UNDEFINED
+from pamelakit.traces.formats.otf2_scan import UNDEFINED
 from pamelakit.traces.log import NONE, Array
 
 _ATTRIBUTES, _FIRST_EVENT, _METRIC = 6, 10, 31  # kinds of record
@@ -35,22 +35,29 @@ class Stream:
     def __init__(self, archive: Archive, location: int) -> None:
         self._archive, (self._mappings, self._offsets) = archive, archive.local(location)
         records = self._records = Records(archive.folder / f"{location}.evt", archive.event_chunk, timed=True)
-        self.whole, rows = records.whole, np.flatnonzero(records.kind >= _FIRST_EVENT)
-        at, kind = records.at.take(rows), records.kind.take(rows)
-        records.require_count(at)
-        stamps = np.flatnonzero(records.kind == TIMESTAMP)
-        ticks = records.fixed(records.at.take(stamps) + 1)
-        if (len(rows) and not (stamps[:1] < rows[0]).any()) or (ticks[1:] < ticks[:-1]).any():
+        self.whole = records.whole
+        is_event = records.kind >= _FIRST_EVENT
+        records.require_count(records.at if is_event.all() else records.at[is_event])
+        ticks = records.stamps
+        has_untimed_event = is_event.any() and not records.stamped[: is_event.argmax() + 1].any()
+        if has_untimed_event or (ticks[1:] < ticks[:-1]).any():
             raise corrupt(records.file, "its times are out of order")
-        self.counts = np.bincount(kind, minlength=256)
-        self.has_only_metrics = 0 < len(rows) == self.counts[_METRIC]
+        self.counts = np.zeros(256, int)
+        for block in blocks(len(records.kind)):
+            self.counts += np.bincount(records.kind[block], minlength=256)
+        self.counts[:_FIRST_EVENT] = 0
+        self.has_only_metrics = 0 < self.counts.sum() == self.counts[_METRIC]
+        kept = is_event
         if self.counts[~_USED].any():
-            kept = _USED[kind]
-            kept[[0, -1]] = True
-            rows, at, kind = rows[kept], at[kept], kind[kept]
-        self.kind, self._at, self._rows = kind, at, rows
-        if len(stamps) != len(rows) or (stamps + 1 != rows).any():  # events at one time share its stamp
-            ticks = ticks.take(np.cumsum(records.kind == TIMESTAMP, dtype=np.int32).take(rows) - 1)
+            kept = _USED[records.kind]
+            kept[np.flatnonzero(is_event)[[0, -1]]] = True
+        # Usually every record is kept, and then no column is copied.
+        self._rows = slice(None) if kept.all() else np.flatnonzero(kept)
+        self.kind, self._at = records.kind[self._rows], records.at[self._rows]
+        if records.stamped.all():
+            ticks = ticks[self._rows]
+        else:  # events at one time share its stamp
+            ticks = ticks.take(np.cumsum(records.stamped, dtype=np.int32)[self._rows] - 1)
         self.ticks = self.corrected(ticks)
 
     def corrected(self, ticks: Array) -> Array:
@@ -64,9 +71,26 @@ class Stream:
         drift = np.rint((np.diff(offset) / np.diff(when))[piece] * (ticks - when[piece]))
         return ticks + offset[piece] + np.clip(drift, -(2**62), 2**62).astype(np.int64)  # type: ignore[no-any-return]
 
+    def seconds(self, origin: int) -> Array:
+        """Return the events' times since the tick `origin`."""
+        time = np.subtract(self.ticks, origin, out=np.empty(len(self.ticks)))
+        time /= self._archive.resolution
+        return time  # type: ignore[no-any-return]
+
+    def steps(self) -> Array:
+        """Return 1 for each event that enters a region, -1 for each that leaves one, and else 0."""
+        enters, leaves = self._are(Event.ENTER, Event.CONTEXT_ENTER), self._are(Event.LEAVE, Event.CONTEXT_LEAVE)
+        return enters.view(np.int8) - leaves.view(np.int8)  # type: ignore[no-any-return]
+
+    def _are(self, *kinds: Event) -> Array:
+        found = np.zeros(len(self.kind), bool)
+        for kind in kinds:
+            if self.counts[kind]:
+                found |= self.kind == int(kind)  # NumPy would widen the bytes to compare them with an enumeration
+        return found
+
     def where(self, *kinds: Event) -> Array:
-        present = [self.kind == kind for kind in kinds if self.counts[kind]]
-        return np.flatnonzero(np.logical_or.reduce(present)) if present else np.zeros(0, np.int64)
+        return np.flatnonzero(self._are(*kinds)) if self.counts[list(kinds)].any() else np.zeros(0, np.int64)
 
     def fields(self, events: Array, layout: str) -> list[Array]:
         return self._records.fields(self._at.take(events), layout)
@@ -86,19 +110,26 @@ class Stream:
 
     def names(self, codes: Mapping[int, int]) -> Array:
         """For each event, the code of the region that it enters or leaves, or NONE."""
-        names, events = np.full(len(self.kind), NONE, np.int32), self.where(Event.ENTER, Event.LEAVE)
         local = {own: codes.get(key, NONE) for own, key in self._mappings.get(REGIONS, {}).items()}
-        names[events] = found = translated(self.fields(events, "i")[0], {**codes, **local}, NONE)
+        code_of = {**codes, **local}
+        names = np.full(len(self.kind), NONE, np.int32)
+        has_region = self._are(Event.ENTER, Event.LEAVE)
+        is_undefined = False
+        for block in blocks(len(names)):
+            events = np.flatnonzero(has_region[block])
+            (ids,) = self._records.fields(self._at[block].take(events), "i")
+            names[block][events] = found = translated(ids, code_of, NONE)
+            is_undefined |= bool((found == NONE).any())
         if len(contexts := self.where(Event.CONTEXT_ENTER, Event.CONTEXT_LEAVE)):
             keys = translated(self.fields(contexts, "_i")[0], self._mappings.get(CONTEXTS, {}))
             names[contexts] = translated(translated(keys, self._archive.contexts, NONE), codes, NONE)
-        if (found == NONE).any() or (names[contexts] == NONE).any():
+        if is_undefined or (names[contexts] == NONE).any():
             raise corrupt(self._records.file, "it names a region that the archive does not define")
         return names
 
     def addresses(self, events: Array) -> Array:
         """Their first attribute, where EZTrace puts the address of a lock or a barrier. NONE if there is none."""
-        addresses, before = np.full(len(events), NONE), self._rows[events] - 1
+        addresses, before = np.full(len(events), NONE), np.searchsorted(self._records.at, self._at[events]) - 1
         has = np.flatnonzero(self._records.kind[before] == _ATTRIBUTES)
         has = has[self._records.data[self._records.at[before[has]] + 1] != UNDEFINED]
         has = has[self._records.fields(self._records.at[before[has]], "_iib")[-1] == _UINT64]

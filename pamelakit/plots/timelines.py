@@ -46,7 +46,7 @@ def timelines(
     for axes, panel in zip(all_axes, parts, strict=True):
         rows, (start, end) = len(panel.labels), np.multiply(window, scale)
         image = _pixels(panel.shares, [colour for _, colour in legend], panel.waits)
-        axes.imshow(image, extent=(start, end, rows - 0.5, -0.5), aspect="auto", interpolation="auto")
+        axes.imshow(image, extent=(start, end, rows - 0.5, -0.5), aspect="auto", interpolation="antialiased")
         if len(panel.arrows):
             x, y, to_x, to_y = (panel.arrows * (scale, 1, scale, 1)).T
             style: dict[str, Any] = {

@@ -122,6 +122,7 @@ def topological_places(tails: Array, heads: Array, nodes: int) -> Array:
     from scipy.sparse import csgraph, csr_array
 
     matrix = csr_array((np.ones(len(tails)), (heads, tails)), (nodes, nodes))
+    matrix.sum_duplicates()  # SciPy 1.13.0 keeps repeated edges, on which its search never ends
     # A depth-first search numbers each strong component after all that it reaches.
     places: Array = csgraph.connected_components(matrix, connection="strong")[1]
     assert (places[tails] <= places[heads]).all()

@@ -163,6 +163,8 @@ def test_time_whose_events_viztracer_dropped_is_no_one_s_own(tmp_path):
     trace = chrome(tmp_path, events, viztracer_metadata={"overflow": True})
     assert exclusive(trace, 1e-6) == {"(not recorded)": 508, "f": 232, "loop": 60, "main": 100, "child": 100}
     assert "--tracer_entries" in trace.notes[0]
+    (tmp_path / "trace.json").write_text((tmp_path / "trace.json").read_text().replace("true}", "true,}"))
+    assert exclusive(pk.read_trace(tmp_path), 1e-6)["main"] == 100
     assert exclusive(chrome(tmp_path, events, viztracer_metadata={"overflow": False}), 1e-6)["main"] == 300
 
 

@@ -33,7 +33,7 @@ def ordered(draft: Draft, renumbered: Array) -> Ordered:
     instants, arriving = draft.take("instants")
     instant_at = paired(location[instants], time[instants])
     location[instants] = len(renumbered)  # set aside, at the end
-    position = np.arange(len(time), dtype=np.int32)
+    position: Array = np.arange(len(time), dtype=np.int32)
     if len(instants) or (location[1:] < location[:-1]).any():
         order = stable_order(location)
         position[order] = position.copy()

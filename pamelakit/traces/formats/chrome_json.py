@@ -22,6 +22,7 @@ _LONGEST_EVENT = 2**28
 _ARRAY = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[")
 _EVENTS = re.compile(rb'"traceEvents"\s*:\s*\[')
 _BETWEEN = re.compile(rb"\}\s*,\s*(?=\{)")
+_TRAILING_COMMA = re.compile(rb",(?=\s*[}\]])")
 _LEADING = re.compile(rb"[\s,]*")
 _SPACE = re.compile(r"[\s,]*")
 _UNFINISHED = re.compile(r'[\w.+\\\s\0-]*|"(?:[^"\\]|\\.)*\\?')
@@ -101,8 +102,10 @@ class Document:
         with suppress(msgspec.DecodeError, RecursionError):
             self.metadata |= msgspec.json.decode(text, type=dict[str, msgspec.Raw])
             return True
+        # These keys state ranks, clocks and lost events, so they are forgiven what the list of events is.
+        mended = _TRAILING_COMMA.sub(b"", with_paths_escaped(text))
         with suppress(msgspec.DecodeError, RecursionError):
-            self.metadata |= msgspec.json.decode(with_paths_escaped(text), type=dict[str, msgspec.Raw])
+            self.metadata |= msgspec.json.decode(mended, type=dict[str, msgspec.Raw])
             return True
         return False
 

@@ -33,7 +33,8 @@ def score_p_sizes(kind: Array, given: Array, got: Array, member: int, is_root: A
         (kind == Operation.EXSCAN, (given + got) // others),
         (kind == Operation.ALLGATHERV, got),
     ]
-    return np.select([where for where, _ in rules], [size for _, size in rules], larger)
+    sizes: Array = np.select([where for where, _ in rules], [size for _, size in rules], larger)
+    return sizes
 
 
 def _block(total: Array, copied: int, in_place: int) -> Array:
@@ -41,9 +42,9 @@ def _block(total: Array, copied: int, in_place: int) -> Array:
 
     def fit(blocks: int) -> Array:
         """Return 2 if each block has whole elements, 1 if it has whole bytes, and else 0."""
-        return np.add(total % blocks == 0, total % (blocks * _ELEMENT) == 0, dtype=int)
+        return np.select([total % (blocks * _ELEMENT) == 0, total % blocks == 0], [2, 1], 0)
 
-    size = total // np.where(fit(in_place) > fit(copied), in_place, copied)
+    size: Array = total // np.where(fit(in_place) > fit(copied), in_place, copied)
     if copied == in_place or in_place >= _MANY_MEMBERS - 1:
         return size
     return np.where((fit(in_place) == fit(copied)) & (fit(copied) > 0) & (total > 0), NONE, size)

@@ -75,12 +75,12 @@ class Stream:
         """Return the events' times since the tick `origin`."""
         time = np.subtract(self.ticks, origin, out=np.empty(len(self.ticks)))
         time /= self._archive.resolution
-        return time  # type: ignore[no-any-return]
+        return time
 
     def steps(self) -> Array:
         """Return 1 for each event that enters a region, -1 for each that leaves one, and else 0."""
         enters, leaves = self._are(Event.ENTER, Event.CONTEXT_ENTER), self._are(Event.LEAVE, Event.CONTEXT_LEAVE)
-        return enters.view(np.int8) - leaves.view(np.int8)  # type: ignore[no-any-return]
+        return enters.view(np.int8) - leaves.view(np.int8)
 
     def _are(self, *kinds: Event) -> Array:
         found = np.zeros(len(self.kind), bool)

@@ -36,7 +36,7 @@ def _innermost(location: Array, name: Array, start: Array, end: Array, moments: 
     order = np.argsort(enter)
     _, inside, _ = nesting.nest(places, enter[order], leave[order])
     latest = np.searchsorted(paired(places, times), moments, "right") - 1
-    return np.append(name[order], NONE)[np.append(inside, NONE)[latest]]
+    return np.append(name[order], NONE).take(np.append(inside, NONE)[latest])
 
 
 class _Reader:

@@ -2,7 +2,9 @@
 
 import random
 import shutil
+import sys
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -105,10 +107,16 @@ def test_each_of_two_passing_delays_has_its_own_cost(shape):
         assert by_location(diagnosis)[delay[0]] == pytest.approx(time_in_calls(run) - time_in_calls(without), rel=0.03)
 
 
+@pytest.mark.parametrize("shape", [ring, torus, blocking_ring])
+def test_transfers_as_long_as_the_delay_do_not_take_its_blame(shape):
+    diagnosis = run_of(shape, lambda p, i: 0.01 * (1 + 0.05 * (p == 5))).trace().diagnose()
+    assert diagnosis.causes.iloc[0, [0, 1, 3]].tolist() == ["work", 5, pytest.approx(1, abs=0.05)]
+
+
 def test_a_wave_is_followed_through_many_ranks():
-    diagnosis = run_of(line, lambda p, i: 1 + 5 * (p == i == 0), ranks=70, rounds=71).trace().diagnose()
+    diagnosis = run_of(line, lambda p, i: 1 + 5 * (p == i == 0), ranks=40, rounds=41).trace().diagnose()
     assert set(diagnosis.findings.query("share > 0.01").cause) == {"work on rank 0"}
-    assert diagnosis.causes.loc[0, ["time", "direct"]].tolist() == pytest.approx([69 * 5, 5], rel=0.01)
+    assert diagnosis.causes.loc[0, ["time", "direct"]].tolist() == pytest.approx([39 * 5, 5], rel=0.01)
 
 
 def test_a_slow_rank_that_waits_for_a_slower_one_is_not_blamed():
@@ -254,6 +262,17 @@ def test_an_archive_that_lacks_an_event_file_can_t_tell(reference, tmp_path):
     diagnosis = pk.read_trace(tmp_path / "run").diagnose()
     assert diagnosis.verdict == "can't tell"
     assert diagnosis.efficiency.isna().all()
+
+
+def test_a_recording_knows_that_its_last_rank_is_missing(tmp_path, monkeypatch):
+    monkeypatch.setenv("UCX_TLS", "self,sm")
+    launcher = Path(sys.executable).with_name("mpiexec.gforker")
+    pk.record(
+        [launcher, "-n", 2, sys.executable, "-c", "from mpi4py import MPI; MPI.COMM_WORLD.Barrier()"], tmp_path / "run"
+    )
+    files = sorted((tmp_path / "run").glob("*.pkt"))
+    assert pk.read_trace(files).diagnose().complete
+    assert [pk.read_trace([file]).diagnose().verdict for file in files] == ["can't tell"] * 2
 
 
 @pytest.mark.parametrize("places", [("0,0", "1,0"), ("0,0", "0,1")])

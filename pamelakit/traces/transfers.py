@@ -4,7 +4,7 @@ A transfer's window lasts from when it could start to when it was seen to be don
 had to wait for it. Otherwise the time comes from like transfers that were waited for, or is only known to fit.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from pamelakit.traces.log import NONE, Array, Log, rows
 _NOTICEABLE = 0.02  # of a window, for a call that is so long to have waited
 _AT_ONCE = 0.1  # of a like call's time, for a call that is so short to have found its transfer done
 _VARIATION = 2  # the most by which a hidden transfer is taken to exceed the shortest window of its like
+_SLOWEST_ROUTE = 30  # times another route's time, as between nodes against within one. It is a generous guess.
 _STREAMING = 2**16  # bytes, from which a transfer's time grows in proportion to its size
 _FEWEST, _RARE = 4, 0.1  # calls, to judge their steadiness by; a share of calls that may be long by accident
 
@@ -153,6 +154,9 @@ class _Evidence:
         limit = limit * np.maximum(size / _over(route, np.where(is_largest, size, np.nan), "max"), 1)
         most = np.where(is_sized & np.isnan(likely), np.fmin(most, limit), most)
 
+        elsewhere = _over(combined(transfers.sort, self._size), shown, "max")
+        most = np.where(is_sized, np.fmin(most, _SLOWEST_ROUTE * elsewhere), most)
+
         for group in (route, transfers.sort):
             same_size = _over(combined(group, self._size), shown, "median")
             guess = np.where(np.isnan(same_size), _by_size(group, size, sized, np.isnan(likely) & is_sized), same_size)
@@ -170,12 +174,13 @@ def _by_size(group: Array, size: Array, shown: Array, wanted: Array) -> Array:
     times = np.full(len(size), np.nan)
     if not wanted.any():
         return times
-    medians = pd.Series(shown).groupby([group, size]).median().dropna()
+    medians: Any = pd.Series(shown).groupby([group, size]).median().dropna()
     members = pd.Series(np.flatnonzero(wanted)).groupby(group[wanted])
     for key, row in members:
         if key not in medians.index:
             continue
-        sizes, seconds = medians[key].index.to_numpy(), medians[key].to_numpy()
+        known = medians.xs(key)
+        sizes, seconds = known.index.to_numpy(), known.to_numpy()
         own = size[row]
         guess = np.interp(own, np.append(0, sizes), np.append(0, seconds))
         if sizes[-1] >= _STREAMING:

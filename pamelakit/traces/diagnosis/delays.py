@@ -148,8 +148,15 @@ class DelayAnalysis:
         row, label = profiles.labels(each.delayer, rows(self._from, needed), rows(self._to, needed))
         wait = needed[row]
         work = self._work(wait, label)
-        waiters = (rows(profiles.at(each.waiter, time), row) for time in (each.waiter_begin, each.start))
-        extra = work - profiles.work_in(label, *waiters)
+        waiters = [profiles.at(each.waiter, time) for time in (each.waiter_begin, each.start)]
+        extra = np.maximum(work - profiles.work_in(label, *(rows(moments, row) for moments in waiters)), 0)
+
+        # One side's send is the other's receive, so calls are compared all together.
+        in_calls = profiles.in_calls(rows(self._from, needed), rows(self._to, needed)) - profiles.in_calls(*waiters)
+        calls = np.flatnonzero(profiles.is_call(label) & (extra > 0))
+        of = row[calls]
+        extra[calls] *= np.clip(in_calls[of] / np.bincount(of, extra[calls])[of], 0, 1)
+
         wait, label, work, extra = (column[extra > self._negligible] for column in (wait, label, work, extra))
         held = self._last[wait] != NONE
         harmless = np.zeros(len(wait))

@@ -6,6 +6,7 @@ import numpy as np
 
 from pamelakit.traces.arrays import paired, preceding, starts
 from pamelakit.traces.calls import ALL_TO_ONE, ONE_TO_ALL, PREFIX, Link, Operation
+from pamelakit.traces.dependencies import first_of_wait
 from pamelakit.traces.diagnosis.waits import Property, Waits
 from pamelakit.traces.diagnosis.work_profiles import WorkProfiles
 from pamelakit.traces.log import NONE, Array, Log, rows
@@ -106,12 +107,14 @@ class Synchronisation:
         return preceding(self.held, known, event + 1, self._pairs(location, other))
 
     def _last_message(self, since: Array, until: Array) -> tuple[Array, Array]:
-        """Return when the last message from the delayer was sent, and received. The delayer was not late before it."""
+        """Return when the last message from the delayer was sent, and when the waiter was ready for it."""
         log, messages = self._log, self._log.messages
         known = self._pairs(log.location[messages.received], log.location[messages.sent])
         found = preceding(messages.received, known, since + 1, self._pairs(log.location[since], log.location[until]))
-        sent, received = (np.append(log.time[events], 0)[found] for events in (messages.sent, messages.received))
-        return sent, received
+        first = log.bounds[log.location[messages.received]]
+        sent = np.append(log.time[messages.sent], 0)[found]
+        ready = np.append(log.time[np.maximum(first_of_wait(log)[messages.received] - 1, first)], 0)[found]
+        return sent, np.maximum(sent, ready)
 
     def _last_collective(self, since: Array, until: Array) -> tuple[Array, Array]:
         """Return when the delayer and the waiter left their last barrier or the like, if that was the same one."""

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pamelakit.traces.activity import communicating
 from pamelakit.traces.arrays import paired, stable_order, starts
 from pamelakit.traces.log import Array
 from pamelakit.traces.paths import Paths
@@ -31,6 +32,9 @@ class WorkProfiles:
         self._own, self._label = np.append(paths.own, 0), np.append(paths.label, 0).astype(np.int64)
         self._clock = paired(log.location, log.time)
         self._total = np.append(0, np.cumsum(paths.own))
+        self._communicates = np.append(communicating(log)[log.around], False)
+        self._total_in_calls = np.append(0, np.cumsum(paths.own * self._communicates[:-1]))
+        self._call_labels = np.unique(self._label[self._communicates & (self._own > 0)])
         self._working = np.flatnonzero(paths.own > 0)
         by_label = self._working[stable_order(self._label[self._working])]
         self._keys = self._key(self._label[by_label], by_label)
@@ -39,7 +43,8 @@ class WorkProfiles:
         self._examples = np.sort(examples)  # an event for each region of each location
 
     def _key(self, label: Array, event: Array) -> Array:
-        return label * len(self._own) + event
+        keys: Array = label * len(self._own) + event
+        return keys
 
     @staticmethod
     def after(event: Array) -> Moments:
@@ -55,6 +60,15 @@ class WorkProfiles:
         """Return the seconds of work in each interval."""
         seconds: Array = self._total[end.event] + end.done - self._total[start.event] - start.done
         return np.maximum(seconds, 0)
+
+    def is_call(self, label: Array) -> Array:
+        return np.isin(label, self._call_labels)
+
+    def in_calls(self, start: Moments, end: Moments) -> Array:
+        """Return the part of each interval's work that is communication."""
+        first, last = (self._total_in_calls[at.event] + at.done * self._communicates[at.event] for at in (start, end))
+        seconds: Array = last - first
+        return seconds
 
     def work_in(self, label: Array, start: Moments, end: Moments) -> Array:
         """Return the seconds of work in one region for each interval."""

@@ -122,3 +122,10 @@ def test_bad_calls(arguments, keywords, words):
 def test_the_measure_command(capsys):
     assert main(["measure", "--grid", "N=1,2", "--grid", "way=a,b", "--repeats", "1", "--", "true", "{N}{way}"]) == 0
     assert [line.rsplit(",", 1)[0] for line in capsys.readouterr().out.split()] == ["N,way", "1,a", "1,b", "2,a", "2,b"]
+
+
+def test_the_command_writes_no_formula_and_keeps_negative_numbers(tmp_path, capsys):
+    words = ["measure", "--grid", "x==1+1,-1", "--repeats", "1", "-o", str(tmp_path / "runs.csv"), "--", "true", "{x}"]
+    assert main(words) == 0
+    for text in (capsys.readouterr().out, (tmp_path / "runs.csv").read_text()):
+        assert {line.split(",")[0] for line in text.splitlines()} == {"x", "'=1+1", "-1"}

@@ -93,7 +93,6 @@ def test_defaults_units_and_renaming(read):
         (TEXT.replace("(2 10)", "(2 10"), "line 3: the brackets"),
         (TEXT.replace("REGION", "REGON"), "Did you mean 'REGION'"),
         (TEXT.replace("p t", "p p"), "named twice"),
-        (TEXT.replace("p t", "p time"), "more than one column called 'time'"),
         (LINES.replace("0.75", "null"), "line 4: null is not a finite number"),
         (LINES.replace("0.75", "NaN"), "line 4: 'nan' is not a finite number"),
         (LINES.replace('"t": 10, "p"', '"p"'), "line 4: the parameters are 'p'"),
@@ -131,3 +130,11 @@ def test_real_files(reference, name, parameters, regions, count, total):
     assert list(runs) == [*parameters, "region", "time"]
     assert (runs["region"].nunique(), len(runs)) == (regions, count)
     assert runs["time"].sum() == pytest.approx(total)
+
+
+def test_a_parameter_called_time_gives_way(read):
+    assert list(read(TEXT.replace("p t", "p time"))) == ["p", "time_", "region", "time"]
+
+
+def test_a_metric_that_is_a_rate_is_inverted(read):
+    assert read("PARAMETER p\nPOINTS 1 2\nMETRIC items/s\nDATA 4\nDATA 8\n")["time"].tolist() == [0.25, 0.125]

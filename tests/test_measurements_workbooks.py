@@ -100,3 +100,12 @@ def test_formulas(save):
 def test_limits_and_damage(save, old, new, message):
     with pytest.raises(PamelaError, match=message):
         read_measurements(edit(save(["D1:E1"], runs=RUNS), old, new))
+
+
+def test_a_cell_with_only_a_format_does_not_count(save):
+    assert read_measurements(save(runs=RUNS, formats=[("XFD1048576", "0.00")])).to_dict("list") == EXPECTED
+
+
+def test_tables_side_by_side(save):
+    rows = [["P", "time", None, "P", "time"], [1, 2.5, None, 2, 1.25]]
+    assert read_measurements(save(runs=rows)).to_dict("list") == EXPECTED

@@ -245,7 +245,6 @@ def test_hyperfine_s_runs_and_parameters(tmp_path):
         pk.read_measurements(tmp_path / "failed.json")
 
 
-@pytest.mark.filterwarnings("ignore:.*before 1.9")
 def test_google_benchmark_s_repeats_and_arguments(tmp_path):
     if not Path("/usr/include/benchmark/benchmark.h").exists():
         pytest.skip("Google Benchmark is not installed")
@@ -257,8 +256,8 @@ def test_google_benchmark_s_repeats_and_arguments(tmp_path):
         [n, 7, threads, "wait"] for n in (2, 5) for threads in (1, 2)
     ]
     assert list(runs.columns) == ["n", "arg2", "threads", "region", "time"]
-    alone = runs[runs["threads"] == 1]
-    assert alone["time"].tolist() == pytest.approx([0.002, 0.002, 0.005, 0.005])
+    # Each iteration reports n ms, on any number of threads.
+    assert runs["time"].tolist() == pytest.approx((runs["n"] / 1000).tolist())
 
 
 def test_the_command_names_the_pattern_and_writes_a_model_and_a_roofline(cachegrind, tmp_path, capsys):

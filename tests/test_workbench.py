@@ -219,6 +219,25 @@ def test_each_view_of_a_trace_is_reproduced_and_names_stay_text(kind):
     assert not any(tag in text_of(explorer) for tag in ("<b>", "<i>"))
 
 
+def test_a_trace_counts_once_whole_and_without_its_start_up():
+    Path("run").mkdir()
+    for rank in (0, 1):
+        Path(f"run/out.{rank}.csv").write_text(f"rank,region,start,end\n{rank},MPI_Init,0,5\n{rank},solve,6,8\n")
+    explorer = model(SIZED, "P").explore()
+    page = turn(explorer, TRACE)
+    assert parts(page, widgets.Dropdown, "trace")[0].options == ("run/",)
+    choose(explorer, "or path", "run/out.0.csv")
+    assert explorer.runs is None
+    assert "only a part of a run" in explorer._messages.value
+    for path in ("run", str(Path("run").resolve())):
+        choose(explorer, "or path", path)
+    assert explorer.runs.to_dict("list") == {"P": [2], "time": [3]}
+    for window, time in (("whole", 8), ("solve", 2), ("7:", 1), ("solver", 3)):
+        choose(explorer, "window", window)
+        assert explorer.runs["time"].tolist() == [time]
+    assert "The window is not used" in text_of(page)
+
+
 def test_doubts_about_a_trace_s_time_follow_it_to_the_curves():
     explorer = model(SIZED, "P").explore()
     whole = (Path(__file__).parent / "stored" / "trace-1.json").read_text()
@@ -227,6 +246,9 @@ def test_doubts_about_a_trace_s_time_follow_it_to_the_curves():
     assert "Upload it in the Trace tab" in text_of(explorer)
     turn(explorer, TRACE)
     upload(explorer, "Upload trace", cut)
+    assert "only a part of a run" in explorer._messages.value
+    assert explorer.runs is None
+    choose(explorer, "window", "whole")
     choose(explorer, "overhead (µs)", "15000")
     choose(explorer, "compensate", True)
     turn(explorer, 0)

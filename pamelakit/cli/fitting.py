@@ -1,6 +1,8 @@
 """The options of the `fit` command, and advice on its runs in terms of those options."""
 
 import argparse
+import ast
+import re
 import shlex
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -22,13 +24,23 @@ _READING_HINTS = {
     "decimal": "the decimal mark, where the file leaves it open",
     "sheet": "the sheet of a workbook",
     "metric": "the Extra-P metric to read",
+    "rate": "a column of rates, which gives the time for one unit of work",
+    "across": "what differs between several columns of times, such as machine",
+    "failed": "'skip' leaves out the runs that failed",
+    "window": "what counts of a trace: whole, a region's name, or START:END in seconds",
 }
+_STRING = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+_ARGUMENT = re.compile(
+    rf"(?:, )?\b(columns|{'|'.join(_READING_HINTS)})=({_STRING}|\{{(?:{_STRING}: {_STRING}(?:, )?)*\}})?"
+)
 
 
 def add_options(command: argparse.ArgumentParser) -> None:
     command.add_argument("runs", help="a file of measurements")
     command.add_argument("--free", action="append", metavar="NAME", help="an unknown; by default, all with no value")
-    command.add_argument("--column", type=pair, action="append", default=[], metavar="OLD=NEW", help="rename a column")
+    command.add_argument(
+        "--column", type=_renaming, action="append", default=[], metavar="OLD=NEW", help="rename a column"
+    )
     command.add_argument("--by", action="append", metavar="COLUMN", help="fit each of its values apart")
     command.add_argument(
         "--only", type=pair, action="append", default=[], metavar="COLUMN=VALUE", help="keep the runs with this value"
@@ -47,8 +59,7 @@ def fit(model: "pk.Model", options: argparse.Namespace) -> "Fit":
     from pamelakit.fitting.ranks import CountError, process_parameter
     from pamelakit.fitting.series import MixedRunsError
 
-    hints = {name: getattr(options, name) for name in _READING_HINTS}
-    runs = pk.read_measurements(options.runs, dict(options.column), **hints)
+    runs = _read(options)
     for name, value in options.only:
         runs = _only(runs, _column(runs, name), value)
     if options.processes:
@@ -60,6 +71,37 @@ def fit(model: "pk.Model", options: argparse.Namespace) -> "Fit":
         raise PamelaError(error.message, _advice_on_mixed_runs(error)) from None
     except CountError as error:
         raise PamelaError(error.message, _advice_on_counts(error)) from None
+
+
+def _renaming(word: str) -> tuple[str, str]:
+    """The file's name for a column may itself hold an equals sign."""
+    pair(word)
+    old, _, new = word.rpartition("=")
+    return old, new
+
+
+def _read(options: argparse.Namespace) -> "pd.DataFrame":
+    from pamelakit.measurements.windows import typed_window
+
+    hints = {name: getattr(options, name) for name in _READING_HINTS}
+    hints["window"] = typed_window(options.window or "")
+    try:
+        return pk.read_measurements(options.runs, dict(options.column), **hints)
+    except PamelaError as error:
+        remedy = _ARGUMENT.sub(_as_options, error.remedy).replace("`columns`", "--column")
+        raise PamelaError(error.message, remedy) from None
+
+
+def _as_options(argument: re.Match[str]) -> str:
+    """Write an argument of read_measurements, as a remedy gives it, as this command's options."""
+    name, literal = argument.groups()
+    gap = " " if argument[0].startswith(",") else ""
+    if literal is None:
+        return f"{gap}--{name}"
+    value = ast.literal_eval(literal)
+    if name == "columns":
+        return gap + _repeated("--column", [f"{old}={new}" for old, new in value.items()])
+    return gap + _repeated(f"--{name}", [value])
 
 
 def _column(runs: "pd.DataFrame", name: str) -> str:

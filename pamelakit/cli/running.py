@@ -22,11 +22,13 @@ def _new_name() -> Path:
 
 
 def _measure(options: argparse.Namespace) -> int:
+    from pamelakit.recording.measuring import csv_cell
+
     keywords = {"timeout": options.timeout, "environment": dict(options.env), "output": options.output}
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print(f"pamelakit: {message}", file=sys.stderr)
         runs = pk.measure(options.command, dict(options.grid), options.repeats, **keywords, seed=options.seed)
-    print(runs.to_csv(index=False), end="")
+    print(runs.map(csv_cell).rename(columns=csv_cell).to_csv(index=False), end="")
     return int(len(runs) < options.repeats * math.prod(map(len, dict(options.grid).values())))
 
 

@@ -16,9 +16,9 @@ Row = dict[str, object]
 _T = TypeVar("_T")
 
 
-def document(source: str, text: str, shape: type[_T], tool: str) -> _T:
+def document(source: str, text: str, shape: type[_T], tool: str, keep_first: bool = False) -> _T:
     try:
-        return msgspec.convert(strict_json.parse(source, text), shape)
+        return msgspec.convert(strict_json.parse(source, text, keep_first=keep_first), shape)
     except msgspec.ValidationError as error:
         raise PamelaError(f"{source} is not as {tool} writes it: {error}.", "Export it again.") from None
 

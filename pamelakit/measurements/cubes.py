@@ -8,7 +8,9 @@ import pandas as pd
 
 from pamelakit.errors import PamelaError
 from pamelakit.measurements.regions import checked_metric, with_regions
+from pamelakit.measurements.windows import WHOLE, Window
 from pamelakit.profiles.formats import cube
+from pamelakit.traces.calls import mpi_name
 from pamelakit.traces.reading import folders_of_traces
 
 _PAIR = r"([^\W\d]+)(\d{1,18}(?:[.,]\d{1,18})?)"
@@ -21,7 +23,10 @@ def are_cubes(path: Path) -> bool:
     return path.is_dir() and (any(path.glob("*/*.cubex")) or any(path.glob("*.cubex"))) and not folders_of_traces(path)
 
 
-def read(path: Path, columns: Mapping[str, str], metric: str | None) -> pd.DataFrame:
+def read(path: Path, columns: Mapping[str, str], metric: str | None, window: Window) -> pd.DataFrame:
+    if window not in (None, WHOLE):
+        remedy = f"Use window={WHOLE!r} or none. For a region's time, rename the region to 'time' with `columns`."
+        raise PamelaError("A profile has no time line to take a window from.", remedy)
     column = "time" if checked_metric(metric) == "exclusive" else "inclusive"
     folders = sorted(each for each in path.iterdir() if each.is_dir() and not each.name.startswith("."))
     files = {folder: cube.file_in(folder) for folder in folders}
@@ -44,9 +49,18 @@ def read(path: Path, columns: Mapping[str, str], metric: str | None) -> pd.DataF
         if rows and point.keys() != rows[0].keys() - {"time"}:
             raise PamelaError(f"{folder} names other parameters than the folders before it.", _REMEDY)
         table = cube.read(file).table
-        rows.append(point | {"time": table["time"].groupby(level="location").sum().max()})
+        rows.append(point | {"time": _run_time(table["time"], window)})
         regions.append(_mean_over_ranks(table[column]))
     return with_regions(pd.DataFrame(rows), regions, columns)
+
+
+def _run_time(times: "pd.Series[float]", window: Window) -> float:
+    """Return the time of the slowest location, by default without MPI's start-up and shut-down."""
+    if window != WHOLE:
+        regions = times.index.get_level_values("region")
+        setup = [name for name in regions.unique() if mpi_name(name) in ("init", "init_thread", "finalize")]
+        times = times[~regions.isin(setup)]
+    return float(times.groupby(level="location").sum().max())
 
 
 def _point(folder: Path, has_prefix: bool) -> dict[str, float]:

@@ -32,7 +32,7 @@ def to_runs(source: str, measurements: Iterable[Measurement], options: Options) 
     found = list(measurements)
     if not found:
         raise PamelaError(f"{source} has no measurements.", "Check that the file is complete.")
-    metric = _choose(source, list(dict.fromkeys(each.metric for each in found)), options.metric)
+    metric = _choose(source, list(dict.fromkeys(each.metric for each in found)), options.metric or options.rate)
     found = [each for each in found if each.metric == metric]
     parameters = list(found[0].point)
     rows, places = [], []
@@ -65,7 +65,9 @@ def _choose(source: str, metrics: list[str], wanted: str | None) -> str:
         chosen = metrics if chosen in ([], [DEFAULT]) else chosen
     if len(chosen) > 1:
         message = f"{source} has several metrics that could be the time: {listed(chosen)}."
-        raise PamelaError(message, f"Choose one, as in metric={chosen[0]!r}.")
+        if timed := [name for name in chosen if "time" in fold(name) and "cpu" not in fold(name)]:
+            raise PamelaError(message, f"Choose one, as in metric={timed[0]!r}.")
+        raise PamelaError(message, "Name the one that is a time, or that you want to model as one, with metric=.")
     return chosen[0]
 
 

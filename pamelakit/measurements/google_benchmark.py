@@ -1,89 +1,177 @@
-"""The JSON of Google Benchmark."""
+"""Runs from Google Benchmark, whose names hold both a benchmark's arguments and the library's own settings."""
 
 import math
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, Literal
+from dataclasses import dataclass, field
 
-import msgspec
 import pandas as pd
 
 from pamelakit.errors import PamelaError
-from pamelakit.measurements import benchmarks
+from pamelakit.measurements import benchmarks, google_benchmark_output
 from pamelakit.measurements.benchmarks import NUMBER, Row, free_name
+from pamelakit.measurements.google_benchmark_output import Benchmark, Output, recognises
 from pamelakit.tables.table import Options, listed, quote
 from pamelakit.tables.units import SECONDS
 
-_HOW_IT_RAN = re.compile(r"(?:iterations|repeats|min_time|min_warmup_time|threads):.*|(?:real|manual|process)_time")
+__all__ = ["read", "recognises"]
+
+# The library adds these to the arguments, in this order. An argument is whole, so it has no decimal point.
+_SETTINGS = {
+    "min_time": r"min_time:\d+\.\d+",
+    "min_warmup_time": r"min_warmup_time:\d+\.\d+",
+    "iterations": r"iterations:\d{1,18}",
+    "repeats": r"repeats:\d{1,18}",
+    "process_time": "process_time",
+    "clock": "real_time|manual_time",
+    "threads": r"threads:\d{1,9}",
+}
+_FIRST_UNDIVIDED = [1, 9]  # the version from which the time of an iteration is not divided by the threads
+_CLEARLY_LESS = 0.75  # One thread cannot use more CPU time than passes, but the two clocks differ a little.
 
 
-class _Benchmark(msgspec.Struct):
-    name: str
-    run_name: str = ""
-    run_type: str = ""
-    aggregate_name: str = ""
-    threads: int | None = None
-    real_time: float | None = None
-    time_unit: Literal["ns", "us", "ms", "s"] = "ns"
-    error_occurred: bool = False
-    skipped: bool = False
+@dataclass
+class _Result:
+    """A result, with its name taken apart."""
 
+    benchmark: Benchmark
+    family: str
+    parts: list[str]
+    settings: dict[str, str] = field(default_factory=dict)
 
-class _Document(msgspec.Struct):
-    benchmarks: list[_Benchmark]
-    context: dict[str, Any] = {}
-
-
-def recognises(text: str) -> bool:
-    return bool(re.match(r'\s*\{\s*"(?:context"\s*:\s*\{|benchmarks"\s*:\s*\[)', text))
+    @property
+    def threads(self) -> int:
+        if "threads" in self.settings:
+            return _number_in(self.settings["threads"])
+        return self.benchmark.threads if isinstance(self.benchmark.threads, int) else 1
 
 
 def read(source: str, text: str, options: Options) -> pd.DataFrame:
-    rows = list(_rows(source, benchmarks.document(source, text, _Document, "Google Benchmark")))
-    if "threads:" not in text and all(row["threads"] == 1 for row in rows):  # nobody set them
-        for row in rows:
-            del row["threads"]
-    return benchmarks.to_runs(source, rows, options)
+    output = google_benchmark_output.parse(source, text)
+    results = _taken_apart(_finished(source, output.benchmarks))
+    is_divided = _divides_by_threads(source, output, results, google_benchmark_output.is_json(text))
+    return benchmarks.to_runs(source, list(_rows(source, results, is_divided)), options)
 
 
-def _rows(source: str, document: _Document) -> Iterator[Row]:
-    for each in document.benchmarks:
-        if not each.run_type and (old := re.fullmatch(r"(.*)_(mean|median|stddev|BigO|RMS)", each.name)):
+def _finished(source: str, found: list[Benchmark]) -> list[Benchmark]:
+    """Return each repetition that finished, or the mean where only aggregates were kept."""
+    for each in found:
+        if not isinstance(each.aggregate_name, str):
+            each.aggregate_name = ""
+        if not each.run_type and (old := re.fullmatch(r"(.*)_(mean|median|stddev|cv|BigO|RMS)", each.name)):
             each.run_name, each.aggregate_name = old.groups()
         each.run_name = each.run_name or each.name
-    if failed := [each.run_name for each in document.benchmarks if each.error_occurred or each.skipped]:
+    # With no run_type, as in CSV, a statistic of the user's own is named like a mean with another ending.
+    averaged = {each.run_name for each in found if each.aggregate_name == "mean"}
+    for each in found:
+        stem, _, ending = each.run_name.rpartition("_")
+        if not each.run_type and stem in averaged and each.run_name not in averaged:
+            each.run_name, each.aggregate_name = stem, ending
+    if failed := [each.run_name for each in found if each.has_failed]:
         _warn(f"{source}: benchmarks that failed or were skipped are left out: {listed(list(dict.fromkeys(failed)))}.")
-    finished = [each for each in document.benchmarks if not (each.error_occurred or each.skipped)]
+    finished = [each for each in found if not each.has_failed]
     repeated = {each.run_name for each in finished if not each.aggregate_name}
     kept = [each for each in finished if each.aggregate_name == ("" if each.run_name in repeated else "mean")]
     if any(each.aggregate_name for each in kept):
         _warn(f"{source} has only the means of some benchmarks' repeats, so their spread is not known.")
-    version = [int(part) for part in re.findall(r"\d{1,9}", str(document.context.get("library_version", "")))]
-    if version[:2] < [1, 9] and any((each.threads or 1) > 1 for each in kept):
-        _warn(
-            f"{source} seems to be from Google Benchmark before 1.9, which divides the time of an iteration by the "
-            "number of threads. For the time that passed, multiply 'time' by 'threads'."
-        )
-    for each in kept:
-        if each.real_time is None or not 0 <= each.real_time < math.inf:
-            raise PamelaError(f"{source}: expected the 'real_time' of {quote(each.name)}.", "Run it again.")
-        yield _point(each) | {"time": each.real_time * float(SECONDS[each.time_unit])}
+    return kept
 
 
-def _point(benchmark: _Benchmark) -> Row:
-    """'Fixture/sort/n:8/2/threads:4' is the region 'Fixture/sort', with n, arg2 and threads."""
-    family, *parts = benchmark.run_name.split("/")
+def _taken_apart(found: list[Benchmark]) -> list[_Result]:
+    """Move the library's settings off the end of each name. What is left are the arguments, whatever their names."""
+    results = [_Result(each, each.run_name.split("/")[0], each.run_name.split("/")[1:]) for each in found]
+    for setting, pattern in reversed(_SETTINGS.items()):
+        families = defaultdict(list)
+        for result in results:
+            if result.parts and re.fullmatch(pattern, result.parts[-1]):
+                families[result.family, len(result.parts)].append(result)
+        for members in families.values():
+            if _is_the_library_s(setting, members):
+                for result in members:
+                    result.settings[setting] = result.parts.pop()
+    return results
+
+
+def _is_the_library_s(setting: str, members: list[_Result]) -> bool:
+    """A part such as iterations:10 is the library's own only if the results' fields bear it out."""
+    if setting not in ("threads", "repeats", "iterations"):
+        return True
+    stated = [_number_in(result.parts[-1]) for result in members]
+    reported = [_reported(setting, result) for result in members]
+    if None in reported:  # Taken for an argument, a setting that varies at least keeps the points apart.
+        return setting == "threads" or len(set(stated)) == 1
+    return stated == reported
+
+
+def _reported(setting: str, result: _Result) -> float | None:
+    benchmark = result.benchmark
+    if setting != "iterations":
+        value = benchmark.threads if setting == "threads" else benchmark.repetitions
+        return value if isinstance(value, int) else None
+    if benchmark.aggregate_name or benchmark.iterations is None:  # An aggregate counts repetitions there.
+        return None
+    return benchmark.iterations / max(result.threads, 1)
+
+
+def _number_in(part: str) -> int:
+    return int(part.partition(":")[2])
+
+
+def _divides_by_threads(source: str, output: Output, results: list[_Result], is_json: bool) -> bool:
+    threaded = [result for result in results if result.threads > 1]
+    if not threaded:
+        return False
+    if is_json and "library_version" not in output.context:  # That field came in version 1.8.4.
+        return True
+    version = re.match(r"v?([1-9])\.(\d{1,3})\b", str(output.context.get("library_version", "")))
+    if version:
+        return [int(part) for part in version.groups()] < _FIRST_UNDIVIDED
+    for result in threaded:
+        real, cpu = result.benchmark.real_time, result.benchmark.cpu_time
+        is_comparable = "process_time" not in result.settings and result.settings.get("clock") != "manual_time"
+        if is_comparable and real and cpu and real < _CLEARLY_LESS * cpu:
+            return True
+    raise PamelaError(
+        f"{source} does not say which version of Google Benchmark wrote it. Before 1.9, the time of an iteration "
+        "was divided by the number of threads.",
+        'Put the version in its "library_version", as in "v1.9.1".'
+        if is_json
+        else "Run it again with --benchmark_out=runs.json, and read that file.",
+    )
+
+
+def _rows(source: str, results: list[_Result], is_divided: bool) -> Iterator[Row]:
+    has_threads = any("threads" in result.settings or result.threads != 1 for result in results)
+    clocked = {result.family for result in results if result.settings.get("clock") != "manual_time"}
+    for result in results:
+        benchmark = result.benchmark
+        if benchmark.real_time is None or not 0 <= benchmark.real_time < math.inf:
+            raise PamelaError(f"{source}: expected the 'real_time' of {quote(benchmark.name)}.", "Run it again.")
+        point, region = _arguments(result)
+        if has_threads and ("threads" not in point or "threads" in result.settings):
+            if "threads" in point:
+                point[free_name("threads", *point)] = point["threads"]
+            point["threads"] = result.threads
+        if result.settings.get("clock") == "manual_time" and result.family in clocked:
+            region += "/manual_time"  # It times something else than the benchmark of the same name.
+        seconds = benchmark.real_time * float(SECONDS[benchmark.time_unit])
+        yield point | {"region": region, "time": seconds * result.threads if is_divided else seconds}
+
+
+def _arguments(result: _Result) -> tuple[Row, str]:
+    """'Fixture/sort/n:8/2' is the region 'Fixture/sort', with n and arg2."""
     point: Row = {}
-    for part in (part for part in parts if not _HOW_IT_RAN.fullmatch(part)):
+    region = result.family
+    for part in result.parts:
         name, _, value = part.rpartition(":")
         if NUMBER.fullmatch(value):
-            point[free_name(name or f"arg{len(point) + 1}", *point, "threads")] = value
+            point[free_name(name or f"arg{len(point) + 1}", *point)] = value
         else:
-            family += f"/{part}"
-    named = re.search(r"/threads:(\d{1,9})", benchmark.run_name)
-    return point | {"threads": int(named[1]) if named else benchmark.threads or 1, "region": family}
+            region += f"/{part}"
+    return point, region
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=5)
+    warnings.warn(message, stacklevel=6)

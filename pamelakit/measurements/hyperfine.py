@@ -1,7 +1,8 @@
-"""The JSON of hyperfine's --export-json."""
+"""hyperfine's exports. JSON has every run, and the others have each command's mean."""
 
 import re
-from collections import defaultdict
+import warnings
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
@@ -9,7 +10,7 @@ import msgspec
 import pandas as pd
 
 from pamelakit.errors import PamelaError
-from pamelakit.measurements import benchmarks
+from pamelakit.measurements import benchmarks, hyperfine_tables
 from pamelakit.measurements.benchmarks import Row, free_name
 from pamelakit.tables.table import Options, quote
 
@@ -41,58 +42,83 @@ class _Document(msgspec.Struct):
 
 
 def recognises(text: str) -> bool:
+    return _is_json(text) or hyperfine_tables.recognises(text)
+
+
+def _is_json(text: str) -> bool:
     return bool(re.match(r'\s*\{(?:\s*"\w+"\s*:\s*[\w".-]+,)*\s*"results"\s*:\s*\[', text))
 
 
 def read(source: str, text: str, options: Options) -> pd.DataFrame:
-    document = benchmarks.document(source, text, _Document, "hyperfine")
-    return benchmarks.to_runs(source, list(_rows(source, document)), options)
+    if _is_json(text):
+        results = benchmarks.document(source, text, _Document, "hyperfine").results
+    else:
+        means = hyperfine_tables.means(source, text)
+        results = [_Command(each.command, mean=each.seconds, parameters=each.parameters) for each in means]
+    return benchmarks.to_runs(source, list(_rows(source, results, options)), options)
 
 
-def _rows(source: str, document: _Document) -> Iterator[Row]:
-    for result in document.results:
+def _rows(source: str, results: list[_Command], options: Options) -> Iterator[Row]:
+    for result in results:
         given = result.parameters | ({} if result.parameter is None else {"parameter": result.parameter})
         result.parameters = {name: str(x.get("value") if isinstance(x, dict) else x) for name, x in given.items()}
         result.times += [run.time_wall_clock.value for run in result.measurements]
         result.exit_codes += [run.exit_code for run in result.measurements]
-    programs = _programs(document.results)
-    for result, program in zip(document.results, programs, strict=True):
-        if any(code != 0 for code in result.exit_codes):
-            raise PamelaError(
-                f"{source}: a run of {quote(result.command)} failed, so its time is not the program's.",
-                "Time it again without --ignore-failure.",
-            )
-        times = result.times or ([] if result.mean is None else [result.mean])
-        if not times:
-            raise PamelaError(f"{source}: expected the 'times' of {quote(result.command)}.", "Use --export-json.")
+    programs = _programs(results)
+    for result, program in zip(results, programs, strict=True):
         point: Row = {free_name(name): value for name, value in result.parameters.items()}
         point |= {"program": program} if len(set(programs)) > 1 else {}
-        yield from (point | {"time": time} for time in times)
+        yield from (point | {"time": time} for time in _times(source, result, options))
+
+
+def _times(source: str, result: _Command, options: Options) -> list[float]:
+    """Return the times of a command's runs that finished. One that a signal killed has no exit code."""
+    times = result.times or ([] if result.mean is None else [result.mean])
+    if not times:
+        raise PamelaError(f"{source}: expected the 'times' of {quote(result.command)}.", "Use --export-json.")
+    if all(code == 0 for code in result.exit_codes):
+        return times
+    message = f"{source}: a run of {quote(result.command)} failed, so its time is not the program's."
+    if not options.skips_failed:
+        raise PamelaError(message, "Time it again without --ignore-failure, or pass failed='skip'.")
+    warnings.warn(f"{message} It is left out.", stacklevel=6)
+    if len(result.times) != len(result.exit_codes):
+        return []
+    return [time for time, code in zip(times, result.exit_codes, strict=True) if code == 0]
 
 
 def _programs(results: list[_Command]) -> list[str]:
     """For each result, its command as it was typed. The file has it only with the parameters filled in."""
-    at_point: dict[object, int] = defaultdict(int)
-    ranks, series = [], defaultdict(list)
+    at_point: Counter[object] = Counter()
+    keys, series = [], defaultdict(list)
     for result in results:
-        ranks.append(at_point[point := tuple(result.parameters.items())])
+        # Each point runs the commands in turn. That of --reference runs once, and has no parameters.
+        point = tuple(result.parameters.items())
+        keys.append((tuple(result.parameters), at_point[point]))
         at_point[point] += 1
-        series[ranks[-1]].append(result)
+        series[keys[-1]].append(result)
 
     def swapped(text: str, pairs: Iterator[tuple[str, str]]) -> str:
         for old, new in pairs:
             text = text.replace(old, new) if old else text
         return text
 
-    def template(rank: int) -> str:
-        for example in series[rank][-10:]:
+    def template(members: list[_Command]) -> str:
+        for example in members[-10:]:
             guess = swapped(example.command, ((value, f"{{{key}}}") for key, value in example.parameters.items()))
             if all(
                 swapped(guess, ((f"{{{key}}}", value) for key, value in each.parameters.items())) == each.command
-                for each in series[rank]
+                for each in members
             ):
                 return guess
-        return f"command {rank + 1}"
+        return ""
 
-    templates = {rank: template(rank) for rank in series}
-    return [templates[rank] for rank in ranks]
+    names: dict[object, str] = {}
+    uses: Counter[tuple[str, int]] = Counter()
+    for number, (key, members) in enumerate(series.items(), 1):
+        name = template(members) or f"command {number}"
+        # A command that is given twice differs in something else, such as its --prepare.
+        uses[name, len(members)] += 1
+        count = uses[name, len(members)]
+        names[key] = name if count == 1 else f"{name} ({count})"
+    return [names[key] for key in keys]

@@ -10,37 +10,57 @@ from typing import Any
 import pandas as pd
 
 from pamelakit.errors import PamelaError
-from pamelakit.measurements import cubes, extrap_json, extrap_text, google_benchmark, hyperfine, traces, workbook
+from pamelakit.measurements import cubes, extrap_json, extrap_text, google_benchmark, hyperfine, sacct, traces, workbook
 from pamelakit.measurements.regions import without_regions
 from pamelakit.measurements.runs import from_cells, from_frame
+from pamelakit.measurements.windows import Window, checked_window
 from pamelakit.tables import delimited
 from pamelakit.tables.table import SIZE_LIMIT, SIZE_REMEDY, Options
 from pamelakit.tables.units import KNOWN_UNITS, fold, is_unit
 from pamelakit.traces.trace import Trace
 
+# How a remedy names an argument of read_measurements.
+_ARGUMENT = re.compile(r"\b(?:columns|unit|decimal|sheet|metric|rate|across|failed|window)=|`columns`")
+
 
 def read_measurements(
-    path: str | os.PathLike[str] | Trace | Iterable[Any],
+    path: str | os.PathLike[str] | Trace | pd.DataFrame | Iterable[Any],
     columns: Mapping[str, str] | None = None,
     *,
     unit: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
     metric: str | None = None,
+    rate: str | None = None,
+    across: str | None = None,
+    failed: str | None = None,
+    window: Window = None,
 ) -> pd.DataFrame:
-    """Read timed runs from CSV, TSV, columns of text, xlsx, one of Extra-P's formats, the JSON of hyperfine or
-    Google Benchmark, a set of traces, or a folder of CUBE profiles.
+    """Read timed runs from CSV, TSV, columns of text, xlsx, a DataFrame, one of Extra-P's formats, the output of sacct,
+    hyperfine or Google Benchmark, a set of traces, or a folder of CUBE profiles.
 
     The result has a row for each run: its parameters, `time` in seconds, and any `machine` and `region`.
     `columns` renames the file's columns, as in `{"nodes": "P", "solve": "time"}`. The rest settle what a file leaves
     open: the `unit` of its times, its `decimal` mark, the `sheet` of a workbook, and the Extra-P `metric` to read.
+
+    `rate` names a column of rates, which gives the time for one unit of work. `across` names what differs between
+    several columns of times, such as "machine". `failed="skip"` leaves out the runs that failed, which are otherwise
+    an error. `window` is what counts of a trace: "whole", a region's name, or a start and an end in seconds. By default
+    it is all but start-up, shut-down and the recorded overhead.
     """
-    options = _options({} if columns is None else columns, unit, decimal, sheet, metric)
+    hints = {"unit": unit, "decimal": decimal, "sheet": sheet, "metric": metric}
+    options = _options({} if columns is None else columns, **hints, rate=rate, across=across, failed=failed)
+    window = checked_window(window)
     if traces.are_traces(path):
-        _refuse_unused("A trace or a profile", options, "unit", "decimal", "sheet")
+        _refuse_unused("A trace or a profile", options, "unit", "decimal", "sheet", "rate", "across")
         if isinstance(path, str | os.PathLike) and cubes.are_cubes(Path(os.path.expanduser(path))):
-            return cubes.read(Path(os.path.expanduser(path)), options.columns, metric)
-        return traces.read(path, options.columns, metric)
+            return cubes.read(Path(os.path.expanduser(path)), options.columns, metric, window)
+        return traces.read(path, options, window)
+    if window is not None:
+        raise PamelaError("Only traces have a window, and this is a table of runs.", "Leave out window=.")
+    if isinstance(path, pd.DataFrame):
+        _refuse_unused("The DataFrame", options, "sheet", "metric")
+        return from_frame(path, options)
     if not isinstance(path, str | os.PathLike):
         raise PamelaError(f"Measurements are read from a path, not from {type(path).__name__}.", "Name a file.")
     return _read(os.fsdecode(path), options)
@@ -48,14 +68,14 @@ def read_measurements(
 
 def read_columns(path: str | os.PathLike[str], response: str, **hints: str | None) -> pd.DataFrame:
     """The runs of an experiment, with the response in a column of that name."""
-    if unknown := hints.keys() - {"unit", "decimal", "sheet"}:
-        raise PamelaError(f"There is no option {min(unknown)!r}.", "A file may need unit, decimal or sheet.")
+    if unknown := hints.keys() - {"unit", "decimal", "sheet", "failed"}:
+        raise PamelaError(f"There is no option {min(unknown)!r}.", "A file may need unit, decimal, sheet or failed.")
     columns = {} if response == "time" else {response: "time"}
-    options = _options(columns, hints.get("unit"), hints.get("decimal"), hints.get("sheet"), None)
+    options = _options(columns, **hints)
     try:
         return _read(os.fsdecode(path), replace(options, response=response))
     except PamelaError as error:
-        if "columns=" in error.remedy:
+        if re.search("columns[=`]|rate=|across=", error.remedy):
             raise PamelaError(error.message, "Name the measured column with response=, as its header does.") from None
         raise
 
@@ -67,49 +87,64 @@ def _read(source: str, options: Options) -> pd.DataFrame:
         return workbook.read(source, data, options)
     _refuse_unused(source, options, "sheet")
     text = _text(source, data)
-    if hyperfine.recognises(text) or google_benchmark.recognises(text):
-        _refuse_unused(source, options, "unit", "decimal", "metric")
-        return (hyperfine.read if hyperfine.recognises(text) else google_benchmark.read)(source, text, options)
-    if extrap_json.recognises(text):
-        return extrap_json.read(source, text, options)
-    if extrap_text.recognises(text):
-        return extrap_text.read(source, text, options)
+    for tool in (hyperfine, google_benchmark):
+        if tool.recognises(text):
+            _refuse_unused(source, options, "unit", "decimal", "metric", "rate", "across")
+            return tool.read(source, text, options)  # type: ignore[no-any-return]
+    for extrap in (extrap_json, extrap_text):
+        if extrap.recognises(text):
+            _refuse_unused(source, options, "across")
+            return extrap.read(source, text, options)  # type: ignore[no-any-return]
     _refuse_unused(source, options, "metric")
+    if sacct.recognises(text):
+        return sacct.read(source, text, options)
     return from_cells(delimited.table(source, text, options.columns), options)
 
 
 def as_runs(frame_or_path: Any) -> pd.DataFrame:
     """The runs in a file, in traces or in a DataFrame, checked, with `time` in seconds and no regions' times."""
-    if isinstance(frame_or_path, pd.DataFrame):
-        return from_frame(without_regions(frame_or_path))
     items = frame_or_path if isinstance(frame_or_path, list | tuple) and frame_or_path else [frame_or_path]
-    if all(isinstance(item, str | os.PathLike | Trace) for item in items):
-        return without_regions(read_measurements(frame_or_path))
+    try:
+        if isinstance(frame_or_path, pd.DataFrame):
+            return from_frame(without_regions(frame_or_path), Options())
+        if all(isinstance(item, str | os.PathLike | Trace) for item in items):
+            return without_regions(read_measurements(frame_or_path))
+    except PamelaError as error:
+        if not _ARGUMENT.search(error.remedy):
+            raise
+        remedy = f"{error.remedy} Such arguments go to pk.read_measurements, whose result serves as the runs."
+        raise PamelaError(error.message, remedy) from None
     raise PamelaError(
         f"Measurements must be a DataFrame or the path of a file, not {type(frame_or_path).__name__}.",
         "Pass one like pd.DataFrame({'P': [1, 2], 'time': [8.0, 4.1]}).",
     )
 
 
-def _options(
-    columns: Mapping[str, str], unit: str | None, decimal: str | None, sheet: str | None, metric: str | None
-) -> Options:
+def _options(columns: Mapping[str, str], **hints: str | None) -> Options:
     if not isinstance(columns, Mapping) or not all(isinstance(x, str) and x for pair in columns.items() for x in pair):
         raise PamelaError("`columns` must map names to names.", "Write it like columns={'nodes': 'P'}.")
-    for name, value in {"unit": unit, "decimal": decimal, "sheet": sheet, "metric": metric}.items():
+    for name, value in hints.items():
         if not isinstance(value, str | None):
             raise PamelaError(f"`{name}` must be text, not {type(value).__name__}.", "Give it by name, in quotes.")
-    if unit is not None and not is_unit(unit := fold(unit)):
-        raise PamelaError(f"unit={unit!r} is not a known unit of time.", f"Use one of {KNOWN_UNITS}.")
-    if decimal not in (None, ".", ","):
-        raise PamelaError(f"decimal={decimal!r} is not a decimal mark.", "Use '.' or ','.")
-    return Options(columns, unit, decimal, sheet, metric)
+    options = Options(columns, **hints)
+    if options.unit is not None:
+        options = replace(options, unit=fold(options.unit))
+    if options.unit is not None and not is_unit(options.unit):
+        raise PamelaError(f"unit={options.unit!r} is not a known unit of time.", f"Use one of {KNOWN_UNITS}.")
+    if options.decimal not in (None, ".", ","):
+        raise PamelaError(f"decimal={options.decimal!r} is not a decimal mark.", "Use '.' or ','.")
+    if options.failed not in (None, "skip"):
+        raise PamelaError(f"`failed` cannot be {options.failed!r}.", "To leave those runs out, pass failed='skip'.")
+    if options.across is not None and options.across.strip().lower() in ("", "time"):
+        raise PamelaError(f"`across` cannot be {options.across!r}.", "Name what differs, as in across='machine'.")
+    return options
 
 
 def _refuse_unused(source: str, options: Options, *names: str) -> None:
     for name in names:
         if getattr(options, name) is not None:
-            raise PamelaError(f"{source} is in a format that has no {name}s.", f"Leave out {name}=.")
+            lacking = "columns of times" if name == "across" else f"{name}s"
+            raise PamelaError(f"{source} is in a format that has no {lacking}.", f"Leave out {name}=.")
 
 
 def _contents(source: str) -> bytes:
@@ -126,6 +161,8 @@ def _contents(source: str) -> bytes:
 
 
 def _text(source: str, data: bytes) -> str:
+    if data.startswith(b"\x1f\x8b"):
+        raise PamelaError(f"{source} is packed with gzip, and is not a trace.", "Unpack a table of runs with gunzip.")
     text = delimited.decoded(data)
     if re.search(r"[\x00-\x08]", text):
         raise PamelaError(

@@ -11,21 +11,17 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from pamelakit.errors import PamelaError
-from pamelakit.tables import durations
-from pamelakit.tables.names import LABELS, final_names, renames, time_columns, time_unit
+from pamelakit.measurements.failures import finished_rows
+from pamelakit.measurements.time_columns import Choice, choose, labels_across
+from pamelakit.tables import durations, rates
+from pamelakit.tables.names import LABELS, final_names, renames, time_unit
 from pamelakit.tables.numbers import Notation, is_number, marks_shown
-from pamelakit.tables.table import Options, Table, quote
+from pamelakit.tables.table import GAPS, Options, Table, quote
 from pamelakit.tables.units import SECONDS, fold
 
 _T = TypeVar("_T")
 _PROSE = re.compile(r"notes?|comments?|remarks?|version|commit|date")
-_GAPS = {"", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
 _SUMMARY = re.compile(r"(?:(?:grand |sub)?totals?|sum|mean|average|avg|median|min|max|std|stdev|overall)\W*")
-_FAILURE = re.compile(
-    r"fail|error|time[d _-]*out|cancel|kill|crash|abort|oom|out.of.me|(?:node|boot).fail|deadline|preempt|requeue"
-    r"|revoked|running|pending|suspended|stopped",  # sacct lists jobs that have not ended, and cuts states at 9 letters
-    re.IGNORECASE,
-)
 _NOT_A_RUN = "Correct the row, or remove it if it is not a run."
 
 
@@ -33,23 +29,26 @@ def from_cells(table: Table, options: Options, time: int | None = None) -> pd.Da
     """The runs in a file. A format that says where the `time` is has also chosen its names, so they keep their case."""
     targets = renames(table, options.columns)
     if options.response not in (None, "time"):
-        reader = _Reader(table, {}, options, keep_case=True)
+        reader = _Reader(table, {}, options, keep_case=True, choice=Choice([]))
         reader.times = list(targets)
         reader.others = [i for i in reader.others if i not in targets]
         reader.refuse_summaries()
         columns = {reader.names[i]: reader.column(i) for i in reader.others}
         return pd.DataFrame(columns | {options.response: reader.column(reader.times[0])})
-    if time is not None:
-        targets.setdefault(time, "time")
-    targets |= dict.fromkeys(time_columns(table, targets), "time")
-    reader = _Reader(table, targets, options, keep_case=time is not None or bool(options.response))
+    if time is None:
+        table = table.with_rows(finished_rows(table, targets, options))
+        choice = choose(table, targets, options)
+    elif time not in targets and rates.period(table.header[time]):
+        choice = Choice([time], are_rates=True)
+    else:
+        choice = choose(table, {time: "time"} | targets, options)
+    reader = _Reader(table, targets, options, keep_case=time is not None or bool(options.response), choice=choice)
     if time is None:
         reader.refuse_summaries()
-        reader.refuse_failures()
     return reader.with_times({i: reader.column(i) for i in reader.others}).reset_index(drop=True)
 
 
-def from_frame(frame: pd.DataFrame) -> pd.DataFrame:
+def from_frame(frame: pd.DataFrame, options: Options) -> pd.DataFrame:
     """A checked copy, in which only the times and labels are touched."""
     if isinstance(frame.columns, pd.MultiIndex):
         raise PamelaError("The DataFrame has several levels of column names.", "Flatten them to one.")
@@ -61,11 +60,15 @@ def from_frame(frame: pd.DataFrame) -> pd.DataFrame:
     cells = frame.astype(object).where(frame.notna(), "").to_numpy().tolist()
     rows = [[x if isinstance(x, timedelta) or _is_native(x) else str(x).strip() for x in row] for row in cells]
     table = Table("The DataFrame", [str(name) for name in frame.columns], rows, places, point_is_decimal=True)
-    # A column called exactly "time" settles it, so that a table which has been read once is always accepted.
-    exact = renames(table, {"time": "time"}) if table.header.count("time") == 1 else {}
     if table.header.count("time") > 1:
         raise PamelaError("The DataFrame has more than one column called 'time'.", "Rename or drop one of them.")
-    reader = _Reader(table, dict.fromkeys(time_columns(table, exact), "time"), Options(), keep_case=True)
+    targets = renames(table, options.columns)
+    # A column called exactly "time" settles it, so that a table which has been read once is always accepted.
+    if "time" in table.header and "time" not in targets.values() and not (options.rate or options.across):
+        targets.setdefault(table.header.index("time"), "time")
+    finished = finished_rows(table, targets, options)
+    table, frame = table.with_rows(finished), frame.iloc[finished]
+    reader = _Reader(table, targets, options, keep_case=True, choice=choose(table, targets, options))
     others = {i: reader.column(i) if reader.names[i] in LABELS else frame.iloc[:, i] for i in reader.others}
     runs = reader.with_times(others)
     unnamed = {str(name): name for name in frame.columns if not isinstance(name, str)}
@@ -79,8 +82,12 @@ def _is_native(cell: object) -> bool:
 class _Reader:
     """Interprets the columns of one table."""
 
-    def __init__(self, table: Table, targets: Mapping[int, str], options: Options, keep_case: bool) -> None:
-        self.table, self.options = table, options
+    def __init__(
+        self, table: Table, targets: Mapping[int, str], options: Options, keep_case: bool, choice: Choice
+    ) -> None:
+        self.table, self.options, self.choice = table, options, choice
+        targets = {i: target for i, target in targets.items() if i != choice.duration}
+        targets |= dict.fromkeys(choice.columns, "time")
         self.names = final_names(table, targets, keep_case)
         self.times = [i for i, name in enumerate(self.names) if name == "time"]
         self.units = next((i for i in range(len(self.names)) if i not in targets and self._holds_units(i)), None)
@@ -100,7 +107,7 @@ class _Reader:
 
     def _notation(self, index: int) -> Notation:
         others = {mark for shown in self.marks.values() for mark in shown}
-        counts = index not in self.times
+        counts = index not in self.times or self.choice.duration is not None
         return Notation(self.options.decimal, self.marks[index], others, self.table.point_is_decimal, counts)
 
     def _each(self, cells: list[object], read: Callable[[object], _T]) -> list[_T]:
@@ -124,14 +131,6 @@ class _Reader:
             elif counts[lead] == 1 and self.names[lead[0]] != "region" and _SUMMARY.fullmatch(fold(lead[1])):
                 raise self.table.error(row, f"{quote(lead[1])} looks like a summary of other rows.", _NOT_A_RUN)
 
-    def refuse_failures(self) -> None:
-        """A job that was cut short has a time, but not the program's."""
-        for index in (i for i in self.others if self.names[i] in ("status", "state")):
-            for row, cell in enumerate(self.table.column(index)):
-                if _FAILURE.match(str(cell)):
-                    remedy = f"Remove the row. To keep it, rename {self.names[index]!r} with `columns`."
-                    raise self.table.error(row, f"this run did not finish: it is marked {quote(cell)}.", remedy)
-
     def column(self, index: int) -> "pd.Series[Any]":
         name, cells = self.names[index], self.table.column(index)
         if name in LABELS and (blank := [row for row, cell in enumerate(cells) if str(cell) == ""]):
@@ -141,7 +140,7 @@ class _Reader:
             labels = (unicodedata.normalize("NFC", str(cell)) for cell in cells)
             return pd.Series([spellings.setdefault(label.casefold(), label) for label in labels])
         numbers = 0 if self._is_text(index) else sum(map(is_number, cells))
-        if not numbers or 2 * numbers < sum(str(cell).lower() not in _GAPS for cell in cells):
+        if not numbers or 2 * numbers < sum(str(cell).lower() not in GAPS for cell in cells):
             return pd.Series([str(cell) for cell in cells])
         return self._numbers(index)
 
@@ -151,7 +150,7 @@ class _Reader:
         def read(cell: object) -> int | float:
             if is_number(cell) and math.isfinite(value := notation.read(cell)):
                 return int(value) if abs(value) < 2**63 and value == int(value) else float(value)
-            if str(cell).lower() in _GAPS:
+            if str(cell).lower() in GAPS:
                 return math.nan
             raise PamelaError(f"{quote(cell)} is not a number, unlike the rest of {name}.", _NOT_A_RUN)
 
@@ -164,6 +163,8 @@ class _Reader:
 
     def _seconds(self, index: int) -> list[float | None]:
         cells, notation = self.table.column(index), self._notation(index)
+        if self.choice.are_rates and index in self.times:
+            return self._seconds_for_one_unit(index)
         if self.units is not None:
             return self._seconds_by_row(index)
         bare = any(map(is_number, cells))
@@ -172,7 +173,7 @@ class _Reader:
         unlike = next((cell for cell in cells if any(SECONDS.get(w) != 1 for _, w in durations.terms(cell))), None)
 
         def read(cell: object) -> float | None:
-            if cell == "" and len(self.times) > 1:
+            if len(self.times) > 1 and (cell == "" or (self.options.across and str(cell).lower() in GAPS)):
                 return None  # one setting may have fewer repeats than another
             if not unit and unlike and durations.has_own_unit(unlike) and is_number(cell):
                 message = f"the time {quote(cell)} has no unit, while others have, such as {quote(unlike)}."
@@ -180,6 +181,32 @@ class _Reader:
             return durations.seconds(cell, unit, notation)
 
         return self._each(cells, read)
+
+    def _seconds_for_one_unit(self, index: int) -> list[float | None]:
+        """The inverse of a rate, or a run's length over the work that it did."""
+        name, notation = self.table.header[index], self._notation(index)
+        if self.choice.duration is None:
+            periods = iter([self._period(name)] * len(self.table.rows))
+        else:
+            periods = iter([seconds or 0.0 for seconds in self._seconds(self.choice.duration)])
+
+        def read(cell: object) -> float | None:
+            period = next(periods)
+            if cell == "" and len(self.times) > 1:
+                return None
+            if not is_number(cell) or not 0 < (rate := float(notation.read(cell))) < math.inf or period / rate > 1e300:
+                raise PamelaError(f"{quote(cell)} in {quote(name)} is not a rate above 0.", _NOT_A_RUN)
+            return period / rate
+
+        return self._each(self.table.column(index), read)
+
+    def _period(self, name: str) -> float:
+        stated, given = rates.period(name), self.options.unit
+        if given is None:
+            return float(stated or 1)
+        if given not in SECONDS or stated not in (None, SECONDS[given]):
+            raise PamelaError(f"{self.table.source}: {quote(name)} is not a rate per {given}.", "Leave out unit=.")
+        return float(SECONDS[given])
 
     def _seconds_by_row(self, index: int) -> list[float | None]:
         """Times whose units stand in a column of their own."""
@@ -199,13 +226,20 @@ class _Reader:
     def with_times(self, others: Mapping[int, "pd.Series[Any]"]) -> pd.DataFrame:
         """Add the times to the other columns, which are keyed by position. Repeats side by side become rows,
         so the index says which of the table's rows each run came from."""
-        rows, times = [], []
+        rows, times, sources = [], [], []
         for row, repeats in enumerate(zip(*map(self._seconds, self.times), strict=True)):
-            found = [time for time in repeats if time is not None]
-            if not found:
+            found = {place: time for place, time in enumerate(repeats) if time is not None}
+            if not found and not self.options.across:
                 raise self.table.error(row, "the time is missing.", _NOT_A_RUN)
             rows += [row] * len(found)
-            times += found
+            times += found.values()
+            sources += found
         columns = {i: column.iloc[rows] for i, column in others.items()} | {self.times[0]: pd.Series(times)}
         runs = pd.DataFrame({self.names[i]: columns[i].reset_index(drop=True) for i in sorted(columns)})
+        if across := self.options.across:
+            across = across.lower() if across.lower() in LABELS else across
+            if across in runs:
+                raise PamelaError(f"{self.table.source} has a column {across!r} already.", "Give across= another name.")
+            labels = labels_across([self.table.header[i] for i in self.times], across)
+            runs.insert(list(runs).index("time"), across, [labels[place] for place in sources])
         return runs.set_axis(rows)

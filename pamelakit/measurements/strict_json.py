@@ -7,10 +7,13 @@ from pamelakit.errors import PamelaError
 from pamelakit.tables.table import quote
 
 
-def parse(source: str, text: str, line: int | None = None) -> object:
+def parse(source: str, text: str, line: int | None = None, keep_first: bool = False) -> object:
+    """With `keep_first`, a key that occurs twice has its first value, and is no error."""
     place = f"{source}, line {line}" if line else source
 
     def without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+        if keep_first:
+            return dict(reversed(pairs))
         if len(result := dict(pairs)) < len(pairs):  # json would keep only the last
             key = Counter(key for key, _ in pairs).most_common(1)[0][0]
             raise PamelaError(f"{place}: the key {quote(key)} occurs twice in one object.", "Merge the two.")

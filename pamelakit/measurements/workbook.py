@@ -15,6 +15,7 @@ from openpyxl.worksheet.cell_range import CellRange
 from openpyxl.worksheet.worksheet import Worksheet
 
 from pamelakit.errors import PamelaError, did_you_mean
+from pamelakit.measurements import sacct
 from pamelakit.measurements.runs import from_cells
 from pamelakit.tables.layout import HEADER_WITHIN, Row, find_header, find_table, is_comment
 from pamelakit.tables.names import names_a_time
@@ -34,16 +35,18 @@ def read(source: str, data: bytes, options: Options) -> pd.DataFrame:
         if not names:
             message = f"{source} has no sheet {quote(options.sheet)}. It has {listed(list(values))}."
             raise PamelaError(message, did_you_mean(options.sheet, values))
-    if sum(values[name].max_row * values[name].max_column for name in names) > _CELL_LIMIT:
+    extents = {name: _extent(formulas[name]) for name in names}
+    if sum(height * width for height, width in extents.values()) > _CELL_LIMIT:
         raise PamelaError(f"{source} spans too many cells.", _CELL_REMEDY)
-    pages = {name: rows for name in names if (rows := _rows(values[name], options.columns))}
+    pages = {name: rows for name in names if (rows := _rows(values[name], extents[name], options.columns))}
     tables = [name for name, rows in pages.items() if _holds_runs(rows, options.columns)] or list(pages) or names[:1]
     if len(tables) > 1:
         message = f"{source} has several sheets that could hold the runs: {listed(tables)}."
         raise PamelaError(message, f"Choose one, as in sheet={tables[0]!r}.")
     source = f"{source}, sheet {quote(tables[0])}"
-    _refuse_uncomputed(source, values[tables[0]], formulas[tables[0]])
-    return from_cells(find_table(source, "row", pages.get(tables[0], []), options.columns), options)
+    _refuse_uncomputed(source, values[tables[0]], formulas[tables[0]], extents[tables[0]])
+    table = find_table(source, "row", pages.get(tables[0], []), options.columns)
+    return sacct.from_table(table, options) if sacct.is_header(table.header) else from_cells(table, options)
 
 
 def _load(source: str, data: bytes) -> tuple[dict[str, Worksheet], dict[str, Worksheet]]:
@@ -70,6 +73,13 @@ def _load(source: str, data: bytes) -> tuple[dict[str, Worksheet], dict[str, Wor
     return values, formulas
 
 
+def _extent(sheet: Worksheet) -> tuple[int, int]:
+    """Return the last row and column that hold anything. openpyxl's own also count cells that have only a format."""
+    cells = sheet._cells  # type: ignore[attr-defined]  # Its public ways to walk a sheet create every cell between.
+    filled = [place for place, cell in cells.items() if cell.value is not None and str(cell.value).strip()]
+    return max((row for row, _ in filled), default=1), max((column for _, column in filled), default=1)
+
+
 def _value(cell: Cell | MergedCell) -> object:
     value = cell.value
     if isinstance(value, time):  # how a duration of less than a day comes back
@@ -81,11 +91,14 @@ def _value(cell: Cell | MergedCell) -> object:
     return "" if value is None else value.strip() if isinstance(value, str) else value
 
 
-def _rows(sheet: Worksheet, columns: Mapping[str, str]) -> list[Row]:
-    grid = [[_value(cell) for cell in cells] for cells in sheet.iter_rows()]
+def _rows(sheet: Worksheet, extent: tuple[int, int], columns: Mapping[str, str]) -> list[Row]:
+    height, width = extent
+    grid = [[_value(cell) for cell in cells] for cells in sheet.iter_rows(max_row=height, max_col=width)]
     filled = [any(cell != "" for cell in cells) for cells in grid]
     # A label that is merged down over several runs belongs to each. A time does not: it was measured once.
     for merged in sheet.merged_cells.ranges:
+        if merged.min_col > width:
+            continue
         above = [cells[merged.min_col - 1] for cells in grid[: min(merged.min_row - 1, HEADER_WITHIN)]]
         if not names_a_time([cell for cell in above if isinstance(cell, str)][-1:], columns):
             for cells in grid[merged.min_row : merged.max_row]:
@@ -105,8 +118,10 @@ def _holds_runs(rows: list[Row], columns: Mapping[str, str]) -> bool:
     return (start is not None and names_a_time(rows[start].names, columns)) or any(row.is_numeric for row in rows)
 
 
-def _refuse_uncomputed(source: str, values: Worksheet, formulas: Worksheet) -> None:
-    for saved_row, written_row in zip(values.iter_rows(), formulas.iter_rows(), strict=True):
+def _refuse_uncomputed(source: str, values: Worksheet, formulas: Worksheet, extent: tuple[int, int]) -> None:
+    height, width = extent
+    sheets = (sheet.iter_rows(max_row=height, max_col=width) for sheet in (values, formulas))
+    for saved_row, written_row in zip(*sheets, strict=True):
         for saved, written in zip(saved_row, written_row, strict=True):
             if written.data_type == "f" and saved.value is None and saved.data_type == "n":
                 raise PamelaError(

@@ -1,13 +1,17 @@
 """The Trace tab: loads traces, compensates and diagnoses them, and shows each beside the model's."""
 
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import ipywidgets as widgets
 import pandas as pd
 
 from pamelakit.errors import PamelaError
+from pamelakit.measurements import whole_runs
+from pamelakit.measurements.windows import checked_window, timing, typed_window
 from pamelakit.notebook import parts
 from pamelakit.notebook.bench import Bench
 from pamelakit.notebook.tab import Pane, Tab
@@ -17,6 +21,7 @@ from pamelakit.notebook.traced import TracedRun
 from pamelakit.notebook.uploads import Files, read_uploaded, upload_button
 from pamelakit.traces.reading import read_trace
 from pamelakit.traces.trace import Trace
+from pamelakit.wording import some
 
 _INVITATION = (
     "Pick a trace, type its path, or upload its files. Each one that you load becomes a measured run. "
@@ -32,9 +37,9 @@ class TraceTab(Tab):
         self._digests: dict[str, int] = {}  # of uploaded files
         self._reading: Task[TracedRun] = Task()
         self._nearby: Task[list[str]] = Task()
-        self._compensated: Task[dict[str, Trace]] = Task()
+        self._retimed: Task[dict[str, TracedRun]] = Task()
         self._view: Task[View] = Task()
-        self.tasks = [self._reading, self._compensated, self._view, self._nearby]
+        self.tasks = [self._reading, self._retimed, self._view, self._nearby]
         self._nearby.start(traces_nearby)
 
         self._choice = parts.labelled(widgets.Dropdown, "trace", 300)
@@ -50,7 +55,11 @@ class TraceTab(Tab):
             widgets.Text, "overhead (µs)", 200, continuous_update=False, placeholder="as recorded"
         )
         self._overhead.tooltip = "What each entry to a region, or exit, cost"
-        self._options = parts.row([self._kind, self._counted, self._compensate, self._overhead])
+        self._window = parts.labelled(
+            widgets.Text, "window", 270, continuous_update=False, placeholder="no start-up or shut-down"
+        )
+        self._window.tooltip = "What counts as the run time: whole, a region's name, or seconds such as 0.5:2"
+        self._options = parts.row([self._kind, self._counted, self._window, self._compensate, self._overhead])
         self._pane = Pane()
         files = parts.row([self._choice, self._path, self._upload, self._remove])
         self.children = [files, parts.row([bench.machine, self._options]), *self._pane.children]
@@ -58,7 +67,7 @@ class TraceTab(Tab):
         bench.on_change(self._choice, lambda: self._open(self._choice.value))
         bench.on_change(self._path, lambda: self._open(self._path.value.strip(), afresh=True))
         self._remove.on_click(lambda _: bench.act(self._unload))
-        for widget in (self._kind, self._counted, self._compensate, self._overhead):
+        for widget in (self._kind, self._counted, self._window, self._compensate, self._overhead):
             bench.on_change(widget)
 
     def _open(self, path: str | None, afresh: bool = False) -> None:
@@ -80,7 +89,17 @@ class TraceTab(Tab):
 
     def _load(self, label: str, paths: tuple[str, ...], uploaded: bool, read: Callable[[], Trace]) -> None:
         setting = self._bench.setting()
-        self._reading.start(lambda _: TracedRun(label, paths, uploaded, read(), setting.machine, setting.values))
+
+        def load(check: Check) -> TracedRun:
+            trace = read()
+            check()
+            others = ""
+            if not uploaded and (file := Path(os.path.expanduser(paths[0]))).is_file():
+                others = some(each.name for each in whole_runs.files_of_run(file, trace) if each != file)
+            timed, fingerprint = timing(trace), whole_runs.fingerprint(trace)
+            return TracedRun(label, paths, uploaded, trace, setting.machine, setting.values, timed, fingerprint, others)
+
+        self._reading.start(load)
 
     def _unload(self) -> None:
         self._reading.forget()
@@ -96,6 +115,10 @@ class TraceTab(Tab):
     def _take_in(self) -> None:
         """A dropdown is set only when it must be, or a choice that the user is making could be undone."""
         if arrived := self._reading.take():
+            # One run counts once, by whichever paths it was opened.
+            for label in [label for label, run in self._loaded.items() if _is_same_run(run, arrived)]:
+                if label != arrived.label:
+                    del self._loaded[label]
             self._loaded[arrived.label], self._path.value = arrived, ""
         options = tuple(dict.fromkeys([*self._loaded, *(self._nearby.result or ())]))
         if arrived or options != self._choice.options:
@@ -113,7 +136,7 @@ class TraceTab(Tab):
         run, setting = self._runs.get(self._choice.value), self._bench.setting()
         if not is_open:
             self._view.cancel()
-        elif run is None or self._reading.pending or self._compensated.pending:
+        elif run is None or self._reading.pending or self._retimed.pending:
             self._view.forget()
         elif self._kind.value == "diagnosis":
             self._view.want(run.trace, partial(diagnosed, run))
@@ -124,29 +147,37 @@ class TraceTab(Tab):
             self._view.want(key, partial(beside_the_model, run, setting, changed, self._kind.value))
 
     def _share_runs(self) -> None:
-        raw = {label: run.trace for label, run in self._loaded.items()}
-        if self._compensate.value and raw:
-            self._compensated.want((raw, self._overhead.value), partial(self._compensate_all, raw))
+        loaded = dict(self._loaded)
+        if loaded and (self._compensate.value or self._window.value.strip()):
+            key = loaded, self._compensate.value, self._overhead.value, self._window.value
+            self._retimed.want(key, partial(self._retime_all, loaded))
         else:
-            self._compensated.forget()
-        traces = self._compensated.result or raw
-        self._runs = {
-            label: replace(run, trace=traces[label], parameter=self._counted.value)
-            for label, run in self._loaded.items()
-        }
+            self._retimed.forget()
+        runs = self._retimed.result or loaded
+        self._runs = {label: replace(runs[label], parameter=self._counted.value) for label in loaded}
         self._bench.use_traces(list(self._runs.values()))
 
-    def _compensate_all(self, raw: dict[str, Trace], check: Check) -> dict[str, Trace]:
+    def _retime_all(self, loaded: dict[str, TracedRun], check: Check) -> dict[str, TracedRun]:
         """All or none, so that the points on a curve are alike."""
-        compensated, overhead = {}, self._seconds()
-        for label, trace in raw.items():
+        window = checked_window(typed_window(self._window.value))
+        runs = {}
+        for label, run in loaded.items():
             check()
+            trace = self._compensated(run) if self._compensate.value else run.trace
             try:
-                compensated[label] = trace.compensate(overhead)
+                runs[label] = replace(run, trace=trace, timing=timing(trace, window), window=window)
             except PamelaError as error:
-                remedy = "In the overhead box, give the microseconds that each entry to a region or exit cost."
-                raise PamelaError(f"Nothing is compensated. {label}: {error.message}", remedy) from None
-        return compensated
+                remedy = "In the window box, type 'whole', a region that every trace has, or seconds such as 0.5:2."
+                raise PamelaError(f"The window is not used. {label}: {error.message}", remedy) from None
+        return runs
+
+    def _compensated(self, run: TracedRun) -> Trace:
+        overhead = self._seconds()
+        try:
+            return run.trace.compensate(overhead)
+        except PamelaError as error:
+            remedy = "In the overhead box, give the microseconds that each entry to a region or exit cost."
+            raise PamelaError(f"Nothing is compensated. {run.label}: {error.message}", remedy) from None
 
     def show(self, is_open: bool) -> None:
         if not is_open:
@@ -156,7 +187,7 @@ class TraceTab(Tab):
         self._remove.disabled = self._choice.value not in self._loaded
         parts.reveal(self._options, bool(self._loaded))
         parts.reveal(self._overhead, self._compensate.value)
-        doing = zip(self.tasks, ("Reading the trace…", "Compensating…", "Working…"), strict=False)
+        doing = zip(self.tasks, ("Reading the trace…", "Timing the traces…", "Working…"), strict=False)
         if status := next((words for task, words in doing if task.pending), None):
             self._pane.fade(status)
             return
@@ -176,6 +207,15 @@ class TraceTab(Tab):
         run = self._runs[self._choice.value]
         paths = run.paths[0] if len(run.paths) == 1 else list(run.paths)
         lines = [f"trace = pk.read_trace({paths!r})" + "  # uploaded, so put a copy here first" * run.uploaded]
-        if self._compensated.result:
+        if run.trace is not self._loaded[run.label].trace:
             lines.append(f"trace = trace.compensate(overhead={self._seconds()!r})")
         return [*lines, *self._view.result.code]
+
+
+def _is_same_run(one: TracedRun, other: TracedRun) -> bool:
+    """A file that was written again has other times, and still replaces what was read from it before."""
+    if one.fingerprint == other.fingerprint:
+        return True
+    if one.uploaded or other.uploaded:
+        return False
+    return len({os.path.realpath(os.path.expanduser(run.paths[0])) for run in (one, other)}) == 1

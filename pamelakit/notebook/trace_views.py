@@ -11,16 +11,18 @@ import pandas as pd
 
 from pamelakit import markup
 from pamelakit.errors import PamelaError
+from pamelakit.measurements.whole_runs import files_of_run
 from pamelakit.notebook import parts, recipe
 from pamelakit.notebook.bench import Setting
 from pamelakit.notebook.numerals import in_full
 from pamelakit.notebook.simulation_tab import NO_TIMELINE, simulated_trace
 from pamelakit.notebook.tasks import Check
 from pamelakit.notebook.traced import TracedRun
-from pamelakit.traces.reading import is_trace
+from pamelakit.traces.reading import is_trace, read_trace
 
 KINDS = {"timeline": "timeline", "profile": "profile", "messages": "matrix"}  # and what Trace.plot calls each
 _MOST_FOLDERS, _MOST_FILES, _DEEPEST = 60, 40, 2
+_MOST_BYTES_READ = 1_000_000  # of a folder, to see which of its files are one run
 _FAR_LONGER = 20
 _DWARFED = "The two share a scale, on which the shorter hardly shows. Move the sliders, or press Fit in the Curves tab."
 
@@ -64,19 +66,37 @@ def diagnosed(run: TracedRun, check: Check) -> View:
 
 
 def traces_nearby(check: Check) -> list[str]:
-    """In the working folder and a little below. A folder is offered too if its files look like one run's ranks."""
+    """In the working folder and a little below. The files of one run's ranks are offered only as their folder."""
     found = []
     for folder, names in islice(_folders(), _MOST_FOLDERS):
         check()
         files = [folder / name for name in sorted(names)[:_MOST_FILES] if not name.endswith((".ipynb", ".py"))]
         traces = [file for file in files if is_trace(file, tables=True)]
-        are_alike = (
-            len({file.suffix if file.suffix == ".pkt" else re.sub(r"\d", "", file.name) for file in traces}) == 1
-        )
-        if len(traces) > 1 and folder.parts and are_alike and ".prv" not in traces[0].suffixes:
+        are_small = sum(file.stat().st_size for file in traces) <= _MOST_BYTES_READ
+        pieces: set[Path] = set()
+        for file in traces:
+            check()
+            if file in pieces:
+                continue
+            together = _files_of_run(file, read=are_small and len(traces) > 1)
+            if len(together) == 1:
+                found.append(str(file))
+                continue
+            pieces.update(together)
+            if set(traces) <= set(together):
+                found.append(f"{folder}{os.sep}")
+        # Files that are numbered alike may be one run's ranks without saying so.
+        are_alike = len(traces) > 1 and len({re.sub(r"\d", "", file.name) for file in traces}) == 1
+        if are_alike and not pieces and folder.parts and ".prv" not in traces[0].suffixes:
             found.append(f"{folder}{os.sep}")
-        found += [str(file) for file in traces if file.suffix != ".pkt" or len(traces) == 1 or not folder.parts]
     return found
+
+
+def _files_of_run(file: Path, read: bool) -> list[Path]:
+    try:
+        return files_of_run(file, read_trace(file) if read else None)
+    except PamelaError:  # Loading it will say what is wrong.
+        return [file]
 
 
 def _folders() -> Iterator[tuple[Path, list[str]]]:

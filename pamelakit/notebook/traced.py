@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 
 from pamelakit.markup import rounded
-from pamelakit.measurements.traces import doubts_on_time
+from pamelakit.measurements import whole_runs
+from pamelakit.measurements.windows import Timing, Window
 from pamelakit.notebook.targets import Target
 from pamelakit.notebook.tracks import carried_to
 from pamelakit.traces.trace import Trace
@@ -18,7 +19,10 @@ _ROUTINE = re.compile(r"Compensation took the duration from \S+ \S+ to \S+ \S+")
 
 @dataclass(frozen=True)
 class TracedRun:
-    """`sliders` stood so when it was loaded. `parameter` is the one that counts its ranks, if any does."""
+    """`sliders` stood so when it was loaded. `parameter` is the one that counts its ranks, if any does.
+
+    `other_files` names the files of its run that were not read with it.
+    """
 
     label: str
     paths: tuple[str, ...]
@@ -26,6 +30,10 @@ class TracedRun:
     trace: Trace
     machine: str
     sliders: Mapping[str, float]
+    timing: Timing
+    fingerprint: bytes
+    other_files: str = ""
+    window: Window = None
     parameter: str | None = None
 
     @property
@@ -37,6 +45,17 @@ class TracedRun:
     @property
     def known(self) -> dict[str, float]:
         return {self.parameter: self.size} if self.parameter else {}
+
+    @property
+    def gap(self) -> str:
+        """Why it is only a part of a run, and what to do about that. Empty if it is a whole one."""
+        if self.other_files:
+            return f"Its run also has {self.other_files}. Load the folder of that run."
+        if ranks := whole_runs.missing_ranks(self.trace):
+            return f"{ranks} Load all of the run's files together."
+        if self.window is None and (end := whole_runs.missing_end(self.trace)):
+            return f"{end} If nothing is missing, type 'whole' as the window in the Trace tab."
+        return ""
 
 
 def with_traces(targets: list[Target], traced: Sequence[TracedRun]) -> tuple[list[Target], list[str]]:
@@ -50,8 +69,12 @@ def with_traces(targets: list[Target], traced: Sequence[TracedRun]) -> tuple[lis
             notes.append(f"The trace {run.label} is not drawn: the machines have changed. Remove it and load it again.")
             continue
         target = targets[position]
-        if not run.trace.duration:
-            why = ", so the overhead is too high" * bool(run.trace.raw)
+        if run.gap:
+            notes.append(f"The trace {run.label} is not drawn, since it is only a part of a run. {run.gap}")
+            continue
+        if run.timing.time <= 0:
+            is_used_up = run.timing.trace.raw and not run.timing.trace.duration
+            why = ", so the overhead is too high" if is_used_up else " in its window"
             notes.append(f"The trace {run.label} is not drawn: it takes no time{why}.")
             continue
         if run.parameter is None and target.parameters:
@@ -64,7 +87,7 @@ def with_traces(targets: list[Target], traced: Sequence[TracedRun]) -> tuple[lis
         if run.parameter:  # in weak scaling, the size goes with the trace's ranks, and not with the slider's
             values |= carried_to(tabled, position, run.sliders, run.parameter, run.size)
         assumed = {name: values[name] for name in columns if name != run.parameter}
-        targets[position] = replace(target, runs=_appended(target, run.known | assumed | {"time": run.trace.duration}))
+        targets[position] = replace(target, runs=_appended(target, run.known | assumed | {"time": run.timing.time}))
         columns += [name for name in run.known if name not in columns]
         notes += _notes(run, assumed)
     return targets, notes
@@ -81,15 +104,28 @@ def _notes(run: TracedRun, assumed: Mapping[str, float]) -> list[str]:
     def listed(values: Mapping[str, float]) -> str:
         return ", ".join(f"{name} = {rounded(value, 6)}" for name, value in values.items())
 
-    low, high = map(rounded, run.trace.interval)
     words = [
-        f"The trace {run.label} counts as a run of {rounded(run.trace.duration, 4)} s",
-        f" (compensated{f', {low} to {high} s' * (low != high)})" if run.trace.raw else " (as measured)",
+        f"The trace {run.label} counts as a run of {rounded(run.timing.time, 4)} s ({_how_timed(run)})",
         f" on {run.machine}" * bool(run.machine),
         f" at {listed(run.known)}" * bool(run.known),
         f", and is taken to have the sliders' {listed(assumed)}" * bool(assumed),
     ]
-    as_read = run.trace.raw or run.trace
-    cautions = [note for note in run.trace.notes[len(as_read.notes) :] if not _ROUTINE.fullmatch(note)]
-    doubts = [*doubts_on_time(as_read), *cautions]
+    timed = run.timing.trace
+    as_read = timed.raw or timed
+    cautions = [note for note in timed.notes[len(as_read.notes) :] if not _ROUTINE.fullmatch(note)]
+    doubts = [*whole_runs.doubts_on_time(as_read), *cautions]
     return ["".join(words) + ".", *(f"{run.label}: {note}" for note in doubts)]
+
+
+def _how_timed(run: TracedRun) -> str:
+    timed = run.timing.trace
+    left_out = timed.duration - run.timing.time
+    words = ["compensated" if timed.raw else "as measured"]
+    low, high = (rounded(max(0.0, bound - left_out)) for bound in timed.interval)
+    if low != high:
+        words.append(f"{low} to {high} s")
+    if left_out > 0 and run.window is None:
+        words.append(f"without {rounded(left_out)} s of start-up and shut-down")
+    elif left_out > 0:
+        words.append(f"without {rounded(left_out)} s outside the window")
+    return ", ".join(words)

@@ -21,6 +21,7 @@ from pamelakit import allowance
 from pamelakit.errors import PamelaError, did_you_mean, reason
 from pamelakit.markup import for_spreadsheet
 from pamelakit.recording.running import Outcome, require_timeout, run, words_of
+from pamelakit.tables.numbers import is_number
 
 MOST_RUNS = 100_000
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
@@ -146,6 +147,12 @@ def _warn_of_oversubscription(jobs: list[Job]) -> None:
         )
 
 
+def csv_cell(value: object) -> str:
+    """Return text that a spreadsheet will not run as a formula. A number such as -1 stays a number."""
+    text = "" if value is None else str(value)
+    return text if is_number(text) else str(for_spreadsheet(text))
+
+
 @contextmanager
 def _saving(path: "str | os.PathLike[str] | None", header: list[str]) -> Iterator[Callable[[list[Any]], None]]:
     if path is None:
@@ -159,7 +166,7 @@ def _saving(path: "str | os.PathLike[str] | None", header: list[str]) -> Iterato
     def save(row: list[Any]) -> None:
         try:
             if not file.closed:
-                csv.writer(file).writerow(map(for_spreadsheet, row))
+                csv.writer(file).writerow(map(csv_cell, row))
         except OSError as error:
             warnings.warn(f"{path} gets no more runs: {error.strerror}.", stacklevel=4)
             close()

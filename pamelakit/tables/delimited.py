@@ -9,6 +9,7 @@ from itertools import chain, islice
 from bs4.dammit import UnicodeDammit
 
 from pamelakit.errors import PamelaError
+from pamelakit.tables.durations import is_quantity
 from pamelakit.tables.layout import HEADER_WITHIN, Row, find_header, find_table, is_comment
 from pamelakit.tables.names import QUALIFIER, names_a_time
 from pamelakit.tables.table import Table
@@ -44,7 +45,7 @@ def table(source: str, text: str, columns: Mapping[str, str], may_be_empty: bool
         lines[0], separator = "", declared[1]
     else:
         separator = max([*_sniff(lines), *_SPACED], key=lambda each: _merit(source, lines, each, columns))
-    rows = list(_rows(source, lines, separator))
+    rows = _with_row_names(list(_rows(source, lines, separator)), lines, separator)
     return find_table(source, "line", rows, columns, separator, may_be_empty)
 
 
@@ -63,12 +64,34 @@ def _merit(source: str, lines: list[str], separator: str, columns: Mapping[str, 
     rows: list[Row] = []
     with suppress(PamelaError):  # reported later, if this separator wins
         rows.extend(islice(_rows(source, lines, separator), 2 * HEADER_WITHIN))
+    rows = _with_row_names(rows, lines, separator)
     start = find_header(rows, columns)
     if start is None or (separator in _SPACED and re.search("[;|,]", "".join(rows[start].names))):
         return False, False, -len(lines)
     header = rows[start]
     ragged = sum(not row.comment and not row.fits(header) for row in rows[start:])
     return names_a_time(header.names, columns), header.width > 1, -ragged
+
+
+def _with_row_names(rows: list[Row], lines: list[str], separator: str) -> list[Row]:
+    """R's write.table, and the tables that R and pandas print, have no cell in the header above the rows' names.
+
+    A header that has merely lost a name is as short, so the quotes or the indent must show which it is.
+    """
+    start = next((i for i, row in enumerate(rows) if any(map(is_quantity, row.cells)) and not row.comment), 0) - 1
+    if start < 0:
+        return rows
+    header, body = rows[start], [row for row in rows[start + 1 :] if not row.comment]
+    if any(len(row.cells) != len(header.cells) + 1 for row in body):
+        return rows
+    top, below = lines[header.number - 1], [lines[row.number - 1] for row in body]
+    # R quotes the names of rows, and no numbers. A program that quotes everything shows nothing by it.
+    is_quoted = all(line.startswith('"') and line.count('"') < 2 * len(header.cells) + 2 for line in [top, *below])
+    indent = len(top) - len(top.lstrip(" "))
+    is_indented = separator in _SPACED and all(line[0] != " " and " " in line[:indent] for line in below)
+    if not (is_quoted or is_indented):
+        return rows
+    return [*rows[:start], Row(header.number, ["", *header.cells], header.comment), *rows[start + 1 :]]
 
 
 def _rows(source: str, lines: list[str], separator: str) -> Iterator[Row]:

@@ -1,16 +1,19 @@
 """Finding the table on a page of rows: its header, below any title, and its runs."""
 
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pamelakit.errors import PamelaError
+from pamelakit.tables import side_by_side
 from pamelakit.tables.durations import is_quantity
 from pamelakit.tables.names import names_a_time
 from pamelakit.tables.table import Table, listed, quote
 from pamelakit.tables.units import fold, is_unit, split_unit
 
 HEADER_WITHIN = 200  # rows from the top
+_PANDAS_INDEX = "Unnamed: 0"  # what pandas calls a column with no name, once it has read it
 _SPREADSHEET_ERRORS = ("#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!")
 
 
@@ -60,8 +63,19 @@ def find_header(rows: Sequence[Row], columns: Mapping[str, str]) -> int | None:
         return timed, leads, len(row.filled) > 1, -below.number if leads else 0, not row.comment, index
 
     top = enumerate(rows[:HEADER_WITHIN])
-    best = max((i for i, row in top if row.filled and not any(map(is_quantity, row.cells))), key=merit, default=None)
+    named = (i for i, row in top if row.filled and (not any(map(is_quantity, row.cells)) or _heads_a_grid(rows, i)))
+    best = max(named, key=merit, default=None)
     return None if best is None else next(i for i, row in enumerate(rows) if _repeats(row, rows[best]))
+
+
+def _heads_a_grid(rows: Sequence[Row], index: int) -> bool:
+    """Whether this is a header such as 'size,1,2,4', over a column of sizes and one of times for each count."""
+    name, *counts = rows[index].names[: rows[index].width]
+    if len(counts) < 2 or is_quantity(name) or not all(re.fullmatch("[0-9]{1,9}", count) for count in counts):
+        return False
+    if any(row.is_numeric for row in rows[:index]) or index + 1 == len(rows):
+        return False
+    return list(map(int, counts)) == sorted(set(map(int, counts))) and is_quantity(rows[index + 1].cells[0])
 
 
 def _units_below(rows: Sequence[Row], index: int, columns: Mapping[str, str]) -> dict[int, str]:
@@ -133,20 +147,35 @@ def find_table(
             f"{source}: left out what looks like a run after a '#', on {noun} {', '.join(runs[:9])}.", stacklevel=2
         )
 
-    named = [i for i, name in enumerate(header.names) if name]
-    for i in sorted(set(range(header.width)) - set(named)):
-        stray = next((row for row in body if row.cells[i] != ""), None)
-        if stray and not (i < named[0] and len(named) > 1 and _counts_rows([row.cells[i] for row in body])):
-            raise error(stray, f"{quote(stray.cells[i])} is in column {i + 1}, which has no name.", "Name the column.")
+    if names[0] == _PANDAS_INDEX and len(names) > 2:
+        names[0] = ""
+    named = [i for i, name in enumerate(names) if name]
+    unnamed = [i for i in range(header.width) if not names[i] and any(row.cells[i] != "" for row in body)]
+    if named and unnamed and unnamed[0] < named[0] and _label_rows(body, unnamed[0], len(named)):
+        first = unnamed.pop(0)
+        labels = [row.cells[first] for row in body]
+        if not _counts_rows(labels):
+            names[first] = "row" if all(map(is_quantity, labels)) else "label"
+    for i in unnamed:
+        stray = next(row for row in body if row.cells[i] != "")
+        raise error(stray, f"{quote(stray.cells[i])} is in column {i + 1}, which has no name.", "Name the column.")
     remarks = [row for i, row in enumerate(rows) if i < start or (row.comment and not _repeats(row, header))]
-    return Table(
+    table = Table(
         source,
-        [names[i] for i in named],
-        [[row.cells[i] for i in named] for row in body],
+        names,
+        [row.cells for row in body],
         [f"{noun} {row.number}" for row in body],
         remarks=" ".join(name for row in remarks for name in row.names),
         point_is_decimal=separator not in ("", "\t", ";"),  # those are how spreadsheets save 1.234,5
     )
+    if blocks := side_by_side.blocks(names):
+        return side_by_side.stacked(table, blocks, rows[start - 1].names if start else [])
+    return table.with_columns([i for i, name in enumerate(names) if name])
+
+
+def _label_rows(body: Sequence[Row], index: int, named_columns: int) -> bool:
+    """Whether a first column with no name labels the rows. Numbers beside a lone time are a setting, and need one."""
+    return named_columns > 1 or not any(is_quantity(row.cells[index]) for row in body)
 
 
 def _shape(row: Row) -> list[bool]:

@@ -1,10 +1,11 @@
 """What every format hands over: named cells that are not yet interpreted, and where each row came from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pamelakit.errors import PamelaError
 
+GAPS = {"", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "none"}  # how a cell says that it has no value
 SIZE_LIMIT = 20_000_000
 SIZE_REMEDY = f"The limit is {SIZE_LIMIT // 10**6} MB. Load larger data with pandas, and pass the DataFrame."
 
@@ -18,7 +19,14 @@ class Options:
     decimal: str | None = None
     sheet: str | None = None
     metric: str | None = None
+    rate: str | None = None  # the column whose inverse is the time
+    across: str | None = None  # what differs between several columns of times
+    failed: str | None = None
     response: str | None = None  # for an experiment, whose response need not be a time and whose names keep their case
+
+    @property
+    def skips_failed(self) -> bool:
+        return self.failed == "skip"
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,13 @@ class Table:
 
     def column(self, index: int) -> list[object]:
         return [row[index] for row in self.rows]
+
+    def with_rows(self, kept: Sequence[int]) -> "Table":
+        return replace(self, rows=[self.rows[i] for i in kept], places=[self.places[i] for i in kept])
+
+    def with_columns(self, kept: Sequence[int]) -> "Table":
+        rows = [[row[i] for i in kept] for row in self.rows]
+        return replace(self, header=[self.header[i] for i in kept], rows=rows)
 
     def error(self, row: int, message: str, remedy: str = "") -> PamelaError:
         return PamelaError(f"{self.source}, {self.places[row]}: {message}", remedy)

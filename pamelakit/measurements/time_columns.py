@@ -1,0 +1,323 @@
+"""Which columns of a table give the time, and what to advise where that is not clear.
+
+Advice names a column only on the evidence of its name and values, and never for its place in the table.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from pamelakit.errors import PamelaError
+from pamelakit.tables import durations, rates
+from pamelakit.tables.names import column_named, is_repeat, is_time, stem_and_unit
+from pamelakit.tables.numbers import Notation, is_number
+from pamelakit.tables.rates import spaced
+from pamelakit.tables.table import GAPS, Options, Table, listed, quote
+from pamelakit.tables.units import is_unit, unit_within
+
+_TIMED = re.compile(r"time|elapsed|duration|latency|wall|\b(?:seconds|secs?|makespan)\b")
+_WALL_CLOCK = re.compile(r"elapsed|wall|clock|run ?time|\b(?:real|total|overall|makespan)\b")
+_TYPICAL = re.compile(r"\b(?:mean|median|avg|average)\b")
+_NO_RUN_TIME = re.compile(
+    r"cpu|limit|stamp|timeout|time ?steps?|\b(?:user|sys|system|[us]time|core|node|start|end|begin|submit|date|queue"
+    r"|wait|requested|sim|simulated|simulation|physical|dt|delta|interval|std|stdev|stddev|sd|err|error|ci|var)\b"
+)
+_PHASE = re.compile(r"\b(?:setup|init|solver?|compute|comp|comm|communication|mpi|io|read|write|assembly|halo)\b")
+_SOMETHING_ELSE = re.compile(
+    r"\b(?:[pn]|np|n?(?:rank|task|proc|core|cpu|node|thread|worker|gpu)s?|processe?s?|processors?|size|steps?|iter\w*"
+    r"|id|run|rep|seed|row|efficiency|energy|power|mem|memory|\w*rss|bytes|count|cost|score|loss|accuracy|residual"
+    r"|version|year|ratio|relative|cycles|flops|min|max)\b"
+)
+_NUMBER_IN_NAME = re.compile(r"(\D*)(\d{1,18}(?:\.\d{1,9})?)(\D*)")
+# Runs that are stopped by the clock end within a few percent of each other, and a rate that matters varies by more.
+_SAME_TIME, _SAME_TIME_FOR_COUNTS, _OTHER_RATE = 1.05, 1.01, 1.15
+_LENIENT = Notation(None, {}, set(), point_is_decimal=True, counts=False)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The `columns` that give the time. If they are rates, the time is that of one unit of work."""
+
+    columns: list[int]
+    are_rates: bool = False
+    duration: int | None = None  # the run's length, where the "rate" only counts the work that was done in it
+
+
+def choose(table: Table, targets: Mapping[int, str], options: Options) -> Choice:
+    return _Chooser(table, targets, options).choose()
+
+
+def labels_across(names: Sequence[str], across: str) -> list[str] | list[int] | list[float]:
+    """Return what tells columns of times apart: 'a' and 'b' for 'time_a' and 'time_b', or 2 and 4 for 'P=2', 'P=4'."""
+    bare = [re.sub(r"\s*[(\[][^()\[\]]*[)\]]$", "", name) or name for name in names]
+    # Words that all the names share say nothing of a column, unless they are part of a machine's name.
+    words = [re.split(r"(?<=[ _])", name) for name in bare]
+    start = _shared_words(words)
+    if across != "machine" or is_time("".join(words[0][:start]).strip(" _")):
+        bare = ["".join(each[start:]) for each in words]
+    words = [re.split(r"(?=[ _])", name) for name in bare]
+    end = _shared_words([each[::-1] for each in words])
+    ending = "".join(words[0][len(words[0]) - end :]).strip(" _")
+    if is_time(ending) or is_unit(ending.lower()):
+        bare = ["".join(each[: len(each) - end]) for each in words]
+    if len(set(bare)) < len(bare):
+        return list(names)
+    found = [match for name in bare if (match := _NUMBER_IN_NAME.fullmatch(name))]
+    if (
+        across in ("machine", "region")
+        or len(found) < len(bare)
+        or len({(m[1], m[3].removesuffix("s")) for m in found}) > 1
+    ):
+        return bare
+    return [int(m[2]) for m in found] if all(m[2].isdigit() for m in found) else [float(m[2]) for m in found]
+
+
+def _shared_words(names: list[list[str]]) -> int:
+    """Count the words that all the names start with, short of any name's last."""
+    count = 0
+    while count + 1 < min(map(len, names)) and len({words[count] for words in names}) == 1:
+        count += 1
+    return count
+
+
+class _Chooser:
+    """Sorts the columns of one table by what they may hold. Those that the caller renamed are not `free`."""
+
+    def __init__(self, table: Table, targets: Mapping[int, str], options: Options) -> None:
+        self.table, self.options, self.header = table, options, table.header
+        self.chosen = sorted(i for i, target in targets.items() if target == "time")
+        self.free = [i for i in range(len(table.header)) if i not in targets]
+        self._values: dict[int, list[float]] = {}
+
+    def choose(self) -> Choice:
+        if self.options.rate is not None:
+            return self._named_rate(self.options.rate)
+        if self.chosen:
+            self._refuse_a_rate_as_time()
+            return Choice(self.chosen)
+        if self.options.across is not None:
+            return self._across()
+        repeats = [i for i in self.free if is_repeat(self.header[i])]
+        times = self.named_times
+        if repeats and not times:
+            return Choice(repeats)
+        if len(times) == 1 and not repeats:
+            if not self.options.response:
+                self._refuse_a_fixed_time(times[0])
+            return Choice(times)
+        if times:
+            raise self._several(times, repeats)
+        stated = [i for i in self.rates if rates.period(self.header[i])]
+        if len(stated) == 1 and not self.timed and not self.options.response:
+            return Choice(stated, are_rates=True)
+        raise self._no_time()
+
+    def values(self, index: int) -> list[float]:
+        """Return a column's numbers, which serve only to compare its rows. Empty if any cell holds something else."""
+        if index not in self._values:
+            cells = [cell for cell in self.table.column(index) if str(cell).lower() not in GAPS]
+            try:
+                self._values[index] = [_roughly(cell) for cell in cells]
+            except PamelaError:
+                self._values[index] = []
+        return self._values[index]
+
+    def _varies(self, index: int) -> bool:
+        return len(set(self.table.column(index))) > 1
+
+    def _looks_like_a_setting(self, index: int) -> bool:
+        """Counts and sizes are whole, and rise down the table or are powers of two. Times tend to fall."""
+        values = self.values(index)
+        if not values or not all(value.is_integer() for value in values):
+            return False
+        are_powers = all(int(value).bit_count() == 1 for value in values) and values != sorted(values, reverse=True)
+        return len(values) > 1 and (values == sorted(values) or are_powers)
+
+    @cached_property
+    def named_times(self) -> list[int]:
+        """The columns that are called a time. Beside a better one, T counts threads or steps."""
+        times = [i for i in self.free if is_time(self.header[i])]
+        letters = [i for i in times if stem_and_unit(self.header[i]) == ("t", "")]
+        better = [i for i in times if stem_and_unit(self.header[i])[0] != "t"]
+        if better:
+            return better
+        if letters and self._looks_like_a_setting(letters[0]) and (self.rates or self.timed):
+            return [i for i in times if i not in letters]
+        return times
+
+    @cached_property
+    def rates(self) -> list[int]:
+        named = [i for i in self.free if rates.may_be_a_rate(self.header[i]) and not is_time(self.header[i])]
+        return [i for i in named if not is_unit(stem_and_unit(self.header[i])[1]) or rates.period(self.header[i])]
+
+    @cached_property
+    def timed(self) -> list[int]:
+        """The columns whose name or cells show a time that may be the run's."""
+        found = []
+        for i in self.free:
+            name = self.header[i]
+            if i in self.rates or _NO_RUN_TIME.search(spaced(name)):
+                continue
+            has_unit = is_unit(stem_and_unit(name)[1]) or unit_within(name)
+            if spaced(name) in ("min", "h"):  # a minimum, and the width of a mesh
+                has_unit = False
+            if has_unit or _TIMED.search(spaced(name)) or durations.has_own_unit(self.table.rows[0][i]):
+                found += [i] if self.values(i) else []
+        return found
+
+    @cached_property
+    def unknown(self) -> list[int]:
+        """The columns of numbers that nothing shows to be something else than times."""
+        found = []
+        for i in self.free:
+            name = spaced(self.header[i])
+            is_numbered = bool(re.search(r"\d", name))
+            if i in self.rates or stem_and_unit(self.header[i])[1] or _NO_RUN_TIME.search(name):
+                continue
+            if not is_numbered and (_SOMETHING_ELSE.search(name) or self._looks_like_a_setting(i)):
+                continue
+            if self.values(i) and (self._varies(i) or len(self.table.rows) == 1):
+                found.append(i)
+        return found
+
+    def _named_rate(self, name: str) -> Choice:
+        if self.chosen and not rates.counts_work(name):
+            raise PamelaError("`rate` and `columns` each name the time.", "Keep one of the two.")
+        index = column_named(self.table, name)
+        lengths = [i for i in self.chosen or self.named_times if i != index]
+        if rates.counts_work(self.header[index]) and len(lengths) == 1:
+            return Choice([index], are_rates=True, duration=lengths[0])
+        if rates.counts_work(self.header[index]) and lengths:
+            raise self._several(lengths, [])
+        return Choice([index], are_rates=True)
+
+    def _across(self) -> Choice:
+        if len(self.timed) > 1:
+            return Choice(self.timed)
+        if len(self.rates) > 1:
+            return Choice(self.rates, are_rates=True)
+        if len(self.unknown) > 1:
+            return Choice(self.unknown)
+        message = f"{self.table.source} does not show which of {listed(self.header)} hold times."
+        raise PamelaError(message, "Rename each of them to 'time' with `columns`, or leave out across=.")
+
+    def _refuse_a_rate_as_time(self) -> None:
+        for i in self.chosen:
+            if rates.period(self.header[i]) and not is_time(self.header[i]):
+                raise PamelaError(
+                    f"{self.table.source}: {quote(self.header[i])} is a rate, which falls as the time rises.",
+                    f"Leave it out of `columns`, and pass rate={self.header[i]!r} for the time of one unit.",
+                )
+
+    def _refuse_a_fixed_time(self, index: int) -> None:
+        """Runs that the clock stopped all take as long, and their result is in another column."""
+        name, count = quote(self.header[index]), len(self.table.rows)
+        counts = [i for i in self.free if rates.counts_work(self.header[i])]
+        if count < 2:
+            return
+        for i in [*sorted(self.rates, key=lambda i: not rates.period(self.header[i])), *counts]:
+            tolerance = _SAME_TIME_FOR_COUNTS if i in counts else _SAME_TIME
+            if len(self.values(index)) == len(self.values(i)) == count and self._is_fixed(index, i, tolerance):
+                raise PamelaError(
+                    f"{self.table.source}: {name} hardly changes from run to run, but {quote(self.header[i])} does.",
+                    f"If the runs were stopped after a fixed time, pass rate={self.header[i]!r} for the time of one "
+                    f"unit. If each ran to its end, as in weak scaling, pass {self._as_time([index])}.",
+                )
+        if not self._varies(index) and (others := [i for i in self.timed if self._varies(i)]):
+            raise self._several([index, *others], [])
+
+    def _is_fixed(self, time: int, rate: int, tolerance: float) -> bool:
+        times = self.values(time)
+        is_one_length = max(times) <= tolerance * min(times)
+        by_length = defaultdict(list)  # Some runs may have been given longer than others.
+        for seconds, value in zip(times, self.values(rate), strict=True):
+            by_length[0 if is_one_length else seconds].append(value)
+        explained = sum(len(group) for group in by_length.values() if max(group) > _OTHER_RATE * min(group))
+        return 2 * explained > len(times)
+
+    def _as_time(self, indices: Sequence[int]) -> str:
+        """Return the arguments that choose these columns, with the caller's other new names."""
+        columns = {name: target for name, target in self.options.columns.items() if target != "time"}
+        columns |= {self.header[i]: "time" for i in indices}
+        name = self.header[indices[0]]
+        stated = stem_and_unit(name)[1]
+        if not is_unit(stated) and (unit := unit_within(name)) and not self.options.unit:
+            return f"columns={columns!r}, unit={unit!r}"
+        return f"columns={columns!r}"
+
+    def _likeliest(self, indices: list[int]) -> list[int]:
+        """Prefer a time that varies to one that is a setting, the wall clock to any other, and a mean to an extreme."""
+        indices = [i for i in indices if self._varies(i)] or indices
+        for pattern in (_WALL_CLOCK, _TYPICAL):
+            indices = [i for i in indices if pattern.search(spaced(self.header[i]))] or indices
+        return indices
+
+    def _several(self, times: list[int], repeats: list[int]) -> PamelaError:
+        names = [self.header[i] for i in times + repeats]
+        message = f"{self.table.source} has several columns that could be the time: {listed(names)}."
+        if len(set(names)) < len(names):
+            return PamelaError(message, "Give each a name of its own, such as run1 and run2 for repeats.")
+        if repeats:
+            return PamelaError(message, f"To read the repeats, pass {self._as_time(repeats)}.")
+        ways = " or ".join(self._as_time([i]) for i in self._likeliest(times))
+        return PamelaError(message, f"Choose the time that passed on the clock, as with {ways}.")
+
+    def _no_time(self) -> PamelaError:
+        message = f"{self.table.source} has no time column among {listed(self.header)}."
+        for i in self.timed:
+            suffix = re.fullmatch(r"(?:run|wall)?time[ _](\w+)", self.header[i], re.IGNORECASE)
+            if suffix and len(self.timed) == 1:
+                message += f" {quote(suffix[1])} is not a known unit."
+        return PamelaError(message, self._advice())
+
+    def _advice(self) -> str:
+        candidates = self.timed or ([] if self.rates else self.unknown)
+        likeliest = self._likeliest(candidates)
+        # Of two machines, one may happen to take equal times.
+        if len(candidates) > 1 and not any(
+            pattern.search(spaced(self.header[likeliest[0]])) for pattern in (_WALL_CLOCK, _TYPICAL)
+        ):
+            return self._advice_across(candidates)
+        ways = []
+        if candidates:
+            name = self.header[likeliest[0]]
+            unit = "" if is_unit(stem_and_unit(name)[1]) or unit_within(name) else " in seconds"
+            ways.append(f"If {quote(name)} is the run time{unit}, pass {self._as_time(likeliest[:1])}.")
+        if self.rates:
+            name = self.header[min(self.rates, key=lambda i: not rates.period(self.header[i]))]
+            if "speed up" in spaced(name).replace("speedup", "speed up"):
+                ways.append(f"For times as shares of the baseline's, pass rate={name!r}.")
+            elif len(self.rates) > 1 and len({stem_and_unit(self.header[i])[1] for i in self.rates} - {""}) == 1:
+                ways.append("If each rate is a machine's, pass across='machine'. To read one, name it with rate=.")
+            else:
+                period = "" if rates.period(name) else " If it is not a rate per second, add its period as unit=."
+                ways.append(f"For the time of one unit of {quote(name)}, pass rate={name!r}.{period}")
+        return " ".join(ways) or (
+            "Add a column 'time', with the time that passed on the clock. If one of these holds that, rename it to "
+            "'time' with `columns`."
+        )
+
+    def _advice_across(self, indices: list[int]) -> str:
+        names = [self.header[i] for i in indices]
+        if any(_PHASE.search(spaced(name)) for name in names):
+            kind, across = "a phase", "region"
+        elif not isinstance(labels_across(names, "P")[0], str):
+            has_processes = "P" in map(str.upper, self.header)
+            kind, across = ("a size", "N") if has_processes else ("a number of processes", "P")
+        else:
+            kind, across = "a machine", "machine"
+        return (
+            f"If each of {listed(names)} has the times of {kind}, pass across={across!r}, which stacks them with a "
+            f"{across!r} column. Any other name serves too. If only one is the run time, rename it to 'time' with "
+            "`columns`."
+        )
+
+
+def _roughly(cell: object) -> float:
+    """Read a cell without asking about its decimal mark or its clock's unit."""
+    if isinstance(cell, str) and "," in cell and is_number(cell):
+        is_grouped = ("." in cell and cell.rindex(".") > cell.rindex(",")) or cell.count(",") > 1
+        return float(Notation("." if is_grouped else ",", {}, set(), True, False).read(cell))
+    return durations.seconds(cell, "m:ss" if str(cell).count(":") == 1 else "", _LENIENT)

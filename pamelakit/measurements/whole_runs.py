@@ -1,0 +1,93 @@
+"""Whether a trace is all of a run, and whether two traces are the same run."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from pamelakit.errors import PamelaError
+from pamelakit.traces.calls import mpi_name
+from pamelakit.traces.formats.chrome import RANKS_BY_ORDER
+from pamelakit.traces.reading import is_trace, read_trace
+from pamelakit.traces.trace import Trace
+from pamelakit.wording import natural_order
+
+_RANKS_MISSING = re.compile(r"ranks are here|missing \(")
+_CUT_SHORT = re.compile(r"truncated|(?<!it is )incomplete|stopped before|disk was full")
+_IN_DOUBT = re.compile(r"it is incomplete|duration is wrong|has no bound")
+_PEERS_MISSING = re.compile(r"no matching (?:send|receive)|the records of some members")
+_RECORDING = ".pkt"  # the recorder writes such a file for each thread, and a folder for each run
+
+
+def doubts_on_time(trace: Trace) -> list[str]:
+    """Return those of its notes that put its run time in doubt."""
+    return [note for note in trace.notes if _CUT_SHORT.search(note) or _IN_DOUBT.search(note)]
+
+
+def missing_end(trace: Trace) -> str:
+    """Return the note which says that the trace stops before its run did, or "" if it has none."""
+    return next(filter(_CUT_SHORT.search, trace.notes), "")
+
+
+def missing_ranks(trace: Trace) -> str:
+    """Return a sentence which says that the trace lacks some of its run's ranks, or "" if nothing shows that."""
+    if note := next(filter(_RANKS_MISSING.search, trace.notes), ""):
+        return note
+    ranks = np.unique(trace._log.ranks)
+    if len(ranks) == 1 and any(map(_PEERS_MISSING.search, trace.notes)):
+        return "It has one rank, which communicates with others."
+    if len(ranks) == 1 and ranks[0] > 0 and any(map(mpi_name, trace._log.names)):
+        return f"It has rank {ranks[0]} alone."
+    return ""
+
+
+def fingerprint(trace: Trace) -> bytes:
+    """Two runs never have all their times alike, so this is the same only for one run, whatever its path."""
+    log = trace._log
+    times = log.time[np.append(log.regions.enter, log.regions.leave)] if len(log.regions.enter) else log.time
+    names = sorted(log.names[code] for code in np.unique(log.regions.name))
+    return hashlib.sha256(times.tobytes() + log.ranks.tobytes() + repr(names).encode()).digest()
+
+
+def files_of_run(file: Path, trace: Trace | None = None) -> list[Path]:
+    """Return the files of the run that `file` is of: itself, or it and those of the other ranks beside it.
+
+    With the file's `trace`, files of like names are read to see whether they hold other ranks. Without it, only
+    their names count.
+    """
+    if file.suffix == _RECORDING:
+        return sorted(file.parent.glob(f"*{_RECORDING}"))
+    if trace is not None and len(np.unique(trace._log.ranks)) > 1:
+        return [file]
+    for files, are_named_as_ranks in _numbered_alike(file):
+        if trace is None:
+            if are_named_as_ranks:
+                return files
+            continue
+        try:
+            together = read_trace(files)
+        except PamelaError:  # They are different runs.
+            continue
+        if are_named_as_ranks or RANKS_BY_ORDER not in together.notes:
+            return files
+    return [file]
+
+
+def _numbered_alike(file: Path) -> Iterator[tuple[list[Path], bool]]:
+    """Yield the sets of traces whose names differ from this one's only in numbers, and whether those count ranks."""
+    words = re.split(r"([0-9]+)", file.name)
+    try:
+        beside = sorted(file.parent.iterdir(), key=lambda path: natural_order(path.name))
+    except OSError:
+        return
+    positions = list(range(1, len(words), 2))
+    # A name such as rank-3.1712345.json also has a time stamp, which differs from rank to rank.
+    for varied in [*([position] for position in positions), positions]:
+        pattern = "".join("([0-9]+)" if i in varied else re.escape(word) for i, word in enumerate(words))
+        found = {path: match for path in beside if (match := re.fullmatch(pattern, path.name))}
+        files = [path for path in found if is_trace(path, tables=True)]
+        if len(files) > 1:
+            counts_from_zero = sorted(int(found[path][1]) for path in files) == list(range(len(files)))
+            yield files, counts_from_zero and bool(re.search(r"rank[-_.]?$", words[varied[0] - 1], re.IGNORECASE))

@@ -1,0 +1,219 @@
+"""Tables whose time is not plain to see. Where one is refused, the test does as the error says."""
+
+import ast
+import gzip
+import io
+import re
+import shlex
+
+import pandas as pd
+import pytest
+
+from pamelakit.cli import main
+from pamelakit.errors import PamelaError
+from pamelakit.measurements import as_runs, read_measurements
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(text):
+        (tmp_path / "runs.txt").write_text(text, encoding="utf-8")
+        return tmp_path / "runs.txt"
+
+    return save
+
+
+def advised(source):
+    """The arguments in the first sentence of the remedy."""
+    with pytest.raises(PamelaError) as caught:
+        read_measurements(source)
+    found = re.findall(r"(\w+)=(\{.*?\}|'.*?')", caught.value.remedy.split(". ")[0])
+    return {name: ast.literal_eval(value) for name, value in found}
+
+
+@pytest.mark.parametrize(
+    ("text", "times"),
+    [
+        ("P,ns/day,run time [min]\n1,40,15\n2,80,15\n", [2160, 1080]),
+        ("P,time,MB/s\n1,60.02,100\n2,60.4,200\n4,60.1,400\n", [0.01, 0.005, 0.0025]),
+        ("P,duration,qps\n1,10,10\n2,10,20\n4,30,40\n8,30,50\n", [0.1, 0.05, 0.025, 0.02]),
+        ("P,duration (min),requests\n1,1,600\n2,1,1200\n", [0.1, 0.05]),
+        ("P,throughput\n1,100\n2,200\n", [0.01, 0.005]),
+        ("P,speedup\n1,1\n2,1.6\n", [1, 0.625]),
+        ("Time,Step,ElapsedTime,Ranks\n0.5,1,80,1\n0.5,1,41,2\n", [80, 41]),
+        ("time,walltime,P\n0.5,80,1\n0.7,41,2\n", [80, 41]),
+        ("time,solve (s),P\n0.5,80,1\n0.5,41,2\n", [80, 41]),
+        ("P,walltime,elapsed\n1,02:00:00,00:01:20\n2,02:00:00,00:00:41\n", [80, 41]),
+        ("solve,nodes\n8.5,1\n4.5,2\n", [8.5, 4.5]),
+        ("Zeit,Knoten\n80,1\n41,2\n", [80, 41]),
+        ("P,cpu time,solver time,timestamp\n1,9,8,1700000000\n2,9.5,4,1700000100\n", [8, 4]),
+        ("P,ms_per_step,efficiency\n1,8,1\n2,5,0.8\n", [0.008, 0.005]),
+        ("P,mean,std,min,max\n1,8.5,0.1,8.1,9\n2,4.5,0.2,4.1,5\n", [8.5, 4.5]),
+        ("P,setup_s,overall_s,io_s\n1,1,8,2\n2,1.5,5,1\n", [8, 5]),
+        ("P,mean time,run1,run2\n1,8,7,9\n", [7, 9]),
+        ("P,time,exit code\n1,8,0\n2,0.1,139\n4,2,0\n", [8, 2]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*are left out")
+def test_the_advice_gives_the_right_times(save, text, times):
+    runs = read_measurements(save(text), **advised(save(text)))
+    assert runs["time"].tolist() == pytest.approx(times)
+    pd.testing.assert_frame_equal(as_runs(runs), runs)
+
+
+@pytest.mark.parametrize("text", ["P,N\n1,100\n2,200\n", "P,cpu time,energy (J)\n1,8,3.5\n2,9,2.5\n", "P,name\n1,a\n"])
+def test_no_column_is_named_as_the_time_without_a_reason(save, text):
+    assert advised(save(text)) == {}
+
+
+@pytest.mark.parametrize(
+    ("text", "across", "labels"),
+    [
+        ("P,alpha (s),beta (ms)\n1,8,6000\n2,4,-\n", "machine", ["alpha", "beta", "alpha"]),
+        ("P,Cray XC,Cray EX\n1,8,6\n2,4,\n", "machine", ["Cray XC", "Cray EX", "Cray XC"]),
+        ("P,time_a,time_b\n1,8,6\n2,4,\n", "machine", ["a", "b", "a"]),
+        ("P,a (op/s),b (op/s)\n1,0.125,0.16666667\n2,0.25,\n", "machine", ["a", "b", "a"]),
+        ("P,solve_time,io_time\n1,8,6\n2,4,\n", "region", ["solve", "io", "solve"]),
+        ("N,1 thread,2 threads\n100,8,6\n50,4,\n", "P", [1, 2, 1]),
+        ("size,1,2\n100,8,6\n50,4,\n", "P", [1, 2, 1]),
+    ],
+)
+def test_a_column_of_times_for_each_value(save, text, across, labels):
+    assert advised(save(text)) == {"across": across}
+    runs = read_measurements(save(text), across=across)
+    assert (runs[across].tolist(), runs["time"].tolist()) == (labels, pytest.approx([8, 6, 4]))
+
+
+@pytest.mark.parametrize(
+    ("name", "seconds"),
+    [
+        *((name, 0.25) for name in ("throughput (req/s)", "GB/s", "items_per_second", "tokensPerSec", "GFLOPS")),
+        ("jobs per hour", 900),
+        ("ns/day", 21600),
+        ("time/s", 4),
+    ],
+)
+def test_a_rate_gives_the_time_for_one_unit(save, name, seconds):
+    assert read_measurements(save(f"P,{name}\n1,4\n")).to_dict("list") == {"P": [1], "time": [seconds]}
+
+
+def test_rates_and_times_are_not_mistaken_for_each_other(save):
+    assert read_measurements(save("T,req/s\n1,4\n2,8\n"))["time"].tolist() == [0.25, 0.125]
+    assert read_measurements(save("P,time,req/s\n1,8,4\n2,4,8\n"))["time"].tolist() == [8, 4]
+    assert read_measurements(save("P,score\n1,4\n"), rate="score", unit="min")["time"].tolist() == [15]
+    assert advised(save("P,solve/s\n1,8\n2,4\n")) == {"columns": {"solve/s": "time"}}
+    weak = save("P,time,cells/s\n1,8,4\n2,8.1,8\n")
+    assert read_measurements(weak, {"time": "time"})["time"].tolist() == [8, 8.1]
+    with pytest.raises(PamelaError, match="is a rate"):
+        read_measurements(weak, {"cells/s": "time"})
+    with pytest.raises(PamelaError, match=r"line 3: '0' .* not a rate above 0"):
+        read_measurements(save("P,req/s\n1,4\n2,0\n"))
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [
+        ("ExitCode", "0:0", "0:9"),
+        ("returncode", "0", "-11"),
+        ("Exitval", "0", "1"),
+        ("rc", "0", "2"),
+        ("status", "0", "137"),
+        ("status", "200", "503"),
+        ("Job State", "CD", "NODE_FAIL"),
+        ("result", "PASS", "FAIL"),
+        ("Verification", "SUCCESSFUL", "UNSUCCESSFUL"),
+        ("success", "True", "False"),
+        ("converged", "1", "0"),
+        ("timed_out", "no", "yes"),
+        ("error", "", "out of memory"),
+        ("notes", "running alone", "crashed at step 3"),
+    ],
+)
+def test_a_run_that_failed_is_never_a_timing(save, name, good, bad):
+    text = f"P,time,{name}\n1,8,{good}\n2,0.1,{bad}\n4,2,{good}\n"
+    for source in (save(text), pd.read_csv(io.StringIO(text))):
+        with pytest.raises(PamelaError, match=r"(line 3|row 1): this run did not finish"):
+            as_runs(source)
+        with pytest.warns(UserWarning, match="left out"):
+            assert read_measurements(source, failed="skip")["time"].tolist() == [8, 2]
+
+
+@pytest.mark.parametrize("column", ["error,1e-3,0.5", "rc,2,3", "timeout,60,120", "state,1,2", "status,1,1"])
+def test_columns_that_only_sound_like_failure(save, column):
+    name, first, second = column.split(",")
+    assert len(read_measurements(save(f"P,time,{name}\n1,8,{first}\n2,4,{second}\n"))) == 2
+
+
+def test_a_status_of_0_or_1_is_a_question(save):
+    path = save("P,time,status\n1,8,1\n2,4,0\n")
+    with pytest.raises(PamelaError, match="could mean"):
+        read_measurements(path, failed="skip")
+    with pytest.warns(UserWarning, match="line 3"):
+        assert read_measurements(path, {"status": "success"}, failed="skip")["time"].tolist() == [8]
+
+
+FRAME = pd.DataFrame({"P": [2, 4], "time": [8.5, 4.5]})
+
+
+@pytest.mark.parametrize(
+    ("text", "extra"),
+    [
+        (FRAME.to_string(), {}),
+        (FRAME.set_axis(["a", "b"]).to_csv(), {"label": ["a", "b"]}),
+        (FRAME.set_axis([3, 7]).to_csv(), {"row": [3, 7]}),
+        (pd.read_csv(io.StringIO(FRAME.to_csv())).to_csv(index=False), {}),
+        ('"P" "time"\n"1" 2 8.5\n"2" 4 4.5\n', {}),  # R's write.table
+        ('"P";"time"\n"a";2;8,5\n"b";4;4,5\n', {"label": ["a", "b"]}),
+        ("  P time\n1 2  8.5\n2 4  4.5\n", {}),  # R's print
+        ("P,time,,P,time\n2,8.5,,4,4.5\n", {}),
+        ("Scaling,,,\nP,time,P,time\n2,8.5,4,4.5\n", {}),
+        ("old,,,new,\nP,time,,P,time\n2,8.5,,,\n,,,4,4.5\n", {"table": ["old", "new"]}),
+    ],
+)
+def test_row_labels_and_tables_side_by_side(save, text, extra):
+    assert read_measurements(save(text)).to_dict("list") == FRAME.to_dict("list") | extra
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("P time\n1 8.5 3\n2 4.5 3\n", "the header has 2 columns"),
+        ("P,time (s),,P,time (ms)\n1,2,,1,2\n", "in other units"),
+        (",time\n1,8\n2,4\n", "has no name"),
+    ],
+)
+def test_layouts_that_stay_ambiguous(save, text, message):
+    with pytest.raises(PamelaError, match=message):
+        read_measurements(save(text))
+
+
+def test_advice_on_a_dataframe_can_be_followed():
+    frame = pd.DataFrame({"P": [1, 2], "a (s)": [8, 4], "b (s)": [6, 3]})
+    with pytest.raises(PamelaError, match=r"across='machine'.*pk\.read_measurements"):
+        as_runs(frame)
+    assert read_measurements(frame, across="machine")["time"].tolist() == [8, 6, 4, 3]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "P,time,steps/s\n1,60,0.125\n2,60,0.25\n4,60,0.5\n",
+        "P,it's_ms\n1,8000\n2,4000\n4,2000\n",
+        "P,a (s),b (s)\n1,8,8\n2,4,4\n4,2,2\n",
+        "P,time,ok\n1,8,yes\n2,4,yes\n4,2,yes\n8,9,no\n",
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*are left out")
+def test_the_command_advises_its_own_options(save, tmp_path, capsys, text):
+    (tmp_path / "m.pam").write_text("numeric parameter P\nnumeric parameter work\nprocess main = delay(work / P)")
+    words = ["fit", str(tmp_path / "m.pam"), str(save(text))]
+    assert main(words) == 1
+    advice = re.search(r"pass (--\w+ \S+?)[.,]?\s", capsys.readouterr().err)[1]
+    assert main([*words, *shlex.split(advice)]) == 0
+    assert re.search(r"\b8\b", capsys.readouterr().out)
+
+
+def test_a_packed_file_of_spaces_is_not_unpacked(tmp_path):
+    (tmp_path / "runs.csv.gz").write_bytes(gzip.compress(b" " * 10**6) * 4000)
+    with pytest.raises(PamelaError, match="gzip"):
+        read_measurements(tmp_path / "runs.csv.gz")

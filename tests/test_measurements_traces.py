@@ -1,5 +1,7 @@
 import json
 import shutil
+import sys
+import warnings
 from dataclasses import replace
 
 import pytest
@@ -157,3 +159,12 @@ def test_files_that_are_named_for_ranks_are_one_run(tmp_path):
     assert pk.read_measurements(tmp_path).P.tolist() == [2]
     with refused("only a part"):
         pk.read_measurements(tmp_path / "rank0.json")
+
+
+def test_a_recording_of_a_program_that_failed_is_no_run():
+    program = "import pamelakit as pk\nwith pk.region('work'): pass\nraise SystemExit(3)"
+    with warnings.catch_warnings(action="ignore"):
+        trace = pk.record([sys.executable, "-c", program])
+    for window in (None, "whole"):
+        with refused("exited with status 3"):
+            pk.read_measurements(trace, window=window)

@@ -226,7 +226,9 @@ class _Reader:
     def with_times(self, others: Mapping[int, "pd.Series[Any]"]) -> pd.DataFrame:
         """Add the times to the other columns, which are keyed by position. Repeats side by side become rows,
         so the index says which of the table's rows each run came from."""
-        rows, times, sources = [], [], []
+        rows: list[int] = []
+        times: list[float] = []
+        sources: list[int] = []  # which of the columns of times each run came from
         for row, repeats in enumerate(zip(*map(self._seconds, self.times), strict=True)):
             found = {place: time for place, time in enumerate(repeats) if time is not None}
             if not found and not self.options.across:

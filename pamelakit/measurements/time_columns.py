@@ -160,7 +160,7 @@ class _Chooser:
             name = self.header[i]
             if i in self.rates or _NO_RUN_TIME.search(spaced(name)):
                 continue
-            has_unit = is_unit(stem_and_unit(name)[1]) or unit_within(name)
+            has_unit = is_unit(stem_and_unit(name)[1]) or bool(unit_within(name))
             if spaced(name) in ("min", "h"):  # a minimum, and the width of a mesh
                 has_unit = False
             if has_unit or _TIMED.search(spaced(name)) or durations.has_own_unit(self.table.rows[0][i]):

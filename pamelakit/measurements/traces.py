@@ -97,7 +97,7 @@ def _in_folder(folder: Path, may_hold_runs: bool) -> Iterator[tuple[str, Trace]]
 
 
 def _whole_runs(source: object, window: Window, skip_failed: bool) -> Iterator[tuple[str, Trace]]:
-    """Yield each run once, and no part of a run. A window says that the end of the run is not needed."""
+    """Yield each run once, and no part of a run."""
     seen: set[bytes] = set()
     is_empty = True
     for name, trace in _traces(source):
@@ -106,17 +106,16 @@ def _whole_runs(source: object, window: Window, skip_failed: bool) -> Iterator[t
             if (fingerprint := whole_runs.fingerprint(trace)) in seen:
                 continue
             seen.add(fingerprint)
-        remedy = "Give all of the run's files, or leave it out with failed='skip'."
-        gap = whole_runs.missing_ranks(trace)
-        if not gap and window is None:
-            gap = whole_runs.missing_end(trace)
-            remedy = f"Leave it out with failed='skip'. If nothing of the run is missing, pass window={WHOLE!r}."
-        if not gap:
+        gap = whole_runs.gap_in(trace, window)
+        if gap is None:
             yield name, trace
         elif skip_failed:
-            warnings.warn(f"{name} is left out, since it is only a part of a run. {gap}", stacklevel=4)
+            warnings.warn(f"{name} is left out, since it is only a part of a run. {gap.reason}", stacklevel=4)
         else:
-            raise PamelaError(f"{name} is only a part of a run. {gap}", remedy)
+            remedy = "Give every rank's files of a run that ended well, or leave it out with failed='skip'."
+            if not gap.is_certain:
+                remedy += f" If nothing of the run is missing, pass window={WHOLE!r}."
+            raise PamelaError(f"{name} is only a part of a run. {gap.reason}", remedy)
     if is_empty:
         raise PamelaError("The list of traces is empty.", "Give a path or a Trace for each run.")
 

@@ -4,21 +4,35 @@ import hashlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from pamelakit.errors import PamelaError
+from pamelakit.measurements.windows import WHOLE, Window
+from pamelakit.traces import losses
 from pamelakit.traces.calls import mpi_name
 from pamelakit.traces.formats.chrome import RANKS_BY_ORDER
 from pamelakit.traces.reading import is_trace, read_trace
 from pamelakit.traces.trace import Trace
 from pamelakit.wording import natural_order
 
-_RANKS_MISSING = re.compile(r"ranks are here|missing \(")
-_CUT_SHORT = re.compile(r"truncated|(?<!it is )incomplete|stopped before|disk was full")
+# Notes also quote the names of regions, so these patterns are whole phrases.
+_NEVER_A_RUN = re.compile(
+    r"ranks are here|(?:is|are) missing \(|ranks or threads are missing"
+    r"|so the trace may be incomplete|stopped before the program"  # the recorder's words for a run that failed
+)
+_CUT_SHORT = re.compile(r"(?:is|are) truncated|the run is missing|may have been longer")
 _IN_DOUBT = re.compile(r"it is incomplete|duration is wrong|has no bound")
 _PEERS_MISSING = re.compile(r"no matching (?:send|receive)|the records of some members")
 _RECORDING = ".pkt"  # the recorder writes such a file for each thread, and a folder for each run
+
+
+class Gap(NamedTuple):
+    """Why a trace is only a part of a run. Unless that is certain, the user may know that nothing is missing."""
+
+    reason: str
+    is_certain: bool
 
 
 def doubts_on_time(trace: Trace) -> list[str]:
@@ -26,21 +40,23 @@ def doubts_on_time(trace: Trace) -> list[str]:
     return [note for note in trace.notes if _CUT_SHORT.search(note) or _IN_DOUBT.search(note)]
 
 
-def missing_end(trace: Trace) -> str:
-    """Return the note which says that the trace stops before its run did, or "" if it has none."""
-    return next(filter(_CUT_SHORT.search, trace.notes), "")
-
-
-def missing_ranks(trace: Trace) -> str:
-    """Return a sentence which says that the trace lacks some of its run's ranks, or "" if nothing shows that."""
-    if note := next(filter(_RANKS_MISSING.search, trace.notes), ""):
-        return note
-    ranks = np.unique(trace._log.ranks)
+def gap_in(trace: Trace, window: Window) -> Gap | None:
+    """Return what keeps a trace from counting as a run. With a window, the run's own end is not needed."""
+    log = trace._log
+    if note := next(filter(_NEVER_A_RUN.search, trace.notes), ""):
+        return Gap(note, is_certain=True)
+    ranks = np.unique(log.ranks)
+    if len(ranks) == 1 and ranks[0] > 0 and any(map(mpi_name, log.names)):
+        return Gap(f"It has rank {ranks[0]} alone.", is_certain=True)
+    if window == WHOLE:
+        return None
+    if note := next(filter(_CUT_SHORT.search, trace.notes), ""):
+        return Gap(note, is_certain=False) if window is None else None
     if len(ranks) == 1 and any(map(_PEERS_MISSING.search, trace.notes)):
-        return "It has one rank, which communicates with others."
-    if len(ranks) == 1 and ranks[0] > 0 and any(map(mpi_name, trace._log.names)):
-        return f"It has rank {ranks[0]} alone."
-    return ""
+        return Gap("It has one rank, which communicates with others.", is_certain=False)
+    if reason := losses.missing_ranks(log):
+        return Gap(f"{reason[0].upper()}{reason[1:]}.", is_certain=False)
+    return None
 
 
 def fingerprint(trace: Trace) -> bytes:

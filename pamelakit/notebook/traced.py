@@ -51,11 +51,12 @@ class TracedRun:
         """Why it is only a part of a run, and what to do about that. Empty if it is a whole one."""
         if self.other_files:
             return f"Its run also has {self.other_files}. Load the folder of that run."
-        if ranks := whole_runs.missing_ranks(self.trace):
-            return f"{ranks} Load all of the run's files together."
-        if self.window is None and (end := whole_runs.missing_end(self.trace)):
-            return f"{end} If nothing is missing, type 'whole' as the window in the Trace tab."
-        return ""
+        gap = whole_runs.gap_in(self.trace, self.window)
+        if gap is None:
+            return ""
+        if gap.is_certain:
+            return f"{gap.reason} Load every rank's files of a run that ended well."
+        return f"{gap.reason} If nothing is missing, type 'whole' as the window in the Trace tab."
 
 
 def with_traces(targets: list[Target], traced: Sequence[TracedRun]) -> tuple[list[Target], list[str]]:

@@ -16,6 +16,7 @@ from pamelakit.language import syntax as ast
 from pamelakit.language.arithmetic import Exact
 from pamelakit.language.join import idle_machine_note, join, machine_parts_in_use
 from pamelakit.language.parameters import Parameter, checked_value, missing_value, parameters_of, require_known
+from pamelakit.prediction.miniature import miniature
 from pamelakit.prediction.shortening import shortened
 from pamelakit.simulation.replications import Job
 from pamelakit.simulation.simulation import Simulation, simulate
@@ -181,8 +182,15 @@ class Model:
     @cached_property
     def _shortened(self) -> "Model | None":
         """A model with the same mean time that is quicker to simulate, if there is one."""
-        if (program := shortened(self._program)) is None:
-            return None
+        program = shortened(self._program)
+        return None if program is None else self._with_program(program)
+
+    @cached_property
+    def _miniature(self) -> "Model":
+        return self._with_program(miniature(self._program))
+
+    def _with_program(self, program: ast.Program) -> "Model":
+        """A rewritten form of the program on its machine, with the same values."""
         values = tuple((name, p.value) for name, p in self._parameters.items() if p.value is not None)
         defaults = tuple((name, p.default) for name, p in self._parameters.items() if p.default is not None)
         return replace(self, _declarations=program, machine=None, _values=values, _defaults=defaults)

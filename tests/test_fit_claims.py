@@ -98,3 +98,23 @@ def test_a_range_that_keeps_the_fit_far_from_the_runs_is_refused():
     with refused("need work near 100"):
         model(text.format(10), "P").fit(ALMOST_PERFECT)
     assert model(text.format(1000), "P").fit(ALMOST_PERFECT).error < 0.04
+
+
+def test_a_little_slowness_in_the_last_run_alone_establishes_no_bottleneck():
+    runs = pd.DataFrame({"P": P, "time": [101, 49.5, 25.3, 12.4, 6.2, 3.3]})
+    fit = model(OVERLAP, "P work halo").fit(runs)
+    (far,) = fit.predict(P=512).itertuples()
+    assert far.time == pytest.approx(100 / 512, rel=0.02) and far.high > 3.3 * 16 and fit.bottleneck(P=512) == "unknown"
+    doubled = model(OVERLAP, "P work halo").fit(runs.replace(3.3, 6.4))
+    assert doubled.bottleneck(P=512) == "network" and doubled.intervals["halo"] == pytest.approx((0.17, 0.23), rel=0.01)
+
+
+def test_a_simulated_fit_drops_the_growing_term_first_although_the_bound_does_not_see_it_grow():
+    body = "if (p > 1) { recv(c(p - 1)) ; if (i == 1) delay(lat) } ; delay(work / P) ; send(c(p))"
+    wave = model(
+        f"channel c(p)  process main = delay(setup) ; par (p = 1, P) seq (i = 1, 20) {{ {body} }}", "P setup work lat"
+    )
+    runs = pd.DataFrame({"P": 2 ** np.arange(7), "time": [235.22, 123.62, 67.75, 40.41, 27.07, 19.01, 16.16]})
+    closed = model("process main = delay(setup + (P + 19) * work / P + (P - 1) * lat)", "P setup work lat").fit(runs)
+    assert closed.values["lat"] == 0
+    assert wave.fit(runs, progress=False).values == pytest.approx(closed.values, rel=0.01)

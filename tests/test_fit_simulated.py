@@ -54,7 +54,7 @@ def test_planted_values_come_back_and_predict_far_beyond_the_runs(text, planted,
 
 def test_a_queue_with_exponential_times_gives_its_true_service_time():
     queue, planted = model(SIGNALS + QUEUE, "P t s"), {"t": 0.1, "s": 0.01}
-    runs = runs_of([queue.bind(P=count, **planted).simulate(7, 2000, progress=False).time for count in P])
+    runs = runs_of([queue.bind(P=count, **planted).simulate(7, 10_000, progress=False).time for count in P])
     fit = queue.fit(runs, progress=False)
     assert fit.values == pytest.approx(planted, rel=0.03)
     assert all(low < planted[name] < high for name, (low, high) in fit.intervals.items())
@@ -124,3 +124,10 @@ def test_the_explorer_leaves_a_gap_where_the_time_is_unknown(drawn, monkeypatch)
     known = table["time"].notna()
     assert known[0] and not known.iloc[-1] and (table["time"] == table["P"])[known].all()
     assert "The curve has a gap" in text_of(explorer) and repr(explorer) == "<Explorer>"
+
+
+def test_runs_too_long_to_simulate_in_a_search_are_fitted_by_a_checked_estimate():
+    text = """resource pair = fcfs(2)
+    process main = par (p = 1, N) using (pair) { delay(exponential(1)) ; use(r, exponential(t)) }"""
+    runs = pd.DataFrame({"N": [1e7, 2e7, 8e7]}).eval("time = 1.25 * N")
+    assert model(SIGNALS + text, "N t").fit(runs, progress=False).values["t"] == pytest.approx(1, rel=0.03)

@@ -143,3 +143,30 @@ def test_one_run_of_a_random_model_is_called_so():
     assert "one run of a random model" in repr(
         model("process main = delay(exponential(t))", "t").sweep({"t": [1]}, "simulation")
     )
+
+
+# The estimate is 15% to 38% out on each of these, and has none of the known weaknesses.
+@pytest.mark.parametrize(
+    ("main", "time"),
+    [
+        ("par (p = 1, 8) seq (i = 1, N) use(own(floor(uniform(0, 8))), 1)", 1.617),
+        ("par (p = 1, 3) seq (i = 1, N) { use(a, 1) ; use(b, 2) ; delay(3) ; use(own(0), 1) ; use(b, 0.3) }", 8.6),
+        # Two jobs circle between a delay and a queue, which is idle for a fifth of the time.
+        ("par (p = 1, N) using (pair) { delay(exponential(1)) ; use(a, exponential(1)) }", 1.25),
+    ],
+)
+def test_the_estimate_of_a_long_run_is_corrected_by_simulating_shorter_ones(main, time):
+    program = model(f"{QUEUES} resource pair = fcfs(2)  process main = {main}", "N")
+    assert program.reduce().estimate(N=10**9) != pytest.approx(time * 1e9, rel=0.1)
+    assert predicted(program, N=10**9) == (pytest.approx(time * 1e9, rel=0.02), "estimate")
+    assert predicted(program, N=100)[0] == pytest.approx(time * 100, rel=0.1)
+
+
+def test_too_few_replications_do_not_pass_for_a_mean():
+    paused = pk.parse("process main = par (p = 1, 4) { delay(1) ; if (bernoulli(0.001)) delay(100) }")
+    assert paused.sweep({}, replications=10, progress=False)["time"][0] == pytest.approx(1.4, rel=0.06)
+
+
+def test_many_normal_durations_need_no_simulation():
+    noisy = model("process main = seq (i = 1, 1000) par (p = 1, P) delay(normal(1, 0.1))", "P")
+    assert predicted(noisy, P=10**6) == (pytest.approx(1000 * (1 + 0.1 * 4.863), rel=0.01), "estimate")

@@ -17,8 +17,6 @@ from pamelakit.prediction.points import Points
 from pamelakit.prediction.predictor import Prediction, Predictor
 from pamelakit.prediction.settings import Settings
 
-_FITS_FOR_A_LIMIT = 60  # besides the extreme ones; so many plausible fits are asked what limits the time
-
 
 @dataclass(frozen=True)
 class Solution:
@@ -130,12 +128,10 @@ class LeastSquaresFit(MachineFit):
 
     def bottleneck(self, given: Mapping[str, Any], progress: Any = True) -> Array:
         uncertainty, size = self.solution.uncertainty, Points.of(given).size
-        plausible = uncertainty.region.plausible
-        others = np.vstack([uncertainty.region.extremes, plausible[:: 1 + len(plausible) // _FITS_FOR_A_LIMIT]])
-        fits = np.vstack([list(self.values.values()), np.unique(others, axis=0)])
+        fits = np.vstack([list(self.values.values()), uncertainty.region.sample])
         limits = limits_at(self.unfitted, self._each_with(fits, given), self.solution.method, progress)
         own, *rivals = limits.reshape(len(fits), size)
         is_agreed = np.all([(rival == own) | (rival == "") for rival in rivals], axis=0)
         if np.isinf(uncertainty.limit) and len(self.values) > 1 and self.unfitted._has_resources:
             is_agreed[:] = False  # with no spare run, nothing is ruled out
-        return np.where(is_agreed, own, UNKNOWN)
+        return np.where(is_agreed & (own != ""), own, UNKNOWN)

@@ -49,6 +49,11 @@ class LinearisedObjective:
         self._calibrate()
         return True
 
+    def weigh(self, weights: Array) -> None:
+        self._floor = replace(self._floor, weights=weights)
+        self._optima = [optimum.weighted(weights) for optimum in self._optima]
+        self.best = self.best.weighted(weights)
+
     def refit(self, start: Array, held: Array) -> Optimum:
         return self._descend(self._tangent(start, self.best.scale), held)
 
@@ -67,7 +72,7 @@ class LinearisedObjective:
         return self._known[key] * self._correction
 
     def _cost(self, point: Array) -> float:
-        return float(squares(self._ratios(point)[None] - 1)[0])
+        return float(squares((self._ratios(point)[None] - 1) * self._floor.weights)[0])
 
     def _tangent(self, point: Array, scale: Array, nudge: float = _NUDGES[0]) -> Optimum:
         floor, here = self._floor, self._ratios(point)

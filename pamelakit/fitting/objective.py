@@ -15,6 +15,9 @@ class Objective(Protocol):
     best: Optimum
     least_noise: float  # the relative error of the predictions themselves
 
+    def weigh(self, weights: Array) -> None:
+        """From now on, multiply the residuals by these."""
+
     def region(self, limit: float) -> Region:
         """Find all the unknowns whose sum of squares is within `limit`, around the best fit and around any rival."""
 
@@ -29,6 +32,9 @@ class FormulaObjective:
 
     def __init__(self, best: Optimum, candidates: Array) -> None:
         self.best, self._candidates = best, candidates
+
+    def weigh(self, weights: Array) -> None:
+        self.best = self.best.weighted(weights)
 
     def region(self, limit: float) -> Region:
         problem = self.best.problem

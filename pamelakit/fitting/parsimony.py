@@ -55,7 +55,7 @@ def _without(
         nearest = region.farthest(unknown, side)
         value = end[unknown] if np.isfinite(end[unknown]) else 10 ** np.ceil(np.log10(max(nearest[unknown], 1e-300)))
         before, alone = forecast(np.array([fit.point, np.where(is_own, value, fit.point)]))
-        if not (alone <= before * (1 + 1e-9)).all():
+        if not (alone <= before * (1 + _SAME_FORECAST)).all():
             continue
         if value == fit.point[unknown]:
             return _Removal(unknown, fit, 0)

@@ -99,6 +99,8 @@ def process_counts(
         sizes = pd.Series(node_size, index=runs.index)
         size = str(sizes.iloc[0]) if sizes.nunique() == 1 else "cores per node"
         per_node = Count(size, size, sizes)
+    if cores and node_count and cores.values.nunique() == 1 < node_count.values.nunique():
+        cores, per_node = None, cores  # The same number of cores on ever more nodes is the number in each.
     if cores is None and node_count and per_node:
         cores = _product(node_count, per_node)
     threads = _column(others, names.THREADS)

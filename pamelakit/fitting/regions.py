@@ -15,6 +15,7 @@ from pamelakit.fitting.search import Optimum, Problem, slopes, squares
 _OFFSETS = np.logspace(-7, 5, 25)
 _SHRINKING = np.logspace(-0.5, -5, 10)
 _REFINEMENTS, _PIECES = 4, 8
+_SAMPLE = 60
 _RAYS, _BISECTIONS = 400, 12
 
 
@@ -48,6 +49,11 @@ class Region:
     def extremes(self) -> Array:
         rows = [self.farthest(unknown, side) for unknown in range(len(self.low)) for side in (-1, 1)]
         return np.unique(rows, axis=0)
+
+    @property
+    def sample(self) -> Array:
+        """The extremes, and some dozens of the other plausible rows."""
+        return np.unique(np.vstack([self.extremes, self.plausible[:: 1 + len(self.plausible) // _SAMPLE]]), axis=0)
 
 
 class Sensitivity:

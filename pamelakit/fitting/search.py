@@ -6,7 +6,7 @@ solvers cannot do.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -79,9 +79,10 @@ class Problem:
     low: Array
     high: Array
     whole: Array
+    weights: Array | float = 1.0  # of the observations
 
     def residuals(self, trials: Array) -> Array:
-        return self.ratios(trials) - 1
+        return (self.ratios(trials) - 1) * self.weights
 
     def allowed(self, trials: Array) -> Array:
         return np.clip(np.where(self.whole, np.rint(trials), trials), self.low, self.high)
@@ -156,6 +157,14 @@ class Optimum:
     def residuals(self) -> Array:
         residuals: Array = self.problem.residuals(self.point[None])[0]
         return residuals
+
+    @property
+    def misses(self) -> Array:
+        """Predicted over measured time, less 1, whatever the weights are."""
+        return np.asarray(self.problem.ratios(self.point[None])[0] - 1)
+
+    def weighted(self, weights: Array | float) -> "Optimum":
+        return Optimum.at(self.point, replace(self.problem, weights=weights))
 
 
 def solve(problem: Problem, guess: Array) -> tuple[Optimum, Array] | None:

@@ -1,6 +1,8 @@
 """Finds one set of unknowns for some models and their runs, by the bound where that is the run time."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -34,7 +36,8 @@ _USUAL_TRIALS = 100
 # The least relative errors that predictions are credited with. A simulation with fixed times is exact, but it jumps a
 # little wherever two events change places. The estimate's figure is about its mean error in docs/estimates.md.
 _SIMULATION_NOISE, _ESTIMATE_NOISE = 0.002, 0.02
-_FAR = 64  # how many times beyond the runs a term's growth is judged
+_FAR, _FAR_IN_SIMULATION = 64, 8  # how many times beyond the runs a term's growth is judged
+_FAR_REPLICATIONS = 8  # few will do, because the forecasts that are compared make the same draws
 _LARGEST_UNKNOWN = 1e200
 
 
@@ -77,6 +80,7 @@ class _Solver:
         self._free, self._method, self._progress = free, method, progress
         self._seen = pooled([seen for _, seen in parts])
         self._replications: list[Array | None] = [None for _ in parts]
+        self._simulated_forecast = cache(self._forecast_by_simulation)
         self._fault: PamelaError | None = None
         self.methods = np.full(len(self._seen.time), BOUND, object)
         low = np.array([float(p.count if p.low is None else p.low) for p in free])
@@ -94,9 +98,10 @@ class _Solver:
         objective: Objective
         if solution and self._method in (AUTO, BOUND):
             objective = FormulaObjective(*solution)
-            uncertainty = assess(objective, self._seen)
-            if self._method == BOUND or self._bound_is_tight(uncertainty.region.plausible):
-                return objective, uncertainty
+            if self._method == BOUND or self._bound_is_tight(objective.best.point[None]):
+                uncertainty = assess(objective, self._seen)
+                if self._method == BOUND or self._bound_is_tight(uncertainty.region.sample):
+                    return objective, uncertainty
         objective = LinearisedObjective(self._problem, self._rough_ratios, self._precise_ratios)
         start = solution[0] if solution else Optimum(self._guess, np.inf, self._guess, self._problem)
         if self._method == BOUND or not objective.search(start):
@@ -105,7 +110,7 @@ class _Solver:
 
     def central(self, objective: Objective, uncertainty: Uncertainty) -> Optimum:
         self._require_room(objective.best)
-        return central_fit(objective, uncertainty, lambda trials: self._forecast(objective.best, trials))
+        return central_fit(objective, uncertainty, lambda trials: self._forecast(objective, trials))
 
     def _unknowns(self, trials: Array) -> dict[str, Array]:
         return {p.name: np.minimum(trials[:, [k]], _LARGEST_UNKNOWN) for k, p in enumerate(self._free)}
@@ -116,13 +121,25 @@ class _Solver:
         bounds = np.hstack([part.bound(part.seen.settings, unknowns) for part in self._parts])
         return np.asarray(bounds / self._seen.time)
 
-    def _forecast(self, best: Optimum, trials: Array) -> Array:
-        unknowns = self._unknowns(trials)
-        try:
-            far = np.hstack([part.bound(part.far_settings(), unknowns) for part in self._parts])
-        except DeclinedError:  # a kept sum is too long out there
-            far = np.zeros((len(trials), 0))
-        return np.hstack([np.nan_to_num(far), best.problem.ratios(trials)])
+    def _forecast(self, objective: Objective, trials: Array) -> Array:
+        unknowns, forecasts = self._unknowns(trials), [objective.best.problem.ratios(trials)]
+        if isinstance(objective, LinearisedObjective):  # the bound may be blind to a term's growth
+            forecasts.append(np.array([self._simulated_forecast(tuple(trial)) for trial in trials]))
+        else:
+            with suppress(DeclinedError):  # a kept sum is too long out there
+                forecasts += [part.bound(part.far_settings(), unknowns) for part in self._parts]
+        return np.nan_to_num(np.hstack(forecasts))
+
+    def _forecast_by_simulation(self, point: tuple[float, ...]) -> Array:
+        """Return the times beyond the longest reach of the runs in each varying column."""
+        times = []
+        for part in self._parts:
+            settings = part.seen.settings
+            for name in (name for name, column in settings.items() if len(set(column)) > 1):
+                last = {other: column[settings[name].argmax()] for other, column in settings.items()}
+                there = Points(last | {name: last[name] * _FAR_IN_SIMULATION} | self.values(np.array(point)), 1)
+                times.append(self._predictor(part, _ROUGH).predict(there, np.array([_FAR_REPLICATIONS])).time[0])
+        return np.array(times)
 
     def _bound_is_tight(self, plausible: Array) -> bool:
         """Whether the bound is the run time for every fit that the runs allow, and so for the right one."""
@@ -138,13 +155,14 @@ class _Solver:
 
     def _predictions(self, point: Array, accuracy: Accuracy, replications: list[Any]) -> list[Prediction]:
         values = self.values(point)
-        settings = Settings(progress=self._progress.tick)
-        predictions = []
-        for part, counts in zip(self._parts, replications, strict=True):
-            method = SIMULATION if self._method == AUTO and not part.reduction else self._method
-            predictor = Predictor(part.model, method, settings, accuracy, _USUAL_TRIALS)
-            predictions.append(predictor.predict(Points(part.seen.settings | values, len(part.seen.time)), counts))
-        return predictions
+        return [
+            self._predictor(part, accuracy).predict(Points(part.seen.settings | values, len(part.seen.time)), counts)
+            for part, counts in zip(self._parts, replications, strict=True)
+        ]
+
+    def _predictor(self, part: _Part, accuracy: Accuracy) -> Predictor:
+        method = SIMULATION if self._method == AUTO and not part.reduction else self._method
+        return Predictor(part.model, method, Settings(progress=self._progress.tick), accuracy, _USUAL_TRIALS)
 
     def _rough_ratios(self, point: Array) -> Array:
         """Every trial makes the same random draws as the first, so that their differences are nearly free of noise."""
@@ -176,14 +194,14 @@ class _Solver:
 
     def _require_room(self, best: Optimum) -> None:
         """Refuse a fit that misses the runs only because a declared range holds an unknown back."""
-        problem, worst = best.problem, np.abs(best.residuals).max()
+        problem, worst = best.problem, np.abs(best.misses).max()
         at_an_end = ~problem.whole & (best.point > 0) & ((best.point == problem.low) | (best.point == problem.high))
         if worst <= POOR_FIT or not at_an_end.any():
             return
         low, high = np.where(at_an_end, 0, problem.low), np.where(at_an_end, np.inf, problem.high)
         wider = replace(problem, low=low, high=high)
         freed = wider.improve(best.point[None], best.scale)[0]
-        if np.abs(wider.residuals(freed)).max() < worst / 2:
+        if np.abs(wider.ratios(freed) - 1).max() < worst / 2:
             moves = np.nan_to_num(np.abs(np.log(freed[0] / best.point)), posinf=1) * at_an_end
             parameter, wanted = self._free[moves.argmax()], freed[0, moves.argmax()]
             raise PamelaError(
@@ -202,7 +220,7 @@ def fit_together(
     with np.errstate(all="ignore"):
         objective, uncertainty = solver.solve()
         central = solver.central(objective, uncertainty)
-        lone, errors, least_errors = lone_observations(central), central.residuals, objective.best.residuals
+        lone, errors, least_errors = lone_observations(central), central.misses, objective.best.misses
     by_the_bound = isinstance(objective, FormulaObjective)
     values = solver.values(central.point)
     accuracy = Accuracy() if by_the_bound else Accuracy(bracket=_PRECISE.bracket)

@@ -13,6 +13,9 @@ from pamelakit.fitting.search import Optimum
 LEVEL = 0.9
 
 _ALONE = 0.995  # leverage
+# Nothing checks the model at an observation that alone sets an unknown, so a fit that misses it by this much is still
+# plausible. Real programs often lose about that much at their largest size, for reasons that no term of a model has.
+_LONE_MISS = 0.15
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,11 @@ def assess(objective: Objective, seen: Observations) -> Uncertainty:
     misfit = np.sqrt(best.cost / spare) if spare else 0
     noise = max(misfit, seen.scatter * np.sqrt(np.mean(1 / seen.repeats)), objective.least_noise)
     quantile = float(stdtrit(freedom, (1 + LEVEL) / 2))
-    limit = best.cost + (quantile * noise) ** 2
+    if spare and quantile * noise < _LONE_MISS and (lone := list(lone_observations(best))):
+        weights = np.ones(len(seen.time))
+        weights[lone] = quantile * noise / _LONE_MISS
+        objective.weigh(weights)
+    limit = objective.best.cost + (quantile * noise) ** 2
     return Uncertainty(objective.region(limit), limit, noise, quantile, spare)
 
 
@@ -43,7 +50,7 @@ def lone_observations(optimum: Optimum) -> dict[int, int]:
 
     One with all the leverage is matched whatever its time, as when it alone lies beyond the knee of a max.
     """
-    sensitivity = Sensitivity(optimum)
+    sensitivity = Sensitivity(optimum.weighted(1.0))
     return {int(row): int(sensitivity.pull[:, row].argmax()) for row in np.flatnonzero(sensitivity.leverage > _ALONE)}
 
 

@@ -1,6 +1,6 @@
 """The syntax tree. Every name in it is resolved, and two nodes are equal wherever they were written."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -211,6 +211,12 @@ def reachable_nodes(program: Program, start: Node) -> list[Node]:
 def synchronises(program: Program) -> bool:
     """Whether `main` uses a condition or a channel."""
     return any(isinstance(node, Synchronise) for node in reachable_nodes(program, program["main"]))
+
+
+def has_random_range(loop: Loop, random: Collection[str]) -> bool:
+    """Whether an end of the loop is drawn. `random` has the names that draw."""
+    ends = [*loop.first.descendants, *loop.last.descendants]
+    return any(isinstance(node, Draw) or (isinstance(node, Reference) and node.name in random) for node in ends)
 
 
 def recursive_names(program: Program) -> set[str]:

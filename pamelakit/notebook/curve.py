@@ -16,6 +16,7 @@ from pamelakit.prediction.settings import BOUND, ESTIMATE, SIMULATION, Settings
 from pamelakit.symbolic.reduction import Reduction
 
 _STEPS_FOR_A_PIECE, _POINTS_FOR_A_PIECE = 2_000_000, 20  # the picture is redrawn after each piece
+_STEPS_FOR_A_CHECK = 250_000
 
 
 class Curve:
@@ -36,6 +37,7 @@ class Curve:
         self._loose = np.zeros(0, int)  # the rows where the bound is not the run time
         self._rest: Prediction | None = None  # for those rows
         self._waiting: list[int] = []  # positions among them that are still to be simulated
+        self._costs = np.zeros(0)  # of each, in steps
         try:
             self._evaluate_formulas(model.reduce())
         except DeclinedError:
@@ -82,7 +84,7 @@ class Curve:
 
     @property
     def next_piece_is_long(self) -> bool:
-        return bool(self._rest and self._waiting and self._rest.choice.steps[self._waiting[0]] > _STEPS_FOR_A_PIECE)
+        return bool(self._waiting and self._costs[self._waiting[0]] > _STEPS_FOR_A_PIECE)
 
     def advance(self, check: Callable[[], None]) -> None:
         """Work out the next piece. If `check` raises, nothing is lost, and the piece can be begun again."""
@@ -90,16 +92,16 @@ class Curve:
         points = self._points.take(self._loose)
         if self._rest is None:
             rest = predictor.start(points)
-            piece = np.flatnonzero(rest.method != SIMULATION)
-            simulated = np.flatnonzero(rest.method == SIMULATION)
-            waiting = simulated[np.argsort(rest.choice.steps[simulated], kind="stable")].tolist()
+            is_slow = (rest.method == SIMULATION) | ((rest.method == ESTIMATE) & rest.choice.needs_check)
+            piece, slow = np.flatnonzero(~is_slow), np.flatnonzero(is_slow)
+            self._costs = np.where(rest.method == ESTIMATE, _STEPS_FOR_A_CHECK, rest.choice.steps)
+            waiting = slow[np.argsort(self._costs[slow], kind="stable")].tolist()
         else:
             rest = self._rest
-            costs = np.cumsum(np.nan_to_num(rest.choice.steps[self._waiting], nan=_STEPS_FOR_A_PIECE))
+            costs = np.cumsum(np.nan_to_num(self._costs[self._waiting], nan=_STEPS_FOR_A_PIECE))
             count = int(np.clip(np.searchsorted(costs, _STEPS_FOR_A_PIECE), 1, _POINTS_FOR_A_PIECE))
             piece, waiting = np.array(self._waiting[:count]), self._waiting[count:]
-            predictor.simulate(points, rest, piece)
-        predictor.estimate(points, rest, piece[rest.method[piece] == ESTIMATE])
+        predictor.finish(points, rest, piece)
         self._take_in(rest, piece)
         self._rest, self._waiting = rest, waiting
 

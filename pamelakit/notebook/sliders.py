@@ -22,7 +22,7 @@ _LONGEST_INTEGER_SLIDER = 128  # a wide range with more steps than this is logar
 _LARGEST = float(limits.LARGEST_NUMBER)
 _LARGEST_EXACT_INTEGER = 2**53  # in a browser
 _HEADROOM = 2  # a range that grows to hold a value reaches this factor beyond it
-_BOX_PIXELS, _PIXELS_PER_DIGIT, _BOX_PADDING = 84, 7.4, 18  # measured in JupyterLab's default theme
+_BOX_PIXELS, _PIXELS_PER_DIGIT, _BOX_PADDING = 84, 8.3, 18  # for JupyterLab with a wide font, such as DejaVu Sans
 _MOST_AWAITED_ECHOES = 64
 
 

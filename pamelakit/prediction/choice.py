@@ -10,7 +10,7 @@ import numpy as np
 
 from pamelakit.errors import DeclinedError
 from pamelakit.prediction.points import Array, Faults, Points, evaluate_each
-from pamelakit.prediction.settings import BOUND, ESTIMATE, SIMULATION
+from pamelakit.prediction.settings import AUTO, BOUND, ESTIMATE, SIMULATION
 from pamelakit.symbolic.reduction import Reduction
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # The compiled engine makes some ten million steps a second.
 STEPS_TO_COMPILE, STEPS_TO_START = 5000, 500  # what preparing a point costs, and what starting one run of it does
 _POINTS_AT_FULL_COST = 60  # a call with more points that need a choice allows each of them less
+_STEPS_FOR_A_COMPARISON = 100_000_000
 _FEWEST_REPLICATIONS = 4
 _SLOWER_WITHOUT_NUMBA = 20
 _NO_FORMULA = "its formula cannot be worked out"
@@ -44,6 +45,7 @@ class Choice:
     steps: Array  # of one simulated run, or NaN if that is unknown
     reason: Array  # why the estimate cannot be trusted, or "" if it can
     faults: Faults
+    needs_check: Array | bool = False  # whether an estimate would have to be checked against simulations
 
 
 @cache
@@ -76,14 +78,20 @@ def choose(model: "Model", points: Points, accuracy: Accuracy) -> Choice:
     for row in [row for row, error in faults.items() if isinstance(error, DeclinedError)]:
         method[row], bound[row], reason[row] = SIMULATION, 0, _NO_FORMULA
         del faults[row]
-    return Choice(method, bound, steps, reason, faults)
+    needs_check = bool(len(loose)) and reduction._has_approximate_queues
+    return Choice(method, bound, steps, reason, faults, needs_check & ~(gap <= _NARROW_BRACKET))
 
 
 def one_method_for(model: "Model", points: Points) -> str:
-    """For points whose times are to be compared, where a change of method would pass for an effect."""
+    """For points whose times are to be compared, where a change of method would pass for an effect.
+
+    The result is "auto" only for runs that are far too long to simulate, and whose estimates need a check each.
+    """
     choice = choose(model, points, Accuracy())
     if (choice.reason[choice.method == SIMULATION] != "").any():
         return SIMULATION
+    if np.any(choice.needs_check & (choice.method == ESTIMATE)):
+        return SIMULATION if np.nansum(choice.steps) <= _STEPS_FOR_A_COMPARISON / slowness() else AUTO
     return next((method for method in (ESTIMATE, SIMULATION) if method in choice.method), BOUND)
 
 

@@ -10,16 +10,21 @@ from pamelakit.errors import PamelaError
 from pamelakit.simulation.replications import Job, Runner
 from pamelakit.workers import Progress
 
+_MANY = 20_000  # replications, which take a second or more even for the smallest model
 _MISSING_SHARE = 1e-3  # a mean that lies less than this below the bound is not taken for a sign of anything
 
 
 class Plan(NamedTuple):
-    """Replicate `fewest` times, and then on until the standard error is reached or there are `most`."""
+    """Replicate `fewest` times, and then on until the standard error is reached or there are `most`.
+
+    Once that has become costly, an error within `tolerable` is enough.
+    """
 
     fewest: int
     most: int
     standard_error: float
     bound: float
+    tolerable: float
 
 
 class Mean(NamedTuple):
@@ -46,9 +51,13 @@ def _replicated(job: Job, plan: Plan, progress: Any) -> Mean:
     if not first.draws.total:
         return Mean(times[0], 0, 1)
     mean = _summary(times, plan.bound)
-    while mean.standard_error > plan.standard_error and len(times) < plan.most:
-        # The error falls as the root of the count. A small sample may overstate it, so grow fourfold at most.
-        growth = min(4, 1.2 * (mean.standard_error / plan.standard_error) ** 2)
+    while len(times) < plan.most:
+        is_costly = len(times) >= max(plan.most / 10, _MANY)
+        wanted = max(plan.standard_error, 0.8 * plan.tolerable) if is_costly else plan.standard_error
+        if mean.standard_error <= wanted:
+            break
+        # The error falls as the root of the count. A small sample may overstate it, so grow twofold at most.
+        growth = min(2, 1.2 * (mean.standard_error / wanted) ** 2)
         times += runner.batch(range(len(times), min(plan.most, math.ceil(growth * len(times))))).times
         mean = _summary(times, plan.bound)
     return mean

@@ -10,6 +10,7 @@ import numpy as np
 from pamelakit.errors import DeclinedError, PamelaError
 from pamelakit.language.arithmetic import Exact
 from pamelakit.language.parameters import checked_value
+from pamelakit.prediction.checking import Sizes, corrections
 from pamelakit.prediction.choice import STEPS_TO_START, Accuracy, Choice, choose, slowness
 from pamelakit.prediction.means import Mean, Plan, simulated_mean
 from pamelakit.prediction.points import Array, Faults, Points, evaluate_each
@@ -26,6 +27,8 @@ LONGEST_RUN = 20_000_000  # steps, unless the caller sets max_steps
 _STEPS_FOR_A_MEAN = 100_000_000  # for all the replications of a point that only simulation can predict
 _QUICK_REPLICATING = 5  # where the estimate could serve, replications may cost so many quick simulations
 _FIRST_STEPS, _FIRST_REPLICATIONS = 100_000, (4, 64)  # the first replications: their cost, and their least and most
+_SMALLEST_MINIATURE, _MINIATURES_IN_A_QUICK_RUN = 40_000, 5  # the first is in steps
+_UNCONFIRMED = "simulations of shorter runs do not confirm its estimate"
 _WORST_STANDARD_ERROR = 0.025  # a 95% interval of ±5%
 
 
@@ -70,12 +73,20 @@ class Predictor:
     def predict(self, points: Points, replications: Array | None = None) -> Prediction:
         """Given the `replications` of an earlier prediction, a random model makes the same draws as it did then."""
         prediction = self.start(points)
-        self.simulate(points, prediction, np.flatnonzero(prediction.method == SIMULATION), replications)
-        self.estimate(points, prediction, np.flatnonzero(prediction.method == ESTIMATE))
+        self.finish(points, prediction, np.arange(points.size), replications)
         return prediction
 
+    def finish(self, points: Points, prediction: Prediction, rows: Array, replications: Array | None = None) -> None:
+        """Work out the times that `start` left open in these rows."""
+        # A simulation that proves too slow may pass a point to the estimate, and an estimate that fails its check
+        # passes it on for good.
+        for method, work in ((SIMULATION, self._simulate), (ESTIMATE, self._estimate), (SIMULATION, self._simulate)):
+            is_open = (prediction.method[rows] == method) & np.isnan(prediction.time[rows])
+            if len(chosen := rows[is_open & ~np.isin(rows, list(prediction.faults))]):
+                work(points, prediction, chosen, replications)
+
     def start(self, points: Points) -> Prediction:
-        """Choose the methods, and fill in the times that the bound gives. `estimate` and `simulate` add the rest."""
+        """Choose the methods, and fill in the times that the bound gives. `finish` adds the rest."""
         choice = self._choose(points)
         time = np.where(choice.method == BOUND, choice.bound, np.nan)
         zeros = np.zeros(points.size)
@@ -90,21 +101,54 @@ class Predictor:
         method, reason = np.full(points.size, self.method, object), np.full(points.size, "", object)
         return Choice(method, bound, np.full(points.size, np.nan), reason, faults)
 
-    def estimate(self, points: Points, prediction: Prediction, rows: Array) -> None:
-        if len(rows):
-            prediction.time[rows], faults = evaluate_each(self.model.reduce().estimate, points.take(rows))
-            prediction.faults.update({int(rows[place]): error for place, error in faults.items()})
+    def _estimate(self, points: Points, prediction: Prediction, rows: Array, replications: Array | None) -> None:
+        choice = prediction.choice
+        times, faults = evaluate_each(self.model.reduce().estimate, points.take(rows))
+        doubted = np.flatnonzero(np.broadcast_to(choice.needs_check, points.size)[rows] & np.isfinite(times))
+        if len(doubted):
+            factors = self._corrections(points, prediction, rows[doubted], replications)
+            times[doubted] = np.maximum(times[doubted] * factors, choice.bound[rows[doubted]])
+        prediction.time[rows] = times
+        for place in np.flatnonzero(np.isnan(times)).tolist():
+            row, fault = int(rows[place]), faults.get(place)
+            if fault and (self.method != AUTO or not isinstance(fault, DeclinedError)):
+                prediction.faults[row] = fault
+            else:
+                prediction.method[row], choice.reason[row] = SIMULATION, _UNCONFIRMED
 
-    def simulate(self, points: Points, prediction: Prediction, rows: Array, replications: Array | None = None) -> None:
+    def _corrections(self, points: Points, prediction: Prediction, rows: Array, replications: Array | None) -> Array:
+        counts = np.zeros(len(rows), int) if replications is None else replications[rows].copy()
+
+        def simulate(small: "Model", there: Points, places: Array) -> Array:
+            settings = self.settings._replace(replications=None, max_steps=LONGEST_RUN)
+            predictor = replace(self, model=small, method=SIMULATION, settings=settings)
+            started = predictor.start(there)
+            started.choice.steps[:] = sizes.miniature
+            predictor._simulate(there, started, np.arange(there.size), counts[places], may_shorten=False)
+            counts[places] = started.replications  # the smaller miniature gets as many as the larger
+            return started.time
+
+        quick = self.accuracy.quick_steps / slowness()
+        sizes = Sizes(
+            max(_SMALLEST_MINIATURE, quick / _MINIATURES_IN_A_QUICK_RUN), self.settings.max_steps or LONGEST_RUN
+        )
+        factors = corrections(self.model._miniature, points.take(rows), prediction.choice.steps[rows], sizes, simulate)
+        prediction.replications[rows] = counts
+        return factors
+
+    def _simulate(
+        self, points: Points, prediction: Prediction, rows: Array, replications: Array | None, may_shorten: bool = True
+    ) -> None:
         """A point that proves too slow or too noisy is left to the estimate, if that can be trusted there."""
         is_long = prediction.choice.steps[rows] > self.accuracy.quick_steps
-        if is_long.any() and (shorter := self.model._shortened):
+        if may_shorten and is_long.any() and (shorter := self.model._shortened):
             self._predict_with(shorter, points, prediction, rows[is_long], replications)
             rows = rows[~is_long]
         if not len(rows):
             return
         choice, runs = prediction.choice, self.calls * int(np.count_nonzero(prediction.method == SIMULATION))
-        counts = [self.settings.replications if replications is None else int(replications[row]) for row in rows]
+        asked_for = self.settings.replications if self.method == SIMULATION else None
+        counts = [asked_for if replications is None else int(replications[row]) for row in rows]
         tasks = (
             (self._job(points, choice, row, runs), self._plan(choice, row, count))
             for row, count in zip(rows, counts, strict=True)
@@ -120,9 +164,7 @@ class Predictor:
         self, shorter: "Model", points: Points, prediction: Prediction, rows: Array, replications: Array | None
     ) -> None:
         counts = None if replications is None else replications[rows]
-        # A count that the caller fixed was meant for whole runs, which vary far less than single rounds do.
-        predictor = replace(self, model=shorter, settings=self.settings._replace(replications=None))
-        found = predictor.predict(points.take(rows), counts)
+        found = replace(self, model=shorter).predict(points.take(rows), counts)
         prediction.time[rows], prediction.method[rows] = found.time, found.method
         prediction.standard_error[rows], prediction.replications[rows] = found.standard_error, found.replications
         prediction.faults.update({int(rows[place]): error for place, error in found.faults.items()})
@@ -137,10 +179,8 @@ class Predictor:
             prediction.faults[row] = outcome
         elif choice.reason[row]:
             message = f"The time is unknown. Only simulation can give it, because {choice.reason[row]}."
-            remedy = (
-                "Use smaller values, or give model.sweep more max_steps or replications. "
-                "method='bound' gives a time that the run cannot beat."
-            )
+            more = outcome.remedy if isinstance(outcome, _NoiseError) else "a larger max_steps"
+            remedy = f"Use smaller values, or give model.sweep {more}. Its method='bound' gives a lower bound."
             prediction.faults[row] = DeclinedError(f"{message} {outcome.message}", remedy)
         else:
             prediction.method[row] = ESTIMATE
@@ -167,17 +207,26 @@ class Predictor:
 
     def _plan(self, choice: Choice, row: int, replications: int | None) -> Plan:
         if replications:
-            return Plan(replications, replications, math.inf, 0)
+            return Plan(replications, replications, math.inf, 0, math.inf)
         cost = STEPS_TO_START + np.nan_to_num(choice.steps[row], nan=_FIRST_STEPS / _FIRST_REPLICATIONS[1])
         fewest = int(np.clip(_FIRST_STEPS / cost, *_FIRST_REPLICATIONS))
         budget = _STEPS_FOR_A_MEAN
         if self.method == AUTO and not choice.reason[row]:
             budget = int(_QUICK_REPLICATING * self.accuracy.quick_steps)
+        fewest = max(fewest, self.settings.replications or 0)
         most = max(fewest, int(budget / slowness() / cost))
         if choice.reason[row] == Weakness.UNUSUAL_TAIL:
             fewest = min(most, fewest * self.accuracy.more_for_rare_events)
-        return Plan(fewest, most, self.accuracy.standard_error, float(choice.bound[row]))
+        return Plan(fewest, most, self.accuracy.standard_error, float(choice.bound[row]), _WORST_STANDARD_ERROR)
 
 
-def _too_noisy(mean: Mean) -> DeclinedError:
-    return DeclinedError(f"Its runs vary so much that {mean.replications:,} of them do not settle their mean.")
+class _NoiseError(DeclinedError):
+    """A mean could not be settled. The remedy has the replications that would do it."""
+
+
+def _too_noisy(mean: Mean) -> _NoiseError:
+    message = f"Its runs vary so much that {mean.replications:,} of them do not settle their mean."
+    if math.isinf(mean.standard_error):
+        return _NoiseError(message, "enough replications to meet its rare events some thousands of times")
+    needed = 2 * mean.replications * (mean.standard_error / _WORST_STANDARD_ERROR) ** 2
+    return _NoiseError(message, f"replications={int(float(f'{needed:.1g}'))}")

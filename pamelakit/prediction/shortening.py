@@ -72,12 +72,9 @@ class _Rewriter:
         if any(isinstance(node, ast.Local) and node.name == loop.index for node in inside):
             return False
         # The count is copied into the body, where it must not be drawn again, nor have its names hidden by an index.
-        is_random = any(
-            isinstance(node, ast.Draw) or (isinstance(node, ast.Reference) and node.name in self._random)
-            for node in ends
-        )
         indices = {node.index for node in inside if isinstance(node, ast.Loop)}
-        return not is_random and not any(isinstance(node, ast.Local) and node.name in indices for node in ends)
+        is_hidden = any(isinstance(node, ast.Local) and node.name in indices for node in ends)
+        return not is_hidden and not ast.has_random_range(loop, self._random)
 
     def _one_round(self, loop: ast.Loop, scale: ast.Node) -> ast.Node:
         def operation(operator: str, *operands: ast.Node) -> ast.Node:

@@ -16,8 +16,9 @@ from pamelakit.language import syntax as ast
 from pamelakit.language.parameters import Parameter, missing_value
 from pamelakit.prediction.choice import one_method_for
 from pamelakit.prediction.points import Points
+from pamelakit.prediction.predictor import Predictor
 from pamelakit.prediction.replicates import replicates
-from pamelakit.prediction.settings import AUTO, Settings, require_method
+from pamelakit.prediction.settings import AUTO, ESTIMATE, Settings, in_words, require_method
 from pamelakit.screening.coding import Coded
 from pamelakit.screening.designs import design
 from pamelakit.screening.estimation import Estimates, estimate, require_alpha
@@ -85,9 +86,10 @@ def screen_model(
     lines, needed = [standing_out(table.dropna(subset="sensitivity"), len(runs), alpha, "factors")], None
     if len(chief := table[table["significant"] & table["sensitivity"].notna()]):
         sensitivity = chief["sensitivity"].iloc[0]
+        shown_method = ESTIMATE if method == AUTO else method
         does = f"{'adds' if sensitivity > 0 else 'saves'} {abs(sensitivity):.2g}%"
-        lines.append(f"1% more of {quoted(chief.index[0])} {does}, by {'the ' * (method != 'simulation')}{method}.")
-    lines += doubts
+        lines.append(f"1% more of {quoted(chief.index[0])} {does}, by {in_words([shown_method])}.")
+    lines = [*lines, *doubts] if len(chief) or not doubts else doubts
     if (blur := (found.table["margin"] * per_effect)[~found.table["significant"]].max()) > _RESOLVED:
         needed = len(signs) * math.ceil(len(times) * (blur / _RESOLVED) ** 2)
         lines.append(f"Inconclusive for the rest: about {needed // len(signs):,} replications would settle it.")
@@ -251,6 +253,8 @@ def _times(variant: "Model", runs: pd.DataFrame, method: str, settings: Settings
     points = _points(variant, runs)
     if method == "simulation":
         return replicates(variant, points, settings)
+    if method == AUTO:
+        return Predictor(variant, AUTO, settings._replace(replications=None)).predict(points).require_sound().time[None]
     reduction = variant.reduce()
     formula = reduction.time if method == "bound" else reduction.estimate
     return np.broadcast_to(formula(**points.values), (1, len(runs)))

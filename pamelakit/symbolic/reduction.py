@@ -14,6 +14,7 @@ from pamelakit.errors import DeclinedError
 from pamelakit.language import limits
 from pamelakit.language import syntax as ast
 from pamelakit.symbolic.costs import ESTIMATE, PATH, STEPS, TIME, UNCONTENDED, UPPER
+from pamelakit.symbolic.estimation.weaknesses import has_approximate_queues
 from pamelakit.symbolic.exact_means import is_mean_exact
 from pamelakit.symbolic.outline import Chance, Fork, every_part
 from pamelakit.symbolic.ranges import affine
@@ -133,6 +134,12 @@ class Reduction:
             if not ast.synchronises(program := self._reducer.program) and not may_deadlock(program):
                 return is_mean_exact(self._reducer.analysis())
         return False
+
+    @cached_property
+    def _has_approximate_queues(self) -> bool:
+        analysis = self._reducer.analysis()
+        with limits.deep_stack():
+            return has_approximate_queues(analysis.outline, analysis.bodies)
 
     def _steps(self, values: Mapping[str, Any]) -> Any:
         """Roughly how many steps one simulated run takes, or infinity if even counting them is too much work."""

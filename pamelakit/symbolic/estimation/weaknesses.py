@@ -41,6 +41,19 @@ def weaknesses(program: ast.Program, root: Part, bodies: Mapping[Definition, Par
     return found | {weakness: where for weakness, where in search.within(root).items() if weakness not in found}
 
 
+def has_approximate_queues(root: Part, bodies: Mapping[Definition, Part]) -> bool:
+    """Whether branches queue several times or at random times, for which the estimate has only approximate rules."""
+    for fork in (part for part in every_part(root, bodies) if isinstance(part.form, Fork)):
+        visits = _most_visits_in_turn(fork, _shared_in(fork))
+        if visits > 1 or (visits and any(isinstance(part.form, Chance) for part in fork.walk())):
+            return True
+    return False
+
+
+def _shared_in(fork: Part) -> set[str]:
+    return {name for name in fork.resources if may_share(fork, name)}
+
+
 class _Search:
     def __init__(self, root: Part, bodies: Mapping[Definition, Part]) -> None:
         self._root, self._bodies, self._steps = root, bodies, StepCount(bodies)
@@ -88,8 +101,9 @@ class _Search:
                 yield from self._of_fork(part)
 
     def _of_fork(self, fork: Part) -> Iterator[tuple[Weakness, Poly]]:
-        shared = {name for name in fork.resources if may_share(fork, name)}
-        if _most_visits_in_turn(fork, shared) > 1:
+        shared = _shared_in(fork)
+        visits = _most_visits_in_turn(fork, shared)
+        if visits > 1:
             is_small = algebra.compare("<", self._steps.of(fork), Poly.of(_FEW_STEPS), fork.facts)
             yield Weakness.FEW_COLLISIONS, is_small * self._matters(fork)
         for part in fork.walk():
@@ -98,6 +112,10 @@ class _Search:
             if isinstance(part.form, Chance):
                 for draw in part.form.draws:
                     yield Weakness.UNUSUAL_TAIL, _has_unusual_tail(part, draw)
+                    # The fullest of many members that are picked at random is a matter of rare luck too.
+                    indices = (term for visit in part.children[0].visits for term in visit.index)
+                    if visits == 1 and any(draw.variable in term.free for term in indices):
+                        yield Weakness.UNUSUAL_TAIL, ONE
 
     def _matters(self, fork: Part) -> Poly:
         """Above 0 unless the fork runs once and is a small part of the whole, as a last short round of tasks is."""
@@ -160,6 +178,8 @@ def _has_unusual_tail(chance: Part, draw: Draw) -> Poly:
         draw.variable in term.free for part in inside if not isinstance(part.form, Step) for term in part.terms
     )
     durations = [part.form.time for part in inside if isinstance(part.form, Step)]
+    if draw.distribution == "normal":  # such a duration is held at 0, which does not change its upper tail
+        durations = [term for duration in durations for term in _alternatives(duration)]
     is_linear = all(affine(duration, draw.variable) for duration in durations)
     if draw.distribution == "bernoulli" or decides_a_branch or not is_linear:
         return ONE
@@ -167,3 +187,13 @@ def _has_unusual_tail(chance: Part, draw: Draw) -> Poly:
         mean, deviation = (argument or ZERO for argument in draw.arguments)
         return algebra.compare(">", deviation * 4, mean, chance.facts)
     return ZERO
+
+
+def _alternatives(duration: Poly) -> Iterator[Poly]:
+    """Yield each atom of the term, but in place of a max its arguments, in the same way."""
+    for atom in duration.atoms:
+        if atom.kind == "max":
+            for argument in atom.arguments:
+                yield from _alternatives(argument)
+        else:
+            yield atom.poly

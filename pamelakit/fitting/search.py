@@ -82,7 +82,7 @@ class Problem:
     weights: Array | float = 1.0  # of the observations
 
     def residuals(self, trials: Array) -> Array:
-        return (self.ratios(trials) - 1) * self.weights
+        return np.asarray((self.ratios(trials) - 1) * self.weights)
 
     def allowed(self, trials: Array) -> Array:
         return np.clip(np.where(self.whole, np.rint(trials), trials), self.low, self.high)

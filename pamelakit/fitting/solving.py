@@ -128,7 +128,7 @@ class _Solver:
         else:
             with suppress(DeclinedError):  # a kept sum is too long out there
                 forecasts += [part.bound(part.far_settings(), unknowns) for part in self._parts]
-        return np.nan_to_num(np.hstack(forecasts))
+        return np.asarray(np.nan_to_num(np.hstack(forecasts)))
 
     def _forecast_by_simulation(self, point: tuple[float, ...]) -> Array:
         """Return the times beyond the longest reach of the runs in each varying column."""

@@ -28,6 +28,7 @@ _STEPS_FOR_A_MEAN = 100_000_000  # for all the replications of a point that only
 _QUICK_REPLICATING = 5  # where the estimate could serve, replications may cost so many quick simulations
 _FIRST_STEPS, _FIRST_REPLICATIONS = 100_000, (4, 64)  # the first replications: their cost, and their least and most
 _SMALLEST_MINIATURE, _MINIATURES_IN_A_QUICK_RUN = 40_000, 5  # the first is in steps
+_WHOLE_RUN = 4_000_000  # steps; a run with so many has fewer live processes than the simulator allows
 _UNCONFIRMED = "simulations of shorter runs do not confirm its estimate"
 _WORST_STANDARD_ERROR = 0.025  # a 95% interval of ±5%
 
@@ -129,9 +130,7 @@ class Predictor:
             return started.time
 
         quick = self.accuracy.quick_steps / slowness()
-        sizes = Sizes(
-            max(_SMALLEST_MINIATURE, quick / _MINIATURES_IN_A_QUICK_RUN), self.settings.max_steps or LONGEST_RUN
-        )
+        sizes = Sizes(max(_SMALLEST_MINIATURE, quick / _MINIATURES_IN_A_QUICK_RUN), _WHOLE_RUN)
         factors = corrections(self.model._miniature, points.take(rows), prediction.choice.steps[rows], sizes, simulate)
         prediction.replications[rows] = counts
         return factors

@@ -170,3 +170,13 @@ g              ERROR OCCURRED: 'no input'
 def test_google_benchmark_s_other_formats(read, text):
     with pytest.warns(UserWarning, match="left out: 'g'"):
         assert read(text).to_dict("list") == {"arg1": [8, 8], "region": ["f<a, b>"] * 2, "time": [0.002, 0.004]}
+
+
+def test_a_total_below_hyperfine_s_csv_is_no_run(read):
+    rows = [
+        "command,mean,stddev,median,user,system,min,max,parameter_P",
+        "a 1,8,0,8,8,0,8,8,1",
+        "Total,8,0,8,8,0,8,8,1",
+    ]
+    with pytest.raises(PamelaError, match="line 3: this row looks like a summary"):
+        read("\n".join(rows))

@@ -85,7 +85,10 @@ def test_extrae_and_its_runs_beside_a_model(opened, reference):
         facts = truth["duration_s"], truth["running_sum_s"], truth["running_max_s"]
         assert (trace.duration, running.sum(), running.max()) == pytest.approx(facts, rel=1e-10)
         durations[truth["tasks"]] = truth["duration_s"]
-    runs = pk.read_measurements(reference / "data" / "traces" / "extrae_epoch")
-    assert runs.set_index("P").time.to_dict() == pytest.approx(durations)
+    folder = reference / "data" / "traces" / "extrae_epoch"
+    runs = pk.read_measurements(folder)
+    whole = pk.read_measurements(folder, window="whole")
+    assert whole.set_index("P").time.to_dict() == pytest.approx(durations)
+    assert (runs.time < whole.time).all()
     model = pk.parse("numeric parameter P  numeric parameter a  numeric parameter b  process main = delay(a + b / P)")
-    assert model.fit(runs).predict(P=[4]).time[0] == pytest.approx(durations[4], rel=0.03)
+    assert model.fit(runs).predict(P=[4]).time[0] == pytest.approx(runs.time[2], rel=0.03)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pamelakit.errors import PamelaError
+from pamelakit.measurements.runs import SUMMARY
 from pamelakit.tables import delimited, durations
 from pamelakit.tables.numbers import Notation, marks_shown
 from pamelakit.tables.table import Table
@@ -18,7 +19,7 @@ _MARKUP_ROW = re.compile(
     rf"^\| *[`=](?P<command>.*)[`=]\s*\| *(?P<mean>\d+(?:\.\d+)?)(?: ± [\d.]+)?{_FIGURE}\| *[\d.]+\s*\|", re.MULTILINE
 )
 _NUMBER_IN_COMMAND = re.compile(r"((?:(?<![\w.])|(?<=\s-[a-zA-Z]))\d{1,18}(?:\.\d{1,18})?(?![\w.]))")
-_PARAMETER = "parameter_"
+_PARAMETER = re.compile(r"^parameter[_ ]", re.IGNORECASE)
 
 
 class Mean(NamedTuple):
@@ -55,11 +56,13 @@ def _in_csv(table: Table) -> Iterator[Mean]:
     # A column that the user has added, such as the machine, is kept like a parameter.
     extra = range(names.index("max") + 1, len(names))
     for number, row in enumerate(table.rows):
+        if SUMMARY.fullmatch(fold(str(row[command]))) or row[command] == "":
+            raise table.error(number, "this row looks like a summary of other rows.", "Remove it.")
         try:
             seconds = durations.seconds(row[mean], "s", notation)
         except PamelaError as error:
             raise table.error(number, error.message, "Export it again.") from None
-        parameters = {table.header[i].removeprefix(_PARAMETER): str(row[i]) for i in extra if row[i] != ""}
+        parameters = {_PARAMETER.sub("", table.header[i]): str(row[i]) for i in extra if row[i] != ""}
         yield Mean(str(row[command]), seconds, parameters)
 
 

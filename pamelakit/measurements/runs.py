@@ -21,7 +21,7 @@ from pamelakit.tables.units import SECONDS, fold
 
 _T = TypeVar("_T")
 _PROSE = re.compile(r"notes?|comments?|remarks?|version|commit|date")
-_SUMMARY = re.compile(r"(?:(?:grand |sub)?totals?|sum|mean|average|avg|median|min|max|std|stdev|overall)\W*")
+SUMMARY = re.compile(r"(?:(?:grand |sub)?totals?|sum|mean|average|avg|median|min|max|std|stdev|overall)\W*")
 _NOT_A_RUN = "Correct the row, or remove it if it is not a run."
 
 
@@ -128,7 +128,7 @@ class _Reader:
             if lead is None:
                 if len(counts) > 1:
                     raise self.table.error(row, "this row has only a time, like a total.", _NOT_A_RUN)
-            elif counts[lead] == 1 and self.names[lead[0]] != "region" and _SUMMARY.fullmatch(fold(lead[1])):
+            elif counts[lead] == 1 and self.names[lead[0]] != "region" and SUMMARY.fullmatch(fold(lead[1])):
                 raise self.table.error(row, f"{quote(lead[1])} looks like a summary of other rows.", _NOT_A_RUN)
 
     def column(self, index: int) -> "pd.Series[Any]":

@@ -258,7 +258,8 @@ class _Chooser:
         names = [self.header[i] for i in times + repeats]
         message = f"{self.table.source} has several columns that could be the time: {listed(names)}."
         if len(set(names)) < len(names):
-            return PamelaError(message, "Give each a name of its own, such as run1 and run2 for repeats.")
+            remedy = "If they are repeats, call them run1, run2 and so on. Tables side by side need the same columns."
+            return PamelaError(message, remedy)
         if repeats:
             return PamelaError(message, f"To read the repeats, pass {self._as_time(repeats)}.")
         ways = " or ".join(self._as_time([i]) for i in self._likeliest(times))

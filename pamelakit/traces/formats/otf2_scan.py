@@ -100,10 +100,11 @@ def _walks(data: Array, end: int, chunk: int, starts: Array) -> tuple[list[int],
         walk = np.arange(first, min(first + _TOGETHER, len(origins)))
         at, goal = origins[walk], goals[walk]
         for _ in range(_MOST_STEPS):
-            body = at + (data.take(at) == TIMESTAMP) * np.uint8(STAMP_LENGTH)
-            length = _LENGTHS[True].take(sizes.take(body) * np.uint16(256) | data.take(body))
-            following = body + length
-            if not (going := (length > 0) & (following <= goal)).all():
+            following = at + (data.take(at) == TIMESTAMP) * np.uint8(STAMP_LENGTH)
+            kind, size = data.take(following), sizes.take(following)
+            following += size + np.uint16(2)
+            # A walk leaves the rare records, such as those whose length takes more than a byte, to `scan`.
+            if not (going := (kind > TIMESTAMP) & (size != UNDEFINED) & (following <= goal)).all():
                 reaches[walk[~going]] = at[~going]
                 walk, at, goal, following = walk[going], at[going], goal[going], following[going]
                 if not len(walk):

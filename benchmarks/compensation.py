@@ -3,6 +3,7 @@
 Each program times its own loop. Traced and untraced runs alternate, and their medians are compared.
 """
 
+import argparse
 import os
 import subprocess
 import sys
@@ -14,8 +15,6 @@ import numpy as np
 
 import pamelakit as pk
 
-PAIRS = 41
-# The ranks take turns to run many small regions, so each one's overhead is waiting on the other.
 MPI_PROGRAM = """
 import sys, time
 from array import array
@@ -24,32 +23,56 @@ import pamelakit as pk
 
 comm = MPI.COMM_WORLD
 rank, out, into = comm.Get_rank(), array("d", [0] * 64), array("d", [0] * 64)
+other = comm.Get_size() - 1 - rank
 
 def fine(count):
     total = 0
     for i in range(count):
         with pk.region("cell"):
-            total += CELL
+            total += sum(divmod(i * i, 7)) + max(i, count)
 
-@pk.region("coarse")
-def coarse(count):
+def tiny(count):
+    total = 0
+    for i in range(count):
+        with pk.region("cell"):
+            total += i * i % 7
+
+def work(count):
     total = 0
     for i in range(count):
         total += i * i % 7
 
+marked_work = pk.region("work")(work)
+
+def exchange(count):
+    requests = [comm.Irecv(into, other), comm.Isend(out, other)]
+    work(count)
+    MPI.Request.Waitall(requests)
+
+def run():
+    for step in range(100):
+        STEP
+
 comm.Barrier()
 with pk.region("loop"):
     start = time.perf_counter()
-    for step in range(200):
-        fine(1500) if step % 2 == rank else coarse(6000)
-        comm.Sendrecv(out, 1 - rank, recvbuf=into, source=1 - rank)
-        if step % 10 == 0:
-            comm.Allreduce(out, into)
+    run()
     comm.Barrier()
     seconds = time.perf_counter() - start
 if rank == 0:
     open(sys.argv[1], "w").write(repr(seconds))
 """
+SWAP = "comm.Sendrecv(out, other, recvbuf=into, source=other)"
+STEPS = {
+    # Each rank's overhead is waiting on the other.
+    "regions in turn": f"fine(1500) if step % 2 == rank else marked_work(6000); {SWAP}",
+    "regions on both ranks": "fine(1000); comm.Allreduce(out, into)",
+    "decorated functions": f"[marked_work(8) for _ in range(1000)]; {SWAP}",
+    "regions of one line": "tiny(1500); comm.Allreduce(out, into)",
+    "non-blocking calls around work": "for _ in range(50): exchange(150)",
+    "non-blocking calls alone": "for _ in range(100): exchange(0)",
+    "blocking calls around work": f"for _ in range(100): work(60); {SWAP}",
+}
 OPENMP_PROGRAM = r"""
 #include "pamelakit.h"
 #include <omp.h>
@@ -81,34 +104,38 @@ int main(int count, char **words) {
 """
 
 
-def loop_times(trace: pk.Trace) -> tuple[float, float]:
-    """As compensated, and with only each location's own overhead and flushes subtracted."""
-    loops = [each.regions.query("region == 'loop'").set_index("location") for each in (trace.compensate(), trace)]
-    compensated, measured = (loop.end - loop.start for loop in loops)
-    inner = trace.regions.query("depth > 0").eval("length = end - start")
-    flushes = inner.query("region == 'trace buffer flush'").groupby("location").length.sum()
-    own = 2 * inner.groupby("location").size() * trace.locations.overhead + flushes
-    return compensated[0], (measured - own).max()
+def loop_times(trace: pk.Trace) -> list[float]:
+    """The loop's compensated time, and the ends of its interval. Nearly all of the overhead is in the loop."""
+    compensated = trace.compensate()
+    loop = compensated.regions.query("region == 'loop' and location == 0").eval("end - start").item()
+    return [loop, *(loop + end - compensated.duration for end in compensated.interval)]
 
 
-def compare(name: str, command: list[object], result: Path) -> bool:
+def compare(name: str, command: list[object], result: Path, pairs: int) -> bool:
     runs = []
-    for _ in range(PAIRS):
+    for _ in range(pairs):
         subprocess.run([*command, result], check=True)
         untraced = float(result.read_text())
         trace = pk.record([*command, result])
         runs.append((untraced, float(result.read_text()), *loop_times(trace)))
-    low, middle, high = np.percentile(runs, (25, 50, 75), axis=0) / np.median(runs, axis=0)[0]
-    untraced, overhead = np.median(runs, axis=0)[0], trace.locations.overhead[0]
-    print(f"{name}: untraced {untraced * 1000:.0f} ms; an event costs {overhead * 1e9:.0f} ns")
-    for column, label in enumerate(("untraced", "traced", "compensated", "own overhead subtracted")):
-        print(
-            f"  {label}: {middle[column]:.2f} of the untraced time (quartiles {low[column]:.2f} to {high[column]:.2f})"
-        )
-    return middle[1] >= 2 and abs(middle[2] - 1) <= 0.1
+    untraced = np.median(runs, axis=0)[0]
+    plain, traced, compensated, low, high = np.transpose(runs) / untraced
+
+    def summary(ratios: np.ndarray) -> str:
+        return "{1:.2f} (quartiles {0:.2f} to {2:.2f})".format(*np.percentile(ratios, (25, 50, 75)))
+
+    print(f"{name}: untraced {untraced * 1000:.0f} ms, and as shares of that")
+    print(f"  untraced {summary(plain)}; traced {summary(traced)}; compensated {summary(compensated)}")
+    covered = ((low <= 1) & (high >= 1)).sum()
+    print(f"  interval {np.median(low):.2f} to {np.median(high):.2f}, which holds 1 in {covered} of {pairs} runs")
+    return abs(np.median(compensated) - 1) <= 0.1
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pairs", type=int, default=15, help="of an untraced and a traced run, for each program")
+    parser.add_argument("--ranks", choices=["1", "2"], default="2", help="each needs a core of its own")
+    options = parser.parse_args()
     os.environ["UCX_TLS"] = "self,sm"
     idle = min(timeit.repeat("with pk.region('a'): pass", globals={"pk": pk}, number=10**5)) / 10**5
     peer = min(timeit.repeat("with contextlib.nullcontext(): pass", "import contextlib", number=10**5)) / 10**5
@@ -120,11 +147,8 @@ if __name__ == "__main__":
             ["gcc", "-O2", "-fopenmp", "-I", pk.include_dir(), "team.c", "-o", "team"], cwd=folder, check=True
         )
         held = []
-        for name, cell in (
-            ("mpi4py, 2 ranks", "sum(divmod(i * i, 7)) + max(i, step)"),
-            ("Smaller regions (no target)", "i * i % 7"),
-        ):
-            command = [launcher, "-n", "2", sys.executable, "-c", MPI_PROGRAM.replace("CELL", cell)]
-            held.append(compare(name, command, folder / "time"))
-        compare("C and OpenMP, 2 threads (no target)", [folder / "team"], folder / "time")
-    sys.exit(not held[0])
+        for name, step in STEPS.items():
+            command = [launcher, "-n", options.ranks, sys.executable, "-c", MPI_PROGRAM.replace("STEP", step)]
+            held.append(compare(f"mpi4py, {name}", command, folder / "time", options.pairs))
+        compare("C and OpenMP, 2 threads (no target)", [folder / "team"], folder / "time", options.pairs)
+    sys.exit(not all(held))

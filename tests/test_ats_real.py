@@ -34,9 +34,10 @@ def assert_each_function_is_found(run):
     planned, true, found = (table.groupby(["within", "property", "location"]).time.sum() for table in tables)
     planted_shares = []
     for (within, name), seconds in planned.groupby(level=[0, 1]).sum().items():
-        planted_shares.append(true[within, name].sum() / seconds)
-        said = found[within, name].reindex(true[within, name].index, fill_value=0)
-        assert said.tolist() == pytest.approx(true[within, name].tolist(), rel=0.2, abs=3e-3), (within, name)
+        stamped = true[[key for key in true.index if key[:2] == (within, name)]]
+        planted_shares.append(stamped.sum() / seconds)
+        said = found.reindex(stamped.index, fill_value=0)
+        assert said.tolist() == pytest.approx(stamped.tolist(), rel=0.2, abs=3e-3), (within, name)
     if planted_shares:  # other work can shorten one function's waits, as its stamps then show
         assert median(planted_shares) > 0.5
 

@@ -124,6 +124,31 @@ def test_a_request_is_recorded_however_the_program_learns_that_it_is_done():
     ]
 
 
+def test_the_recorder_s_trials_leave_the_program_and_its_trace_alone():
+    program = """
+        from mpi4py import MPI
+        listening = MPI.COMM_SELF.Irecv(bytearray(8), MPI.ANY_SOURCE, MPI.ANY_TAG)
+        world = MPI.COMM_WORLD
+        for _ in range(3000):
+            MPI.Request.Waitall([world.Irecv(bytearray(8), 0), world.Isend(b"x", 0)])
+        assert not listening.Test()
+        listening.Cancel()
+        listening.Wait()
+    """
+    trace = pk.record(python(program, 1), timeout=120)
+    assert trace.notes == () and len(trace.messages) == 3000 and trace.collectives.empty
+    assert calls(trace) == {
+        "MPI_Init": 1,
+        "MPI_Test": 1,
+        "MPI_Wait": 1,
+        "MPI_Irecv": 3001,
+        "MPI_Isend": 3000,
+        "MPI_Waitall": 3000,
+    }
+    compensated = trace.compensate()
+    assert compensated.interval[0] < compensated.duration < compensated.interval[1] <= trace.duration
+
+
 def test_a_call_whose_traffic_is_not_recorded_is_timed_with_a_note():
     program = """
         from mpi4py import MPI

@@ -17,15 +17,16 @@ from functools import partial, wraps
 from operator import length_hint
 from typing import Any
 
-from pamelakit.recording import stream as streams
 from pamelakit.recording.mpi_records import Call, Records
+from pamelakit.recording.mpi_trials import CallTrials
 from pamelakit.recording.regions import prepare, region
-from pamelakit.recording.stream import clock, local
+from pamelakit.recording.stream import TRIAL_WORDS, Stream, clock, local, on_growth
+from pamelakit.recording.trials import STAMP
 from pamelakit.traces.calls import Operation
 from pamelakit.traces.formats import slots
 
-_LONGEST_BOOKKEEPING = 200_000  # ns; more than that is a pause of the process
-_ROUNDS, _FEW_REQUESTS = 30, 6
+_FIRST_TRIALS = 3
+_REQUEST_WORDS = 8  # the most that one request's completion writes
 _OWNERS = ("Comm", "Intracomm", "Intercomm", "Topocomm", "Cartcomm", "Request", "Prequest", "Message", "Win", "File")
 _MADE_BY_ALL = ("Clone", "Dup", "Dup_with_info", "Create", "Split", "Split_type", "Create_cart", "Create_graph", "Sub")
 _MAKERS = (
@@ -60,37 +61,48 @@ _TIMED_ONLY = re.compile(
 def starting(mpi: Any) -> Iterator[None]:
     """Around the import of mpi4py.MPI, which is where MPI starts unless the program says otherwise."""
     prepare()
-    _store_cost(local.stream)
     with region("MPI_Init"):
         yield
         records = Records(mpi)
+        trial = CallTrials(mpi, partial(_traced_method, mpi=mpi, records=Records(mpi)))
+
+        def started(_: object = None) -> None:
+            if mpi.Is_initialized() and not mpi.Is_finalized():
+                local.stream.reserve(TRIAL_WORDS)
+                world = mpi.COMM_WORLD
+                local.stream.add(slots.RANK | 1 << 8, world.Get_rank() | world.Get_size() << 32)
+                local.stream.run_trials(*on_growth, *[trial.store] * _FIRST_TRIALS)
+
         for owner in _OWNERS:
-            _wrap_methods(getattr(mpi, owner), mpi, records)
+            _wrap_methods(getattr(mpi, owner), mpi, records, trial.store)
         for name in ("Init", "Init_thread", "Finalize"):
-            setattr(mpi, name, _traced(getattr(mpi, name), f"MPI_{name}", lambda _: _store_rank(mpi), None))
-        _store_rank(mpi)
-    streams.on_growth.append(_store_cost)
+            setattr(mpi, name, _traced(getattr(mpi, name), f"MPI_{name}", started, None))
+        started()
     atexit.register(lambda: local.stream.put(slots.MARK))  # MPI ends after Python has
 
 
-def _store_rank(mpi: Any) -> None:
-    if mpi.Is_initialized() and not mpi.Is_finalized():
-        world = mpi.COMM_WORLD
-        local.stream.add(slots.RANK | 1 << 8, world.Get_rank() | world.Get_size() << 32)
-
-
-def _wrap_methods(owner: type, mpi: Any, records: Records) -> None:
+def _wrap_methods(owner: type, mpi: Any, records: Records, trial: Callable[[Stream], None]) -> None:
     methods = gc.get_referents(vars(owner))[0]  # the dictionary behind the read-only view
     for name, method in list(methods.items()):
-        if after := _recorder(owner.__name__, name, records):
-            is_class_method = isinstance(method, classmethod)
-            function = method.__func__ if is_class_method else method
-            before = None
-            if owner is mpi.Request:
-                before = records.freeing if name in ("Free", "free") else records.completing
-            traced = _traced(function, _label(owner.__name__, name), after, mpi.Status, before)
-            methods[name] = classmethod(traced) if is_class_method else traced
+        if traced := _traced_method(owner, name, method, mpi, records, trial):
+            methods[name] = traced
     ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
+
+
+def _traced_method(
+    owner: type, name: str, method: Any, mpi: Any, records: Records, *trials: Callable[[Stream], None]
+) -> Any:
+    """What replaces a method, or None if it is not recorded."""
+    after = _recorder(owner.__name__, name, records)
+    if not after:
+        return None
+    before = None
+    if owner is mpi.Request:
+        before = records.freeing if name in ("Free", "free") else records.completing
+    is_class_method = isinstance(method, classmethod)
+    function = method.__func__ if is_class_method else method
+    traced = _traced(function, _label(owner.__name__, name), after, mpi.Status, before, trials)
+    return classmethod(traced) if is_class_method else traced
 
 
 def _label(owner: str, name: str) -> str:
@@ -161,8 +173,9 @@ def _traced(
     after: Callable[[Call], None],
     new_status: Any,
     before: Callable[[Call], None] | None = None,
+    trials: tuple[Callable[[Stream], None], ...] = (),
 ) -> Callable[..., Any]:
-    """The time before and after the call itself is summed as the program runs, and a trial gives the rest."""
+    """The bookkeeping before and after the call is stamped, so that only the wrapper's edges are left to a trial."""
     parameters = inspect.signature(function).parameters
     names = ["self", *list(parameters)[1:]]
     defaults = {name: parameter.default for name, parameter in parameters.items()}
@@ -173,8 +186,11 @@ def _traced(
 
     @wraps(function)
     def traced(*arguments: Any, **keywords: Any) -> Any:
-        begun, call = clock(), Call()
+        begun = clock()
+        call = Call()
         count = many and length_hint(arguments[many] if many < len(arguments) else keywords.get("requests"))
+        local.stream.reserve(_REQUEST_WORDS * count, *trials)
+        stream = call.stream = local.stream
         given = call.given = {**defaults, **keywords}
         given.update(zip(names, arguments))  # noqa: B905
         if status and given[status] is None:  # it tells the true source, tag and size
@@ -188,39 +204,28 @@ def _traced(
                 before(call)
             except Exception:  # the call itself says what is wrong with its arguments
                 pass
-        prepared = clock() - begun
-        if count > _FEW_REQUESTS:
-            local.stream.reserve(8 * count)
-        call.start = local.stream.put(enter)
-        stream = call.stream = local.stream
-        call.slot = stream.last_slot
+        # An event is written first and its time last, so that the writing lies within the stamped bookkeeping.
+        call.slot = stream.add_more(STAMP, begun, enter, begun) + 1
+        words, at = stream.words, stream.at - 1
+        start = words[at] = clock()
         try:
-            result = call.result = function(*arguments, **keywords)
+            result = function(*arguments, **keywords)
         except BaseException:
             stream.put(leave)
             raise
-        end = call.end = clock()
+        end = clock()
+        call.start, call.end, call.result = start, end, result
         try:
             after(call)
         except Exception as error:  # the program must not fail for the recorder's sake
             stream.note(f"A call of {label} could not be recorded ({type(error).__name__}).")
         del call, given, arguments, keywords  # freeing them is bookkeeping too
-        stream.header[slots.BOOKKEEPING] += min(stream.put(leave) - end + prepared, _LONGEST_BOOKKEEPING)
         stream.header[slots.CALLS] += 1
+        if stream.at >= stream.limit:
+            stream.reserve(0, *trials)
+        stream.add_more(STAMP, end, leave, end)
+        words, at = stream.words, stream.at - 1
+        words[at] = clock()
         return result
 
     return traced
-
-
-def _store_cost(into: streams.Stream) -> None:
-    def call(self: object, buf: object, source: int = 0, tag: int = 0, status: object = None) -> None:
-        pass
-
-    def loop(function: Callable[..., None]) -> Callable[[], None]:
-        def run() -> None:
-            for source in range(_ROUNDS):
-                function(None, None, source, tag=0)
-
-        return run
-
-    streams.store_cost(into, slots.OF_CALL, loop(_traced(call, "MPI_Recv", _nothing, object)), loop(call), 2 * _ROUNDS)

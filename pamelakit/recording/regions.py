@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import threading
 from collections.abc import Callable, Generator
 from functools import lru_cache, partial, wraps
@@ -11,11 +12,12 @@ from typing import Any, TypeVar, cast
 
 from pamelakit.recording import delays, stream
 from pamelakit.recording.stream import clock, local
+from pamelakit.recording.trials import Trial
 from pamelakit.traces.formats import slots
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_ROUNDS = 200  # in one trial of the cost
+_ROUNDS = 50  # in one trial of the cost
 _TRIAL = stream.name_id("trial") << 8
 _GENERATOR, _COROUTINE, _ASYNC_GENERATOR = 0x20, 0x80, 0x200  # flags of a code object
 _SUSPENDS = _GENERATOR | _ASYNC_GENERATOR
@@ -164,37 +166,50 @@ def region(name: str) -> Region:
 @lru_cache(maxsize=1)
 def prepare() -> None:
     """Once in each process, before its first event."""
-    stream.on_growth.append(_store_costs)
-    _store_costs(local.stream)
+    trials = [trial.store for trial in _trials()]
+    stream.on_growth.extend(trials)
+
+    def run_trials() -> None:
+        local.stream.reserve(stream.TRIAL_WORDS)
+        local.stream.run_trials(*trials, *trials)
+
+    run_trials()
+    atexit.register(run_trials)  # a short run has no others near its events
     _follow_threads()
 
 
-def _store_costs(into: stream.Stream) -> None:
-    def blocks(marked: Region) -> Callable[[], None]:
-        found = lru_cache(lambda name: marked)  # as a program finds it, which costs more between events
+def _trials() -> list[Trial]:
+    """Of blocks and of decorated functions, each both empty and with a little varied work."""
+    table: dict[str, int] = {}
 
-        def run() -> None:
-            for number in range(_ROUNDS // 2):
-                with found("trial"):
-                    pass
-                with found("trial"):  # events cost more between calls of built-ins, so half have some
-                    sum(divmod(number, 7), max(number, 3))
+    def empty_blocks(find: Callable[[str], Region]) -> None:
+        for _ in range(_ROUNDS):
+            with find("trial"):
+                pass
 
-        return run
+    def busy_blocks(find: Callable[[str], Region]) -> None:
+        for number in range(_ROUNDS):
+            with find("trial"):
+                table[str(number)] = sum(divmod(number * number, 7)) + max(number, 3)
 
-    def calls(marked: Region) -> Callable[[], None]:
-        function: Callable[[int], None] = marked(lambda argument: None)
+    def calls(function: Callable[[int], None]) -> None:
+        for number in range(_ROUNDS):
+            function(number)
 
-        def run() -> None:
-            for argument in range(_ROUNDS):
-                function(argument)
+    def empty(number: int) -> None:
+        pass
 
-        return run
+    def busy(number: int) -> None:
+        table[str(number)] = sum(divmod(number * number, 7)) + max(number, 3)
 
-    trial = _Recorded(_TRIAL)
-    trial._enter = trial._leave = _TRIAL
-    for use, loop in ((slots.OF_BLOCK, blocks), (slots.OF_FUNCTION, calls)):
-        stream.store_cost(into, use, loop(trial), loop(_IDLE), 2 * _ROUNDS)
+    marked, events = _Recorded(_TRIAL), 2 * _ROUNDS
+    find_marked, find_idle = lru_cache(lambda name: marked), lru_cache(lambda name: _IDLE)  # as `region` does
+    return [
+        Trial(slots.OF_EMPTY_BLOCK, empty_blocks, find_marked, find_idle, events),
+        Trial(slots.OF_BLOCK, busy_blocks, find_marked, find_idle, events),
+        Trial(slots.OF_EMPTY_FUNCTION, calls, marked(empty), empty, events),
+        Trial(slots.OF_FUNCTION, calls, marked(busy), busy, events),
+    ]
 
 
 def _follow_threads() -> None:

@@ -22,12 +22,12 @@ FOLDER = os.environ.get(VARIABLE)
 clock = time.monotonic_ns
 on_growth: list[Callable[[Stream], None]] = []  # the cost of recording is measured again then, as the run goes
 
-_FIRST_WINDOW, _WINDOW, _HELPER_WINDOW = 2**20, 2**18, 2**16  # bytes
-_MARGIN = 64  # words, so that a call's records need no new window after its entry
+_WINDOW, _HELPER_WINDOW = 2**18, 2**16  # bytes
+_MARGIN = 96  # words, so that a call's records need no new window after its entry
 _WORD: Any = "l" if sys.maxsize > 2**32 else "q"  # Python packs a long faster than a long long
+TRIAL_WORDS = 64  # the most that one call of run_trials stores
 _LONGEST_NAME = 4096
 NAME_WORDS = _LONGEST_NAME // 7
-_FIRST_TRIALS = 4
 FEW = 32  # names or threads, whose setting up is too little to show as flushes
 _PACKERS = {count: struct.Struct(f"{count}{_WORD}").pack_into for count in (4, 6)}
 _serial, _threads = count(), count()
@@ -42,19 +42,28 @@ def _encoded(text: str) -> bytes:
     return text.encode(errors="backslashreplace")[:_LONGEST_NAME]
 
 
+def _waited_for_core() -> int:
+    """The nanoseconds for which this thread has been ready to run and had no core. Only Linux tells."""
+    try:
+        with open("/proc/thread-self/schedstat", "rb") as file:
+            return int(file.read().split()[1])
+    except OSError:
+        return 0
+
+
 _FLUSH = name_id(FLUSH) << 8
 
 
 class Stream:
     """With no folder, it keeps nothing."""
 
-    __slots__ = ("_base", "_has_flushed", "_path", "_window", "at", "header", "limit", "words")
+    __slots__ = ("_base", "_has_flushed", "_path", "_waited", "_window", "at", "header", "limit", "words")
 
     def __init__(self, folder: str | None) -> None:
         is_helper = threading.current_thread() is not threading.main_thread()
         host = slots.name_id(os.uname().nodename.encode())
         self._path = folder and os.path.join(folder, f"{host:x}-{os.getpid()}-{clock()}-{next(_serial)}{slots.SUFFIX}")
-        self._base, self._window = 0, _HELPER_WINDOW if is_helper or not folder else _FIRST_WINDOW
+        self._base, self._window = 0, _HELPER_WINDOW if is_helper or not folder else _WINDOW
         self.header = self.words = memoryview(bytearray(8 * slots.HEADER_WORDS)).cast(_WORD)
         self._has_flushed = False
         self._map(0, self._window)
@@ -63,6 +72,7 @@ class Stream:
         fields.update({slots.EPOCH: time.time_ns() - clock(), slots.IS_HELPER: is_helper})
         for word, value in {**fields, 0: int.from_bytes(slots.MAGIC, "little")}.items():
             self.header[word] = value
+        self._waited = _waited_for_core() if folder else 0
 
     def _map(self, offset: int, size: int) -> None:
         """The zeros are really written, since a full disk would otherwise end the program at a later store."""
@@ -82,15 +92,27 @@ class Stream:
         self.words, self.at = memoryview(memory).cast(_WORD), 0
         self._base, self.limit = offset // 8, size // 8 - _MARGIN
 
-    def reserve(self, words: int) -> None:
+    def reserve(self, words: int, *trials: Callable[[Stream], None]) -> None:
+        """Make room. If that takes a new window, the usual trials and any others are run."""
         if self.at + words < self.limit:
             return
         start, end = clock(), 8 * (self._base + len(self.words))
+        waited = _waited_for_core()
         self._window = min(2 * self._window, _WINDOW)
         self._map(end, self._window + -(-8 * words // _HELPER_WINDOW) * _HELPER_WINDOW)
-        for measure in on_growth if self._path else ():
-            measure(self)
+        self.run_trials(*on_growth, *trials, waited=waited)
         self.flushed_since(start)
+
+    def run_trials(self, *trials: Callable[[Stream], None], waited: int = 0) -> None:
+        """End a stretch of the run: store how long it waited for a core, and measure the costs again.
+
+        There must be room for TRIAL_WORDS. `waited` is the thread's total at the stretch's end, if that has passed.
+        """
+        if self._path:
+            self.add(slots.COST | slots.WAITED_FOR_CORE << 8, (waited or _waited_for_core()) - self._waited)
+            for trial in trials:
+                trial(self)
+            self._waited = _waited_for_core()
 
     def flushed_since(self, start: int) -> None:
         if not self._has_flushed:
@@ -121,14 +143,6 @@ class Stream:
         self.at = at + len(words)
         _PACKERS[len(words)](self.words, 8 * at, *words)
         return (self._base + at) >> 1
-
-    @property
-    def has_grown(self) -> bool:
-        return self._base > 0
-
-    @property
-    def last_slot(self) -> int:
-        return (self._base + self.at - 2) >> 1
 
     def define(self, text: str) -> int:
         """Stores a name, and gives a slot's first word that lacks only a kind."""
@@ -183,23 +197,3 @@ class _Unopened:
 
 local = _Local()
 os.register_at_fork(after_in_child=local.__init__)  # type: ignore[misc]
-
-
-def store_cost(into: Stream, use: int, traced: Callable[[], object], plain: Callable[[], object], events: int) -> None:
-    """One trial of the picoseconds that each event adds, or several before the first event."""
-    kept, costs = local.stream, []
-    scratch = local.stream = Stream(None)
-    try:
-        for _ in range(2 if into.has_grown else 2 + _FIRST_TRIALS):
-            scratch.at = 1000  # Python has no need to allocate the smallest integers
-            scratch.header[slots.BOOKKEEPING] = 0
-            start = clock()
-            traced()
-            middle = clock()
-            plain()
-            costs.append(2 * middle - start - clock() - scratch.header[slots.BOOKKEEPING])
-    finally:
-        local.stream = kept
-    into.reserve(2 * len(costs))
-    for cost in costs[1:]:  # Python specialises code as it first runs
-        into.add(slots.COST | use << 8, max(0, 1000 * cost // events))

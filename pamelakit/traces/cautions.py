@@ -12,6 +12,7 @@ from pamelakit.traces.losses import missing_records
 from pamelakit.wording import counted, seconds, some
 
 WORTH_A_NOTE = 0.01  # of the duration
+_UNSEEN_TRANSFERS = "The trace does not show how long some messages take, or whether their senders wait"
 
 
 def of_compensation(raw: Log, log: Log, edges: Dependencies, removed: Array) -> Iterator[str]:
@@ -22,7 +23,13 @@ def of_compensation(raw: Log, log: Log, edges: Dependencies, removed: Array) -> 
         if 0 < 2 * duration < before
         else ""
     )
-    yield from of_retiming(raw, log, edges)
+    if any(location.overhead_uncertainty > 0 for location in raw.locations):
+        doubt = "The overhead is known only roughly"
+        if len(log.messages.sent):
+            doubt += ", and the trace may not show how long a message takes"
+        yield from of_retiming(raw, log, edges, doubt)
+    else:
+        yield from of_retiming(raw, log, edges)
     threaded = np.isin(log.ranks, [location.rank for location in log.locations if location.thread])
     if not log.simulated and _are_tied(edges) and removed[threaded].max(initial=0) > 10 * WORTH_A_NOTE * duration:
         yield (
@@ -31,14 +38,12 @@ def of_compensation(raw: Log, log: Log, edges: Dependencies, removed: Array) -> 
         )
 
 
-def of_retiming(raw: Log, log: Log, edges: Dependencies) -> Iterator[str]:
+def of_retiming(raw: Log, log: Log, edges: Dependencies, doubt: str = _UNSEEN_TRANSFERS) -> Iterator[str]:
+    """`doubt` says why the interval is wide."""
     duration = log.duration
     low, high = log.interval or (duration, duration)
     if high - low > WORTH_A_NOTE * duration:
-        yield (
-            "The trace does not show how long some messages take, or whether their senders wait, so the duration may "
-            f"be from {seconds(low, 4)} to {seconds(high, 4)}."
-        )
+        yield f"{doubt}, so the duration may be from {seconds(low, 4)} to {seconds(high, 4)}."
     row = edges.row[edges.kind == Kind.LOCK]
     earlier, later = log.locks.requested[row - 1], log.locks.requested[row]
     if overtaken := int(((log.time[later] < log.time[earlier]) & (raw.time[later] >= raw.time[earlier])).sum()):

@@ -27,22 +27,27 @@ _HOW = "Give the seconds that each entry to a region or exit costs: one number, 
 
 
 def compensated(log: Log, overhead: Overhead) -> Log:
-    overheads = _overheads(log, overhead)
-    charged = _charges(log, overheads)
-    if overhead is None:
-        charged *= _pace(log)
-    cost = _affordable(log, charged)
+    overheads, uncertainty = _overheads(log, overhead)
+    usual = _charges(log, overheads)
+    charged = usual * _pace(log) if overhead is None else usual
+    cost = _affordable(log, charged, usual)
     flushed = log.flushes[log.around]
     edges = presumed(log)
     graph = Graph(log, edges)
 
-    def run(costs: Costs) -> Array:
+    def run(costs: Costs, removed: Array) -> Array:
         """A gap shorter than its overhead passes the rest on, so times may run backwards until they are settled."""
-        arrival = np.append(cost, np.zeros(len(edges.hubs)))[edges.target]
-        time = graph.settled(graph.retimed(np.where(flushed, 0, costs.step) - cost, costs.edge - arrival))
+        arrival = np.append(removed, np.zeros(len(edges.hubs)))[edges.target]
+        time = graph.settled(graph.retimed(np.where(flushed, 0, costs.step) - removed, costs.edge - arrival))
         return time - time.min(initial=math.inf)  # type: ignore[no-any-return]
 
-    time, *others = map(run, readings(log, edges, overheads[:, 1]))
+    most, least = cost, cost
+    if uncertainty.any():
+        error = np.where(usual > 0, uncertainty[log.location], 0)
+        most = _affordable(log, charged + error, usual)
+        least = _affordable(log, np.maximum(charged - error, 0), usual)
+    best, low, high = readings(log, edges, overheads[:, 1])
+    time, others = run(best, cost), [run(low, most), run(high, least)]
     result = log.approximated(time, others)
     duration = result.duration
     notes = list(of_compensation(log, result, edges, np.bincount(log.location, cost, len(log.locations))))
@@ -52,12 +57,17 @@ def compensated(log: Log, overhead: Overhead) -> Log:
         notes.append("The overhead is too high: it leaves nothing of the run.")
     if cyclic := int(graph.cyclic.sum()):
         notes.append(f"{counted(cyclic, 'wait', 'was', 'were')} ignored, for depending on each other in a circle.")
-    locations = tuple(location._replace(overhead=0.0, call_overhead=math.nan) for location in log.locations)
+    locations = tuple(
+        location._replace(overhead=0.0, call_overhead=math.nan, overhead_uncertainty=math.nan)
+        for location in log.locations
+    )
     return replace(result, locations=locations, notes=(*log.notes, *notes))
 
 
-def _overheads(log: Log, overhead: Overhead) -> Array:
-    """For each location, of a region and of a call."""
+def _overheads(log: Log, overhead: Overhead) -> tuple[Array, Array]:
+    """For each location, those of a region and of a call, and their uncertainty. One that is given has none."""
+    uncertainty = np.array([location.overhead_uncertainty for location in log.locations], float)
+    uncertainty = np.where(np.isfinite(uncertainty), np.abs(uncertainty), 0)
     count, table = len(log.locations), log.overheads
     given: dict[Any, Any]
     if isinstance(overhead, Mapping | pd.Series):
@@ -78,7 +88,8 @@ def _overheads(log: Log, overhead: Overhead) -> Array:
         ):
             raise PamelaError(f"An overhead cannot be {repr(value)[:40]}.", _HOW)
         table[int(location)] = value
-    return table
+        uncertainty[int(location)] = 0
+    return table, uncertainty
 
 
 def _charges(log: Log, overheads: Array) -> Array:
@@ -103,12 +114,12 @@ def _pace(log: Log) -> Array:
     return stated[last_where(~np.isnan(stated))]
 
 
-def _affordable(log: Log, charged: Array) -> Array:
+def _affordable(log: Log, charged: Array, usual: Array) -> Array:
     """An overhead lies next to its event. So one that is too high must not eat into work that is far away."""
     shortfall = np.where(starts(log.location), 0, charged - np.diff(log.time, prepend=0))
     total = np.cumsum(shortfall)
     largest = np.zeros(len(log.locations))
-    np.maximum.at(largest, log.location, charged)
+    np.maximum.at(largest, log.location, usual)
     cost, limits = charged.copy(), _MOST_DEBT * largest
     for location in np.unique(log.location[total + running_max(log.location, -total) > limits[log.location]]):
         events, limit = slice(*log.bounds[location : location + 2]), float(limits[location])

@@ -32,6 +32,7 @@ class Location(NamedTuple):
     call_overhead: float = math.nan  # for regions that are calls, where that differs
     clock_shift: float = 0.0
     clock_uncertainty: float = math.nan
+    overhead_uncertainty: float = math.nan  # by how much either overhead may be out, on average
 
 
 class Regions(NamedTuple):

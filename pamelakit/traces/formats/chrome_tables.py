@@ -59,6 +59,7 @@ class _Place(msgspec.Struct):
     clock_shift: float
     clock_uncertainty: float
     times: msgspec.Raw
+    overhead_uncertainty: float = np.nan
 
 
 class _Stored(msgspec.Struct):
@@ -133,7 +134,7 @@ def read(file: Columns) -> Draft | None:
     draft.notes, draft.interval, draft.simulated, draft.reviewed = stored.notes, stored.interval, stored.simulated, True
     draft.replayed = stored.replayed
     draft.names = {name: code for code, name in enumerate(stored.names)}
-    draft.locations = [Location(*msgspec.structs.astuple(place)[:-1]) for place in stored.locations]
+    draft.locations = [Location(*(getattr(place, name) for name in Location._fields)) for place in stored.locations]
     draft.events(np.repeat(np.arange(len(times), dtype=np.int32), list(map(len, times))), time)
     for table, columns in tables.items():
         getattr(draft, table)(*columns)

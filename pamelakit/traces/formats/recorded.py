@@ -2,32 +2,37 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from pamelakit.errors import PamelaError
-from pamelakit.traces.arrays import joined, translated
-from pamelakit.traces.calls import Link, Operation
+from pamelakit.traces.arrays import joined, starts, translated
+from pamelakit.traces.calls import FLUSH, Link, Operation, is_call
 from pamelakit.traces.draft import CALL_END, ENTER, LEAVE, Draft
 from pamelakit.traces.formats import slots
 from pamelakit.traces.formats.files import contents, too_new, truncated_note
+from pamelakit.traces.formats.recorded_costs import event_costs
 from pamelakit.traces.formats.threads import Teams, add_locks
 from pamelakit.traces.log import NONE, Array, Location
 
 _STEPS = np.zeros(256, np.int8)
 _STEPS[[slots.ENTER, slots.ENTER_FUNCTION]], _STEPS[slots.LEAVE] = ENTER, LEAVE
 _KNOWN = np.isin(np.arange(256), [*range(slots.JOIN + 1), *range(slots.DATA, slots.DELAYED + 1)])
-_PICO, _NANO = 1e12, 1e9
-_FEWEST_PACES = 8
+_NANO = 1e9
+_LEAST_OVERHEAD = 1e-12  # seconds, to divide by
+_LARGEST_SHARE = 2**53  # which a damaged file may pass
 
 
 def recognises(path: Path, head: bytes) -> bool:
     return head.startswith(slots.MAGIC)
 
 
-class _Thread:
+class Thread:
+    """One file's slots, as columns."""
+
     def __init__(self, path: Path) -> None:
         self.path, (data, _) = path, contents(path)
         # Spare slots let a record at the cut look for its data.
@@ -47,6 +52,8 @@ class _Thread:
         if not _KNOWN[self.kind].all():
             raise self.corrupt()
         self.events = np.flatnonzero((self.kind > 0) & (self.kind < slots.DATA))
+        self.are_region_events = _STEPS[self.kind[self.events]] != 0
+        self.trials = np.flatnonzero((self.kind == slots.COST) & (self.value != slots.BOOKKEEPING_BEGAN))
         stated = [(int(self.value[slot]), int(self.second[slot])) for slot in self.where(slots.THREAD)]
         self.number, self.identity = stated[0] if stated else (slots.IN_PYTHON, NONE)
 
@@ -57,6 +64,14 @@ class _Thread:
         found = np.flatnonzero(self.kind == kind)
         return found[self.kind[found + data] == slots.DATA] if data else found
 
+    def named(self, names: dict[int, str], wanted: Callable[[str], bool]) -> Array:
+        """For each event, whether it is of a region whose name is wanted."""
+        return np.isin(self.value[self.events], [key for key in self._region_keys if wanted(names.get(key, ""))])
+
+    @cached_property
+    def _region_keys(self) -> list[int]:
+        return list(np.unique(self.value[_STEPS[self.kind] != 0]).tolist())
+
     def names(self) -> dict[int, str]:
         def text(slot: int, size: int) -> str:
             lines = self._slots[slot + 1 : slot + 1 - (-size // 15)].view(np.uint8)
@@ -64,17 +79,13 @@ class _Thread:
 
         return {int(self.value[slot]): text(slot, int(self.second[slot])) for slot in self.where(slots.NAME)}
 
-    def costs(self, use: int) -> list[int]:
-        found = self.where(slots.COST)
-        return list(self.second[found[self.value[found] == use]].tolist())
-
 
 def read(paths: list[Path]) -> Draft:
-    draft, threads = Draft(), list(map(_Thread, paths))
+    draft, threads = Draft(), list(map(Thread, paths))
     names = {key: text for thread in threads for key, text in thread.names().items()}
     for ending in {path.with_name(slots.ENDING) for path in paths}:
         draft.notes += filter(None, [ending.read_text("utf-8", "replace").strip()[:500]] if ending.is_file() else [])
-    processes: dict[tuple[int, int], list[_Thread]] = defaultdict(list)
+    processes: dict[tuple[int, int], list[Thread]] = defaultdict(list)
     for thread in threads:
         draft.notes += [names.get(key, "") for key in thread.value[thread.where(slots.NOTE)].tolist()]
         draft.notes += [truncated_note(thread.path)] * thread.is_cut
@@ -94,16 +105,19 @@ def read(paths: list[Path]) -> Draft:
         for streams in _by_thread(members, origins):
             label = "".join(names.get(key, "") for key in streams[0].value[streams[0].where(slots.LABEL)].tolist())
             label = label or f"thread {streams[0].number - 1}" * (streams[0].number != slots.IN_PYTHON)
-            overheads = _mean_overheads(streams, [_overheads(each, [each], members, threads) for each in streams])
+            (of_region, of_call, error), shares = _overheads(streams, [members, threads], names)
             exact = 0.0 if len(epochs) == 1 else math.nan
-            location = draft.location(Location(rank, len(draft.locations), label, *overheads, 0.0, exact))
+            location = draft.location(
+                Location(rank, len(draft.locations), label, of_region, of_call, 0.0, exact, error)
+            )
             times = [
                 (each.second[each.events] - each.second[each.events[0]] + (origins[each] - origin)) / _NANO
                 for each in streams
             ]
-            for thread, time, number in zip(
-                streams, times, _add_events(draft, streams, location, times, names), strict=True
-            ):
+            numbers = list(_add_events(draft, streams, location, times, names))
+            events = [number[thread.events] for thread, number in zip(streams, numbers, strict=True)]
+            _add_paces(draft, np.concatenate(events), shares)
+            for thread, time, number in zip(streams, times, numbers, strict=True):
                 _add_records(draft, thread, number, names)
                 _add_teams(teams, thread, location, number, time)
     teams.finish()
@@ -116,16 +130,16 @@ def read(paths: list[Path]) -> Draft:
 def delayed_seconds(folder: Path) -> dict[int, list[float]]:
     """Each thread's figure for each of the DELAYED slots in a screening's run."""
     found: dict[int, list[float]] = {}
-    for thread in map(_Thread, folder.glob(f"*{slots.SUFFIX}")):
+    for thread in map(Thread, folder.glob(f"*{slots.SUFFIX}")):
         for slot in thread.where(slots.DELAYED):
             found.setdefault(int(thread.value[slot]), []).append(int(thread.second[slot]) / _NANO)
     return found
 
 
-def _by_thread(members: list[_Thread], origins: dict[_Thread, int]) -> list[list[_Thread]]:
+def _by_thread(members: list[Thread], origins: dict[Thread, int]) -> list[list[Thread]]:
     """A thread that runs both Python and C has a file for each. Threads in C come in the order of their numbers."""
-    groups: list[list[_Thread]] = []
-    in_python: dict[int, list[_Thread]] = {}
+    groups: list[list[Thread]] = []
+    in_python: dict[int, list[Thread]] = {}
     for thread in sorted(members, key=origins.__getitem__):
         if thread.number != slots.IN_PYTHON and thread.identity in in_python:
             in_python[thread.identity].append(thread)
@@ -136,18 +150,32 @@ def _by_thread(members: list[_Thread], origins: dict[_Thread, int]) -> list[list
     return sorted(groups, key=lambda group: (group[0].header[slots.IS_HELPER], max(group[0].number, 1)))
 
 
-def _mean_overheads(streams: list[_Thread], overheads: list[tuple[float, float]]) -> tuple[float, float]:
-    if len(streams) == 1:
-        return overheads[0]
-    table = np.array(overheads)
-    table[:, 1] = np.where(np.isnan(table[:, 1]), table[:, 0], table[:, 1])
-    calls = np.array([t.header[slots.CALLS] + np.isin(t.kind, (slots.ACQUIRE, slots.MEET)).sum() for t in streams])
-    others = np.array([(_STEPS[thread.kind] == ENTER).sum() for thread in streams]) - calls
-    of_region, of_call = np.average(table, axis=0, weights=np.column_stack([others, calls]).clip(1))
-    return float(of_region), float(of_call)
+def _overheads(
+    streams: list[Thread], circles: list[list[Thread]], names: dict[int, str]
+) -> tuple[tuple[float, float, float], Array]:
+    """A location's mean overheads of a region and of a call, and their error; and each event's share of its mean.
+
+    The shares are in thousandths, in the order of the streams, and NaN for an event that is charged nothing.
+    """
+    costs = [event_costs(thread, circles, names) for thread in streams]
+    cost, error = (np.concatenate(column) for column in zip(*costs, strict=True))
+    charged = np.concatenate([each.are_region_events & ~each.named(names, FLUSH.__eq__) for each in streams])
+    calls = np.zeros(len(cost), bool)
+    if any(thread.header[slots.CALLS] > 0 for thread in streams):
+        calls = np.concatenate([thread.named(names, is_call) for thread in streams])
+
+    def mean(values: Array, which: Array, otherwise: float) -> float:
+        return float(values[which].mean()) if which.any() else otherwise
+
+    of_region, of_call = mean(cost, charged & ~calls, math.nan), mean(cost, charged & calls, math.nan)
+    if math.isnan(of_region):  # it has only calls, so this is what a region would have cost
+        of_region = float(event_costs(streams[0], circles, {}).cost.mean())
+    means = np.maximum(np.where(calls, of_call, of_region), _LEAST_OVERHEAD)
+    shares = np.where(charged, np.rint(1000 * cost / means), np.nan)
+    return (of_region, of_call, mean(error, charged, math.nan)), shares
 
 
-def _ranks(processes: list[list[_Thread]]) -> list[int]:
+def _ranks(processes: list[list[Thread]]) -> list[int]:
     """MPI's word counts before the launcher's. A process with neither is a rank of its own, after those."""
     said = (
         [(int(t.value[slot]), int(t.second[slot])) for t in members for slot in t.where(slots.RANK)]
@@ -158,45 +186,21 @@ def _ranks(processes: list[list[_Thread]]) -> list[int]:
     return [next(spare) if rank is None else rank for rank in stated]
 
 
-def _typical(trials: Array) -> float:
-    """The mean, since the machine's speed varies during a run. A trial that was interrupted counts for less."""
-    return float(np.minimum(trials, 3 * np.median(trials)).mean())
+def _add_paces(draft: Draft, events: Array, shares: Array) -> None:
+    """Only the events at which the share changes are kept."""
+    known = np.flatnonzero(np.isfinite(shares))
+    known = known[np.argsort(events[known], kind="stable")]
+    changes = known[starts(shares[known])]
+    draft.paces(events[changes], np.minimum(shares[changes], _LARGEST_SHARE))
 
 
-def _overheads(thread: _Thread, *circles: list[_Thread]) -> tuple[float, float]:
-    """From the nearest circle of threads that measured them."""
-
-    def cost(use: int) -> float:
-        trials = ([each for other in circle for each in other.costs(use)] for circle in circles)
-        return next((_typical(np.abs(np.array(found, float))) / _PICO for found in trials if found), math.nan)
-
-    functions, calls = len(thread.where(slots.ENTER_FUNCTION)), thread.header[slots.CALLS]
-    share = functions / max(1, functions + len(thread.where(slots.ENTER)) - calls)
-    of_region = share * cost(slots.OF_FUNCTION) + (1 - share) * cost(slots.OF_BLOCK) if share else cost(slots.OF_BLOCK)
-    bookkeeping = thread.header[slots.BOOKKEEPING] / _NANO / (2 * calls) if calls > 0 else math.nan
-    return of_region, cost(slots.OF_CALL) + bookkeeping
-
-
-def _add_paces(draft: Draft, thread: _Thread, number: Array) -> None:
-    """Between two trials the cost is taken as their mean. A lone slow one was interrupted, so a median smooths it."""
-    trials = thread.where(slots.COST)
-    trials = trials[thread.value[trials] == slots.OF_BLOCK]
-    costs = np.abs(thread.second[trials].astype(float)) + 1
-    if len(trials) >= _FEWEST_PACES:
-        costs = np.median(np.lib.stride_tricks.sliding_window_view(np.pad(costs, 1, "reflect"), 3), axis=1)
-        costs = (costs + np.append(costs[1:], costs[-1])) / 2
-        following = np.minimum(np.searchsorted(thread.events, trials), len(thread.events) - 1)
-        last = np.append(following[1:] != following[:-1], True)
-        draft.paces(number[thread.events[following[last]]], np.rint(1000 * costs[last] / costs.mean()))
-
-
-def _named(draft: Draft, thread: _Thread, found: Array, names: dict[int, str]) -> Array:
+def _named(draft: Draft, thread: Thread, found: Array, names: dict[int, str]) -> Array:
     keys = np.unique(thread.value[found]).tolist()
     return translated(thread.value[found], {key: draft.name(names.get(key, "(name lost)")) for key in keys})
 
 
 def _add_events(
-    draft: Draft, streams: list[_Thread], location: int, times: list[Array], names: dict[int, str]
+    draft: Draft, streams: list[Thread], location: int, times: list[Array], names: dict[int, str]
 ) -> Iterator[Array]:
     """Gives, for each stream, the event of each slot."""
     steps = [_STEPS[thread.kind[thread.events]] for thread in streams]
@@ -212,9 +216,8 @@ def _add_events(
         yield number
 
 
-def _add_records(draft: Draft, thread: _Thread, number: Array, names: dict[int, str]) -> None:
+def _add_records(draft: Draft, thread: Thread, number: Array, names: dict[int, str]) -> None:
     value, second = thread.value, thread.second
-    _add_paces(draft, thread, number)
 
     def referred(slot: Array) -> Array:
         if ((slot < 0) | (slot >= len(number))).any():
@@ -248,7 +251,7 @@ def _add_records(draft: Draft, thread: _Thread, number: Array, names: dict[int, 
     )
 
 
-def _add_teams(teams: Teams, thread: _Thread, location: int, number: Array, time: Array) -> None:
+def _add_teams(teams: Teams, thread: Thread, location: int, number: Array, time: Array) -> None:
     value = thread.value
     for kind, link, add in (
         (slots.FORK, Link.FORK, teams.source),

@@ -21,7 +21,12 @@ STALLED, BEGUN, ENDED = range(64, 67)
 
 IN_PYTHON = 0  # as a THREAD's value. In C it is one more than the thread's number.
 NON_BLOCKING, SYNCHRONOUS = 1, 2  # in a SEND's value, below its peer
-OF_BLOCK, OF_FUNCTION, OF_CALL = range(3)  # what a COST is of
+# A COST's value says what a trial was of, and its second word has the picoseconds that each event added.
+OF_BLOCK, OF_FUNCTION, OF_CALL, OF_EMPTY_BLOCK, OF_EMPTY_FUNCTION, OF_COLLECTIVE = range(6)
+OF_EXCHANGE = 6  # two calls that each start a request, and one that waits for a list of both
+UNTRACED = 16  # added to those, for the picoseconds of the trial's own code
+WAITED_FOR_CORE = 31  # such a COST has the nanoseconds that the thread has waited since the last one, outside flushes
+BOOKKEEPING_BEGAN = 32  # such a COST has a time instead. From then until the next slot, only the recorder ran.
 
 
 def name_id(text: bytes) -> int:

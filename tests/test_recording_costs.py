@@ -1,0 +1,142 @@
+"""Compensation of recordings whose true costs are planted. All times are nanoseconds."""
+
+import numpy as np
+import pytest
+
+import pamelakit as pk
+from pamelakit.traces.formats import slots
+
+COST, EDGE = 400, 200  # of a region's event, and of the part of a call's event that is not stamped
+
+
+class Recording:
+    """One rank's file, written as the recorder writes it."""
+
+    def __init__(self, rank=0):
+        self.rank, self.now, self.calls, self.keys = rank, 10**9, 0, {}
+        self.words = [0] * slots.HEADER_WORDS
+        self.add(slots.RANK, 1, rank)
+        self.add(slots.THREAD, slots.IN_PYTHON, 1)
+
+    def add(self, kind, value, second):
+        self.words += [kind | value << 8, second]
+        return len(self.words) // 2 - 1
+
+    def key(self, name):
+        if name not in self.keys:
+            self.keys[name] = slots.name_id(name.encode())
+            self.add(slots.NAME, self.keys[name], len(name))
+            self.words += np.frombuffer(bytes([slots.TEXT]) + name.encode().ljust(15, b"\0"), "<i8").tolist()
+        return self.keys[name]
+
+    def trials(self, found=None, waited=0):
+        self.add(slots.COST, slots.WAITED_FOR_CORE, waited)
+        for use, each in ({slots.OF_BLOCK: COST, slots.OF_CALL: EDGE} | (found or {})).items():
+            self.add(slots.COST, use, 1000 * each)
+
+    def region(self, work, cost=COST, name="cell"):
+        for kind, gap in ((slots.ENTER, cost), (slots.LEAVE, work + cost)):
+            self.now += gap
+            self.add(kind, self.key(name), self.now)
+
+    def stamped(self, kind, name, bookkeeping):
+        key = self.key(name)
+        self.add(slots.COST, slots.BOOKKEEPING_BEGAN, self.now)
+        self.now += bookkeeping
+        self.calls += kind == slots.LEAVE
+        return self.add(kind, key, self.now)
+
+    def save(self, folder):
+        self.words[:2] = int.from_bytes(slots.MAGIC, "little"), slots.VERSION
+        self.words[slots.PROCESS], self.words[slots.CALLS] = self.rank + 1, self.calls
+        np.array(self.words, "<i8").tofile(folder / f"{self.rank}{slots.SUFFIX}")
+        return folder
+
+
+def compensated(folder):
+    return pk.read_trace(folder).compensate()
+
+
+def test_interrupted_trials_do_not_raise_the_overhead(tmp_path):
+    run = Recording()
+    for stretch in range(20):
+        run.trials({slots.OF_BLOCK: 30_000 if stretch % 5 == 2 else COST})
+        for _ in range(50):
+            run.region(600)
+    assert compensated(run.save(tmp_path)).duration == pytest.approx(1000 * 600e-9, rel=1e-3)
+
+
+@pytest.mark.parametrize(("work", "cost"), [(200, 300), (500, 350), (800, 400), (5000, 400)])
+def test_a_region_costs_what_trials_of_like_regions_did(tmp_path, work, cost):
+    run = Recording()
+    run.trials(
+        {slots.OF_EMPTY_BLOCK: 300, slots.OF_EMPTY_BLOCK + slots.UNTRACED: 100, slots.OF_BLOCK + slots.UNTRACED: 400}
+    )
+    for _ in range(1000):
+        run.region(work, cost)
+    assert compensated(run.save(tmp_path)).duration == pytest.approx(1000 * work * 1e-9, rel=1e-3)
+
+
+@pytest.mark.parametrize("cost", [350, 450])
+def test_the_interval_covers_a_cost_that_differs_from_the_trial_s(tmp_path, cost):
+    run, truth = Recording(), 1000 * 600e-9
+    run.trials()
+    for _ in range(1000):
+        run.region(600, cost)
+    trace = pk.read_trace(run.save(tmp_path))
+    low, high = trace.compensate().interval
+    assert 0.6 * truth < low < truth < high < 1.4 * truth
+    assert "overhead is known only roughly" in trace.compensate().notes[1]
+    assert trace.compensate(cost * 1e-9).interval == pytest.approx((truth, truth))
+    trace.write(tmp_path / "run.json")
+    assert compensated(tmp_path / "run.json").interval == pytest.approx((low, high))
+
+
+@pytest.mark.parametrize("is_stall", [True, False])
+def test_the_overhead_s_share_of_a_wait_for_a_core_is_removed_and_long_work_is_not(tmp_path, is_stall):
+    """Half of the fine regions' time is overhead, so half of the 4 ms that fell among them is too."""
+    run = Recording()
+    run.trials()
+    for number in range(1000):
+        run.region(COST + 4_000_000 * (number == 500))
+    run.region(3_000_000, name="coarse")
+    run.trials(waited=4_000_000 * is_stall)
+    expected = 0.4e-3 + 3e-3 + (2e-3 if is_stall else 4e-3)
+    assert compensated(run.save(tmp_path)).duration == pytest.approx(expected, rel=1e-3)
+
+
+def ping_pong(is_traced):
+    """Two ranks work for 1 µs in turn, and a message takes 1 µs. Bookkeeping differs tenfold from call to call."""
+    ranks, chance = [Recording(0), Recording(1)], np.random.default_rng(0)
+
+    def bookkeeping():
+        return is_traced * int(chance.integers(500, 5000))
+
+    for run in ranks:
+        run.trials()
+    for turn in range(400):
+        sender, receiver = ranks[turn % 2], ranks[1 - turn % 2]
+        receiver.now += is_traced * EDGE
+        posted = receiver.stamped(slots.ENTER, "MPI_Recv", bookkeeping())
+        sender.now += 1000 + is_traced * EDGE
+        sender.stamped(slots.ENTER, "MPI_Send", bookkeeping())
+        sender.add(slots.SEND, receiver.rank << 2, sender.now)
+        sender.add(slots.DATA, 0, 0)
+        receiver.now = max(receiver.now + 100, sender.now + 1000) + is_traced * EDGE
+        receiver.add(slots.RECEIVE, sender.rank, receiver.now)
+        receiver.add(slots.DATA, 0, 0)
+        receiver.add(slots.DATA, posted, 8)
+        receiver.stamped(slots.LEAVE, "MPI_Recv", bookkeeping())
+        sender.now += 100 + is_traced * EDGE
+        sender.stamped(slots.LEAVE, "MPI_Send", bookkeeping())
+    return ranks
+
+
+def test_each_call_loses_its_own_bookkeeping(tmp_path):
+    truth = (max(run.now for run in ping_pong(False)) - 10**9) * 1e-9
+    for run in ping_pong(True):
+        run.save(tmp_path)
+    result = compensated(tmp_path)
+    assert result.raw.duration > 3 * truth
+    assert result.duration == pytest.approx(truth, rel=0.02)
+    assert result.interval[0] < truth < result.interval[1]

@@ -19,7 +19,7 @@ test: .venv/.installed
 
 # The lessons are left out, since their saved outputs are those of the newest libraries.
 test-oldest: $(OLDEST)/.installed
-	OPENBLAS_NUM_THREADS=1 TQDM_DISABLE=1 $(OLDEST)/bin/pytest $(or $(TESTS),tests)
+	OPENBLAS_NUM_THREADS=1 $(OLDEST)/bin/pytest $(or $(TESTS),tests)
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

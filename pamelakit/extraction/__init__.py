@@ -118,7 +118,7 @@ def _drafts(log: Log, duration: float) -> Iterator[_Draft]:
 
 
 def _error(model: Model, duration: float) -> float:
-    return model.simulate(max_steps=_STEPS).time / duration - 1
+    return model.simulate(max_steps=_STEPS, progress=False).time / duration - 1
 
 
 def _with_spread(steps: Steps, duration: float, error: float, folded: list[Tree] | None = None) -> Iterator[_Draft]:

@@ -12,6 +12,7 @@ import numpy as np
 from pamelakit.extraction.actions import Action
 from pamelakit.extraction.folding import Block, Leaf, Tree, trees
 from pamelakit.extraction.steps import Step, Steps
+from pamelakit.traces.arrays import combined
 
 TO_MASTER, FROM_MASTER = "_to", "_from"  # end the names of the shared channels
 _LONG = 100  # lines, from which a run is worth shortening
@@ -20,8 +21,8 @@ _SHORTER = 3  # times, for the farm to be preferred
 
 def farms(steps: Steps) -> Iterator[tuple[Steps, list[Tree]]]:
     """Yield the run as a farm with each location's tree, if that is much shorter, and then with even workers."""
-    location, kind = np.unique(np.column_stack([steps.location, steps.kind]), axis=0).T
-    uses = list(zip(location.tolist(), kind.tolist(), strict=True))
+    _, first, use = np.unique(combined(steps.location, steps.kind), return_index=True, return_inverse=True)
+    uses = list(zip(steps.location[first].tolist(), steps.kind[first].tolist(), strict=True))
     master_of = _masters(steps, uses)
     if not master_of:
         return
@@ -31,8 +32,7 @@ def farms(steps: Steps) -> Iterator[tuple[Steps, list[Tree]]]:
         step = steps.kinds[number]
         actions = tuple(_shared(action, own, master_of) for action in step.actions)
         renumbered.append(kinds.setdefault(step._replace(actions=actions), len(kinds)))
-    count = len(steps.kinds)
-    new = np.array(renumbered)[np.searchsorted(location * count + kind, steps.location * count + steps.kind)]
+    new = np.array(renumbered)[use]
     farm = replace(steps, kinds=list(kinds), kind=new, symbol=new)
     folded = trees(farm)
     if _lines(trees(steps)) > max(_LONG, _SHORTER * _lines(folded)):

@@ -102,7 +102,7 @@ def _credits(log: Log, rows: pd.DataFrame, costs: pd.DataFrame) -> Iterator[_Cre
         by_label = costs[is_named].groupby("label")["time"].sum()
         label = SMALL_REGIONS
         if by_label.max() >= NOTABLE_REGION * by_label.sum():
-            label = int(by_label.index[by_label.argmax()])
+            label = int(by_label.index.to_numpy()[by_label.argmax()])
             is_named &= costs["label"] == label
             if len(chief) < len(by_location):
                 parts = costs[is_named]

@@ -7,6 +7,7 @@ from typing import Any
 import pamelakit as pk
 from pamelakit.cli import fitting
 from pamelakit.cli.options import require_new, setting, write_new
+from pamelakit.errors import DeclinedError
 from pamelakit.prediction.settings import in_words
 
 _COUNTS = {
@@ -30,8 +31,12 @@ def _reduce(options: argparse.Namespace) -> None:
         print(f"At least {reduction.time():.6g} s. Bottleneck: {reduction.bottleneck()}")
         if reduction.upper:
             print(f"At most {reduction.upper():.6g} s.")
-        (predicted,) = model.sweep({}).itertuples()
-        print(f"Predicted {predicted.time:.6g} s, by {in_words([str(predicted.method)])}.")
+        try:
+            (predicted,) = model.sweep({}).itertuples()
+        except DeclinedError as error:  # the formulas above are still of use
+            print(error.message)
+        else:
+            print(f"Predicted {predicted.time:.6g} s, by {in_words([str(predicted.method)])}.")
 
 
 def _simulate(options: argparse.Namespace) -> None:

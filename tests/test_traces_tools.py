@@ -12,7 +12,7 @@ from examples import refused
 import pamelakit as pk
 from pamelakit.traces.calls import Operation
 from pamelakit.traces.formats import files
-from pamelakit.traces.formats.otf2_sizes import score_p_sizes
+from pamelakit.traces.formats.otf2_sizes import Calls, score_p_sizes, settled
 from pamelakit.traces.log import NONE
 
 
@@ -236,3 +236,11 @@ def test_any_other_endless_pattern_is_refused(tmp_path, monkeypatch):
     (tmp_path / "a.gz").write_bytes(gzip.compress(b'{"traceEvents": [], "a": "') + gzip.compress(b"a" * 2**22) * 1500)
     with refused("times its size"):
         pk.read_trace(tmp_path / "a.gz")
+
+
+@pytest.mark.parametrize(("others", "size"), [([600], 600), ([1200], 1200), ([600, 1200], -1), ([8], -1)])
+def test_a_rank_s_other_reductions_can_tell_whether_an_allreduce_was_in_place(others, size):
+    """On two ranks, 1,200 recorded bytes are two blocks of 600, or one block of 1,200 in place."""
+    open_call = Calls(np.array([Operation.ALLREDUCE]), np.array([-1]), np.array([1200]), 2)
+    told = Calls(np.full(len(others), Operation.EXSCAN), np.array(others), np.array(others), 2)
+    assert settled([open_call, told])[0].tolist() == [size]

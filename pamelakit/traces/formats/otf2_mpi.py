@@ -9,7 +9,7 @@ from pamelakit.traces.arrays import preceding
 from pamelakit.traces.calls import Operation
 from pamelakit.traces.draft import CALL_END, Draft
 from pamelakit.traces.formats.otf2_definitions import Archive, Peers
-from pamelakit.traces.formats.otf2_sizes import IN_PLACE_NOTE, score_p_sizes
+from pamelakit.traces.formats.otf2_sizes import IN_PLACE_NOTE, Calls, score_p_sizes, settled
 from pamelakit.traces.formats.otf2_stream import Event, Stream
 from pamelakit.traces.log import NONE, Array
 
@@ -96,6 +96,8 @@ class Traffic:
         begun, blocking = stream.where(Event.COLLECTIVE_BEGIN), stream.take(Event.COLLECTIVE_END, "_biiii")
         *finished, request = stream.take(Event.ICOLLECTIVE_COMPLETE, "_biiiii")
         events, requests = stream.take(Event.ICOLLECTIVE_REQUEST, "_i")
+        batches: list[Calls] = []
+        records = []  # for each batch, all that the draft needs but the sizes
         for entered, (left, operation, ids, root, given, got) in (
             (np.append(begun, NONE)[np.searchsorted(begun, blocking[0]) - 1], blocking),
             (np.append(events, NONE)[preceding(events, requests, finished[0], request)], finished),
@@ -112,8 +114,9 @@ class Traffic:
                 member, kind, count = places[self._rank], _OPERATIONS[operation[rows]], len(peers.members)
                 if self._archive.sums_over_members:
                     size[rows] = score_p_sizes(kind, given[rows], got[rows], member, roots == member, count)
-                    if (size[rows] == NONE).any():
-                        self._draft.notes.append(IN_PLACE_NOTE)
-                self._draft.collectives(
-                    entered[rows], self._first + left[rows], kind, peers.id, member, roots, size[rows]
-                )
+                batches.append(Calls(kind, size[rows], np.maximum(given, got)[rows], count))
+                records.append((entered[rows], self._first + left[rows], kind, peers.id, member, roots))
+        for record, sizes in zip(records, settled(batches), strict=True):
+            if self._archive.sums_over_members and (sizes == NONE).any():
+                self._draft.notes.append(IN_PLACE_NOTE)
+            self._draft.collectives(*record, sizes)

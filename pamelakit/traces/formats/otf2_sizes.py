@@ -4,6 +4,8 @@ Score-P counts a block once for each member that it goes to or comes from. With 
 MPI_Exscan, it leaves out the member itself.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pamelakit.traces.calls import Operation
@@ -35,6 +37,35 @@ def score_p_sizes(kind: Array, given: Array, got: Array, member: int, is_root: A
     ]
     sizes: Array = np.select([where for where, _ in rules], [size for _, size in rules], larger)
     return sizes
+
+
+class Calls(NamedTuple):
+    """Some of one rank's collectives on one communicator. `totals` has the bytes as they were recorded."""
+
+    kinds: Array
+    sizes: Array
+    totals: Array
+    members: int
+
+
+def settled(batches: list[Calls]) -> list[Array]:
+    """Return each batch's sizes, with the open ones filled in where the rank's other reductions decide them.
+
+    A program reduces buffers of the same few sizes again and again. So a reading is taken if all its sizes occur in
+    reductions that could be told, and some of the other reading's do not.
+    """
+    reductions = [Operation.ALLREDUCE, Operation.REDUCE, Operation.SCAN, Operation.EXSCAN]
+    known = {size for calls in batches for size in calls.sizes[np.isin(calls.kinds, reductions)].tolist()}
+    results = []
+    for calls in batches:
+        sizes, is_open = calls.sizes.copy(), (calls.sizes == NONE) & (calls.kinds == Operation.ALLREDUCE)
+        if is_open.any():
+            readings = [calls.totals[is_open] // blocks for blocks in (calls.members, calls.members - 1)]
+            supported = [reading for reading in readings if known.issuperset(reading.tolist())]
+            if len(supported) == 1:
+                sizes[is_open] = supported[0]
+        results.append(sizes)
+    return results
 
 
 def _block(total: Array, copied: int, in_place: int) -> Array:

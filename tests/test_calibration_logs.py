@@ -348,3 +348,29 @@ def test_node_rates_that_are_far_out_are_set_aside(calibrate):
 )
 def test_reference_logs(reference, file, cores, figure, expected):
     assert figures(pk.calibrate(reference / "faults" / file, cores=cores), figure) == near(expected)
+
+
+@pytest.mark.parametrize(
+    ("local", "remote"),
+    [
+        (bandwidth_test(18e9), bandwidth_test(11e9)),
+        (osu("MPI Latency", line(1e-6, 6e9, FEW)), osu("MPI Latency", line(1.6e-6, 11e9, FEW))),
+    ],
+    ids=["streams", "ping-pongs"],
+)
+def test_runs_that_may_have_taken_either_route_are_not_merged(calibrate, local, remote):
+    with pytest.raises(pk.PamelaError, match="one node or two"):
+        calibrate(local + remote)
+    assert figures(calibrate(local, remote, within_node="0.txt", between_nodes="1.txt"), "bandwidth") == near(11e9)
+
+
+def test_a_slower_stream_in_both_directions_raises_no_doubt(calibrate):
+    both_ways = osu("MPI Bi-Directional Bandwidth", line(1e-7, 8e9, FEW))
+    assert figures(calibrate(bandwidth_test(11e9) + both_ways), "bandwidth") == near(11e9)
+
+
+def test_hpl_asks_whether_very_fast_ranks_had_threads(calibrate):
+    four_nodes = hpl(4 * 32 * 30, 4, 8)
+    with pytest.raises(pk.PamelaError, match="threads="):
+        calibrate(four_nodes, cores=32)
+    assert figures(calibrate(four_nodes, cores=32, threads=4), "flop_rate") == near(30e9)

@@ -217,3 +217,93 @@ def test_a_packed_file_of_spaces_is_not_unpacked(tmp_path):
     (tmp_path / "runs.csv.gz").write_bytes(gzip.compress(b" " * 10**6) * 4000)
     with pytest.raises(PamelaError, match="gzip"):
         read_measurements(tmp_path / "runs.csv.gz")
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [
+        ("status", "Success", "Segmentation fault"),
+        ("status", "ok", "hang"),
+        ("status", "✅", "❌"),
+        ("Result", "P", "F"),
+        ("check", "PASSED", "FAILED"),
+        ("pass/fail", "pass", "fail"),
+        ("job_exit_code", "0", "1"),
+        ("Exit status (%x)", "0", "1"),
+        ("run_ok", "True", "False"),
+        ("run_failed", "False", "True"),
+        ("valid", "WAHR", "FALSCH"),
+        ("reason", "", "TIMEOUT"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*are left out")
+def test_a_failure_in_any_words_is_no_timing(save, name, good, bad):
+    path = save(f"P,time,{name}\n1,80,{good}\n2,41,{good}\n4,3,{bad}\n")
+    assert read_measurements(path, **advised(path))["time"].tolist() == [80, 41]
+
+
+@pytest.mark.parametrize(
+    "column",
+    ["state,CA,TX", "status,ok,OK (cached)", "check,yes,no", "power state,normal,turbo", "allow_failure,no,yes"],
+)
+def test_a_column_that_marks_no_failure_keeps_its_runs(save, column):
+    name, first, second = column.split(",")
+    assert len(read_measurements(save(f"P,time,{name}\n1,80,{first}\n2,41,{second}\n"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "period"),
+    [("ops/s", 1), ("ops_sec", 1), ("Mop/s total", 1), ("tpmC", 60), ("SYPD", 86400), ("ns/day (mean)", 86400)],
+)
+def test_a_rate_has_the_period_that_its_name_states(save, name, period):
+    assert read_measurements(save(f"P,{name}\n1,4\n2,8\n"))["time"].tolist() == [period / 4, period / 8]
+
+
+@pytest.mark.parametrize("name", ["tokens/sec/GPU", "GFLOPS per node", "per-thread ops/s", "errors/s", "cost ($/h)"])
+def test_a_rate_that_is_not_the_run_s_is_neither_read_nor_advised(save, name):
+    assert advised(save(f"P,{name}\n1,100\n2,99\n")) == {}
+
+
+@pytest.mark.parametrize(
+    ("text", "times"),
+    [
+        ("P,hour/ns\n1,2\n2,1\n", [7200, 3600]),
+        ("P,runtime,score\n1,60,120\n2,60,240\n", [0.5, 0.25]),
+        ("P,time,latency\n1,1700000000,80\n2,1700000500,41\n", [80, 41]),
+        ("P,walltime,resources_used.walltime\n1,01:00:00,00:01:20\n2,00:30:00,00:00:41\n", [80, 41]),
+        ("N,1 node,2 nodes,4 nodes\n100,8,4,2\n200,16,8,4\n", [8, 4, 2, 16, 8, 4]),
+        ("P,grid,a,b\n1,100,8.5,6.5\n2,200,4.5,3.5\n", [8.5, 6.5, 4.5, 3.5]),
+    ],
+)
+def test_the_advice_passes_over_what_only_looks_like_the_time(save, text, times):
+    assert read_measurements(save(text), **advised(save(text)))["time"].tolist() == times
+
+
+def test_stacking_leaves_no_column_of_times_behind(save):
+    runs = read_measurements(save("P,cpu (s),gpu (s),fpga (s)\n1,8,4,2\n"), across="machine")
+    assert runs["machine"].tolist() == ["cpu", "gpu", "fpga"]
+    with pytest.raises(PamelaError, match="does not show which"):
+        read_measurements(save("N,a,b,c\n100,10,12.5,14.5\n200,20,25.5,28.5\n"), across="machine")
+
+
+SWEEP = [
+    "JobID|JobName|NNodes|Elapsed",
+    "7|sweep|2|00:15:00",
+    "7.batch|batch|1|00:15:00",
+    "7.0|app|1|00:10:00",
+    "7.1|app|2|00:05:00",
+]
+
+
+def test_a_job_that_ran_several_sizes_is_not_one_run(save):
+    with pytest.raises(PamelaError, match="keep only the header and that program's steps"):
+        read_measurements(save("\n".join(SWEEP)))
+    runs = read_measurements(save("\n".join([SWEEP[0], *SWEEP[3:]])))
+    assert runs[["nnodes", "time"]].to_numpy().tolist() == [[1, 600], [2, 300]]
+
+
+def test_steps_in_a_dataframe_are_not_runs():
+    frame = pd.read_csv(io.StringIO("\n".join(SWEEP[:4])), sep="|")
+    for runs in (as_runs(frame), read_measurements(frame)):
+        assert runs[["NNodes", "time"]].to_numpy().tolist() == [[2, 900]]
+    assert as_runs(frame.iloc[2:])["time"].tolist() == [600]

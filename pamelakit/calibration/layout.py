@@ -186,7 +186,8 @@ def _ranks_by_name(curve: Collective, per_node: int, notes: Notes) -> int:
     if not ranks:
         raise PamelaError(
             f"OSU does not print how many ranks ran {curve.name} in {cite([curve.file])}, which decides the fit.",
-            ask("ranks", "the ranks of the whole job", curve.file) + " One number, as in ranks=64, is for all files.",
+            ask("ranks", "the ranks of the whole job", curve.file) + " One number, as in ranks=64, is for all files. "
+            "If one log holds jobs of several sizes, save each as a file.",
         )
     notes.add(f"OSU does not print its ranks. Assumed {ranks}, from the file's name. If not, give ranks.", curve.file)
     return ranks

@@ -15,6 +15,7 @@ from pamelakit.errors import PamelaError
 CACHE, CACHE_PER_CORE = 100e6, 8e6  # bytes on a node; arrays up to either size are taken to fit in cache
 _SMALLEST_ORDER = 1000
 _SLOWEST_CORE = 2e9  # flops a second in HPL, which a Raspberry Pi 4 exceeds
+_FAST_CORE = 80e9  # flops a second in HPL on a full node, which few cores exceed
 _WIDEST_CORE = 70e9  # bytes a second
 _SPREAD = 1.25  # between runs that should agree
 
@@ -88,6 +89,12 @@ def _place_hpl(run: Flops, cores: int, notes: Notes) -> Flops | None:
         raise PamelaError(
             f"HPL does not print its threads, and each rank in {cite([run.file])} may have used one core or "
             f"{threads}. That decides the flop rate.",
+            ask("threads", "the threads of each rank", run.file),
+        )
+    elif not run.per_node and run.rate > _FAST_CORE:
+        raise PamelaError(
+            f"HPL does not print its threads, and each rank in {cite([run.file])} may have used one very fast core "
+            "or several. That decides the flop rate.",
             ask("threads", "the threads of each rank", run.file),
         )
     notes.add(f"HPL does not print its threads. Assumed that each rank used {_cores(threads)}.", run.file)

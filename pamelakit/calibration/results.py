@@ -42,6 +42,7 @@ class Messages(Curve):
     """One way between two processes."""
 
     streamed: bool = False  # many were in flight at once, which hides their latency
+    both_ways: bool = False  # as many were in flight the other way
     local: bool | None = None  # both processes were on one node
     guess: str = ""  # the reason for `local`, if that was inferred
     rough: bool = False  # a summary of several pairs, to use for want of better

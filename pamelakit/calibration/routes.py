@@ -16,6 +16,7 @@ _SAYS_REMOTE = re.compile(r"inter[-_]?node|off[-_]?node|(?<![a-z])(?:inter|remot
 _FASTEST_LINK = 26e9  # 200 Gb/s
 _SLOWEST_COPY = 3.2e9  # 25 Gb/s; a node's memory is faster than this
 _DISTINCT = 1.8  # the ratio of two latencies, or of two bandwidths, that one network would not show
+_SCATTER = 1.25  # the most by which repeats on one route differ in bandwidth
 ADVICE = (
     "Say where each file ran, with within_node='FILE' and between_nodes='FILE', or --within-node and --between-nodes. "
     "If one log holds both kinds of run, save them as two files."
@@ -44,7 +45,47 @@ def decide(curves: Sequence[Messages], stated: Mapping[str, bool]) -> list[Messa
             local, reason = _by_bandwidth(curve, ping_pongs, min(peaks, default=0), max(peaks, default=0))
             curve = replace(curve, local=local, guess=reason)
         decided.append(curve)
+    _refuse_unlike_ping_pongs(ping_pongs)
+    _refuse_unlike_streams(decided)
     return decided
+
+
+def _refuse_unlike_ping_pongs(curves: Sequence[Messages]) -> None:
+    """Further switches add latency but keep the bandwidth, so a quick run that differs in both may be within a node."""
+    remote = [curve for curve in curves if not curve.local and not curve.rough and curve.sizes[-1] >= LONG_MESSAGE]
+    if not remote:
+        return
+    slowest = max(remote, key=lambda curve: curve.latency)
+    for curve in remote:
+        is_in_doubt = curve.guess and _named_local(curve.file) is None and curve.latency < SLOWEST_NODE
+        ratio = curve.peak_bandwidth / slowest.peak_bandwidth
+        differs = curve.sizes[-1] == slowest.sizes[-1] and not 1 / _SCATTER < ratio < _SCATTER
+        if is_in_doubt and differs and slowest.latency > _SCATTER * curve.latency:
+            raise PamelaError(
+                f"The ping-pong of {curve.latency * 1e6:.2g} µs in {cite([curve.file])} is unlike that of "
+                f"{slowest.latency * 1e6:.2g} µs, and does not show whether it ran on one node or two.",
+                ADVICE,
+            )
+
+
+def _refuse_unlike_streams(curves: Sequence[Messages]) -> None:
+    """The fastest stream gives a route's bandwidth, so it must not be one that may have taken the other route."""
+    for local in (True, False):
+        route = [curve for curve in curves if curve.local == local and curve.sizes[-1] >= LONG_MESSAGE]
+        if not route or not all(curve.streamed for curve in route):
+            continue
+        fastest = max(route, key=lambda curve: curve.peak_bandwidth)
+        if not fastest.guess or _named_local(fastest.file) is not None:
+            continue
+        peers = [run for run in route if run.both_ways == fastest.both_ways and run.sizes[-1] >= fastest.sizes[-1]]
+        slowest = min(peers, key=lambda curve: curve.peak_bandwidth)
+        if fastest.peak_bandwidth > _SCATTER * slowest.peak_bandwidth:
+            raise PamelaError(
+                f"Runs of two processes reach from {slowest.peak_bandwidth / 1e9:.3g} to "
+                f"{fastest.peak_bandwidth / 1e9:.3g} GB/s, and {cite([fastest.file])} does not show whether it ran on "
+                "one node or two.",
+                ADVICE,
+            )
 
 
 def _has_latency(curve: Messages) -> bool:

@@ -7,31 +7,42 @@ from collections.abc import Iterator, Mapping
 from pamelakit.tables.rates import spaced
 from pamelakit.tables.table import Options, Table, quote
 
-_STATUS = re.compile(r"(?:\w+ )?(?:status|state|outcome|verification|validation)|result|st")
-_EXIT_CODE = re.compile(r"(?:derived ?)?(?:exit|return|ret|err|error) ?(?:code|status|val|value)s?|exit|errno")
+_STATUS = re.compile(r"(?:\w+ )?(?:status|state|outcome|verification|validation|verdict)|result|st|check|pass fail")
+_SUBJECT = r"(?:(?:is|has|was|run|job|task|test|check|app|program|process|benchmark|solver|slurm|pbs|srun|mpirun) )?"
+_EXIT_CODE = re.compile(
+    rf"(?:\w+ ?)?exit ?(?:code|status)s?"
+    rf"|{_SUBJECT}(?:(?:exit|return|ret|err|error) ?(?:code|status|val|value)s?|exit|errno)"
+)
 _PERHAPS_EXIT_CODE = re.compile(r"rc|ret|signal|status")
 _SUCCESS = re.compile(
-    r"(?:is )?(?:success|successful|succeeded|ok|pass|passed|valid|verified|correct|completed?|finished|converged)"
+    rf"{_SUBJECT}(?:success|successful|succeeded|ok|pass|passed|valid|verified|correct|completed?|finished|converged)"
 )
 _FAILURE = re.compile(
-    r"(?:is |has )?"
-    r"(?:fail|failed|failure|error|error occurred|timed? ?out|crashed|killed|aborted|cancell?ed|oom|skipped)"
+    rf"{_SUBJECT}(?:fail|failed|failure|error|error occurred|timed? ?out|crashed|killed|aborted|cancell?ed|oom|skipped)"
 )
 _ERROR_TEXT = re.compile(r"error|(?:error|err|failure) (?:message|msg|reason)|exception")
-_NOTES = re.compile(r"notes?|comments?|remarks?")
+_NOTES = re.compile(r"notes?|comments?|remarks?|reason|message|stderr|termination(?: ?reason)?")
 
 _PLAIN_FAILURE = re.compile(
-    r"(?:(?:job|run) )?(?:failed|failure|crashed|crash|killed|aborted|cancell?ed|timed[ _-]?out|seg ?fault|oom"
-    r"|out[ _-]of[ _-]memory|did not finish|dnf)\b"
+    r"(?:(?:job|run) )?(?:failed|failure|crashed|crash|killed|aborted|cancell?ed|timed[ _-]?out|timeout$|oom"
+    r"|seg(?:mentation)? ?fault|out[ _-]of[ _-]memory|did not finish|dnf)\b"
 )
 # sacct lists jobs that have not ended, cuts states at 9 letters, and has a short code for each.
 _BAD_STATUS = re.compile(
     r"fail|err|time[d _-]*out|cancel|kill|crash|abort|oom|out.of.me|(?:node|boot).fail|deadline|preempt|requeue|revoked"
     r"|running|pending|suspended|stopped|resizing|queued|special.exit|unsuccessful|invalid|incomplete|unfinished|diverged"
-    r"|interrupt|terminated|seg ?fault|sig(?:segv|kill|term|abrt)|skip|wrong|dnf|(?:did )?not[ _](?!performed)"
+    r"|interrupt|terminated|seg(?:mentation)? ?fault|memout"
+    r"|sig(?:segv|kill|term|abrt)|skip|wrong|dnf|(?:did )?not[ _](?!performed)"
     r"|(?:f|to|ca|nf|bf|dl|pr|pd|rq|no|nok|false|bad)$"
 )
-_YES, _NO = {"true", "yes", "y", "t", "1", "x", "✓", "✔"}, {"false", "no", "n", "f", "0", "✗", "✘"}
+# There is no end to the words for failure. So beside one of these, any other status is taken for one.
+_GOOD_STATUS = re.compile(
+    r"(?:ok|okay|success\w*|succeeded|pass|passed|completed?|done|finished|converged|valid|verified|correct|good|normal"
+    r"|optimal|solved|true|yes|cd|not performed)(?![a-z])|(?:p|0)$|[✓✔✅]"
+)
+# Spreadsheets save TRUE and FALSE in their own language.
+_YES = {"true", "yes", "y", "t", "1", "x", "✓", "✔", "✅", "wahr", "vrai", "verdadero", "vero"}
+_NO = {"false", "no", "n", "f", "0", "✗", "✘", "❌", "falsch", "faux", "falso"}
 _NOTHING = {"", "-", "na", "n/a", "nan", "null", "none", "ok", "success"}
 _CODE = re.compile(r"-?\d{1,9}(?::\d{1,3})?")  # Slurm adds the signal after a colon
 _HTTP_SUCCESS = re.compile(r"2\d\d")
@@ -41,7 +52,8 @@ def finished_rows(table: Table, targets: Mapping[int, str], options: Options) ->
     """Return the rows that are not marked as failed. One that is gives an error, unless the caller skips them."""
     marks: dict[int, int] = {}
     for index, name in enumerate(table.header):
-        for row in _marked(table, index, spaced(targets.get(index, name)), options):
+        without_brackets = re.sub(r"(?<=\w) ?\([^()]*\)$", "", targets.get(index, name))
+        for row in _marked(table, index, spaced(without_brackets), options):
             marks.setdefault(row, index)
     kept = [row for row in range(len(table.rows)) if row not in marks]
     if not marks:
@@ -85,13 +97,20 @@ def _marked(table: Table, index: int, name: str, options: Options) -> Iterator[i
         )
     has_codes = _EXIT_CODE.fullmatch(name) or (_PERHAPS_EXIT_CODE.fullmatch(name) and values & {"0", "0:0"})
     has_http_codes = name == "status" and any(map(_HTTP_SUCCESS.fullmatch, values))
+    if name == "check" and values <= _YES | _NO:  # That says whether the result was checked.
+        return
+    may_be_a_setting = name.endswith(" state") or options.response  # as 'power state', with 'normal' and 'turbo'
+    has_good_status = not may_be_a_setting and any(_GOOD_STATUS.match(cell) for cell in cells if cell != "0")
+    has_short_codes = name in ("status", "state", "st") and all(len(x) == 1 or is_bad_status(x) for x in values)
     for row, cell in enumerate(cells):
         if has_codes:
             has_failed = is_bad_exit_code(cell) or is_bad_status(cell)
         elif has_http_codes:
             has_failed = not _HTTP_SUCCESS.fullmatch(cell)
+        elif _STATUS.fullmatch(name) and has_good_status:
+            has_failed = cell not in _NOTHING and not _GOOD_STATUS.match(cell)
         elif _STATUS.fullmatch(name):
-            has_failed = is_bad_status(cell) and (len(cell) > 2 or name in ("status", "state", "st"))
+            has_failed = is_bad_status(cell) and (len(cell) > 2 or has_short_codes)
         elif is_a_flag and _SUCCESS.fullmatch(name):
             has_failed = cell in _NO
         elif is_a_flag and _FAILURE.fullmatch(name):

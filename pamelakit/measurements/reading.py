@@ -60,7 +60,7 @@ def read_measurements(
         raise PamelaError("Only traces have a window, and this is a table of runs.", "Leave out window=.")
     if isinstance(path, pd.DataFrame):
         _refuse_unused("The DataFrame", options, "sheet", "metric")
-        return from_frame(path, options)
+        return from_frame(sacct.without_steps(path), options)
     if not isinstance(path, str | os.PathLike):
         raise PamelaError(f"Measurements are read from a path, not from {type(path).__name__}.", "Name a file.")
     return _read(os.fsdecode(path), options)
@@ -106,7 +106,7 @@ def as_runs(frame_or_path: Any) -> pd.DataFrame:
     items = frame_or_path if isinstance(frame_or_path, list | tuple) and frame_or_path else [frame_or_path]
     try:
         if isinstance(frame_or_path, pd.DataFrame):
-            return from_frame(without_regions(frame_or_path), Options())
+            return from_frame(sacct.without_steps(without_regions(frame_or_path)), Options())
         if all(isinstance(item, str | os.PathLike | Trace) for item in items):
             return without_regions(read_measurements(frame_or_path))
     except PamelaError as error:

@@ -25,6 +25,7 @@ _USAGE = re.compile(
     r"(?:(?:Max|Ave|Min)(?:RSS|VMSize|Pages|Disk|CPU)|TRESUsage|ConsumedEnergy|CPUTime|Elapsed)\w*"
     r"|(?:Total|User|System)CPU|Suspended"
 )
+_STEP = re.compile(r"[\d_+]+\.(?:batch|extern|\d+)")
 _RULE = re.compile(r" *-+(?: -+)* *")
 _COMMAND = "sacct -P --format=JobID,JobName,NNodes,NCPUS,Elapsed,State,ExitCode"
 
@@ -91,6 +92,18 @@ def from_table(table: Table, options: Options) -> pd.DataFrame:
     return from_cells(table.with_columns(kept), replace(options, columns=columns))
 
 
+def without_steps(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return the jobs that finished, if pandas has loaded sacct's jobs with their steps. Otherwise change nothing."""
+    header = [str(name) for name in frame.columns]
+    ids = [cell for i, name in enumerate(header) if name in _IDS for cell in frame.iloc[:, i]]
+    if not any(isinstance(cell, str) and _STEP.fullmatch(cell) for cell in ids):
+        return frame
+    cells = frame.astype(object).where(frame.notna(), "").astype(str).to_numpy().tolist()
+    positions = {f"row {number}": number for number in range(len(frame))}
+    jobs = _finished_jobs(Table("The DataFrame", header, cells, list(positions)))
+    return frame.iloc[[positions[place] for place in jobs.places]]
+
+
 def _finished_jobs(table: Table) -> Table:
     records = [dict(zip(table.header, map(str, row), strict=True)) for row in table.rows]
     jobs, steps = _jobs_and_steps(table, records)
@@ -100,6 +113,7 @@ def _finished_jobs(table: Table) -> Table:
         if any(map(_has_failed, [records[row], *steps[job]])):
             failed.append(job)
             continue
+        _refuse_a_sweep(table, row, steps[job])
         record = records[row]
         if record.get("NTasks") == "":  # Only steps have tasks.
             tasks = {step["NTasks"] for step in steps[job] if _step_name(step).isdigit()}
@@ -117,6 +131,20 @@ def _finished_jobs(table: Table) -> Table:
         message = f"{table.source}: jobs that failed or have not ended are left out: {listed(failed)}."
         warnings.warn(message, stacklevel=6)
     return replace(table.with_rows(kept), rows=rows)
+
+
+def _refuse_a_sweep(table: Table, row: int, steps: list[dict[str, str]]) -> None:
+    """A job that ran one program at several sizes has the sum of their times, beside the size of its allocation."""
+    sizes = defaultdict(set)
+    for step in steps:
+        if _step_name(step).isdigit() and step.get("JobName"):
+            sizes[step["JobName"]].add(tuple(step.get(name) for name in _COUNTS))
+    if swept := [name for name, found in sizes.items() if len(found) > 1]:
+        raise table.error(
+            row,
+            f"this job ran {quote(swept[0])} at several sizes, so its time is not that of one run.",
+            "For a run from each step, keep only the header and that program's steps. For whole jobs, use sacct -X.",
+        )
 
 
 def _jobs_and_steps(

@@ -19,6 +19,10 @@ from pamelakit.tables.units import is_unit, unit_within
 
 _TIMED = re.compile(r"time|elapsed|duration|latency|wall|\b(?:seconds|secs?|makespan)\b")
 _WALL_CLOCK = re.compile(r"elapsed|wall|clock|run ?time|\b(?:real|total|overall|makespan)\b")
+_USED = re.compile(r"\bused\b")  # PBS has the walltime that was asked for, and the one that was used.
+_OTHER_CLOCK = re.compile(r"wall ?clock|\bused wall|wall ?time used")
+_COUNT_OF_WORKERS = re.compile(r"\d+ ?(?:node|core|cpu)s?\b")
+_TIME_STAMPS = (1.2e9, 2.2e9)  # seconds since 1970, from 2008 to 2039
 _TYPICAL = re.compile(r"\b(?:mean|median|avg|average)\b")
 _NO_RUN_TIME = re.compile(
     r"cpu|limit|stamp|timeout|time ?steps?|\b(?:user|sys|system|[us]time|core|node|start|end|begin|submit|date|queue"
@@ -106,11 +110,13 @@ class _Chooser:
         if len(times) == 1 and not repeats:
             if not self.options.response:
                 self._refuse_a_fixed_time(times[0])
+                self._refuse_another_clock(times[0])
             return Choice(times)
         if times:
             raise self._several(times, repeats)
         stated = [i for i in self.rates if rates.period(self.header[i])]
         if len(stated) == 1 and not self.timed and not self.options.response:
+            self._refuse_a_rate_per_worker(stated[0])
             return Choice(stated, are_rates=True)
         raise self._no_time()
 
@@ -150,15 +156,18 @@ class _Chooser:
     @cached_property
     def rates(self) -> list[int]:
         named = [i for i in self.free if rates.may_be_a_rate(self.header[i]) and not is_time(self.header[i])]
+        named = [i for i in named if rates.shows_progress(self.header[i])]
         return [i for i in named if not is_unit(stem_and_unit(self.header[i])[1]) or rates.period(self.header[i])]
 
     @cached_property
     def timed(self) -> list[int]:
         """The columns whose name or cells show a time that may be the run's."""
         found = []
+        has_gpu = self.options.across and any("gpu" in spaced(name).split() for name in self.header)
         for i in self.free:
             name = self.header[i]
-            if i in self.rates or _NO_RUN_TIME.search(spaced(name)):
+            # Beside a GPU's times, 'cpu' names a machine.
+            if i in self.rates or _is_no_run_time(re.sub("(?i)cpu", "", name) if has_gpu else name):
                 continue
             has_unit = is_unit(stem_and_unit(name)[1]) or bool(unit_within(name))
             if spaced(name) in ("min", "h"):  # a minimum, and the width of a mesh
@@ -174,7 +183,7 @@ class _Chooser:
         for i in self.free:
             name = spaced(self.header[i])
             is_numbered = bool(re.search(r"\d", name))
-            if i in self.rates or stem_and_unit(self.header[i])[1] or _NO_RUN_TIME.search(name):
+            if i in self.rates or stem_and_unit(self.header[i])[1] or _is_no_run_time(self.header[i]):
                 continue
             if not is_numbered and (_SOMETHING_ELSE.search(name) or self._looks_like_a_setting(i)):
                 continue
@@ -198,10 +207,42 @@ class _Chooser:
             return Choice(self.timed)
         if len(self.rates) > 1:
             return Choice(self.rates, are_rates=True)
-        if len(self.unknown) > 1:
+        if len(self.unknown) > 1 and not self._may_have_more_times():
             return Choice(self.unknown)
         message = f"{self.table.source} does not show which of {listed(self.header)} hold times."
         raise PamelaError(message, "Rename each of them to 'time' with `columns`, or leave out across=.")
+
+    def _may_have_more_times(self) -> bool:
+        """Whole times that rise down the table look like a setting. Past the first column, they may be either."""
+        later = [i for i in self.free if i > 0 and i not in self.unknown and i not in self.rates]
+        return any(
+            self._looks_like_a_setting(i)
+            and not _SOMETHING_ELSE.search(spaced(self.header[i]))
+            and not _is_no_run_time(self.header[i])
+            for i in later
+        )
+
+    def _refuse_a_rate_per_worker(self, index: int) -> None:
+        name = self.header[index]
+        if rates.is_per_worker(name):
+            raise PamelaError(
+                f"{self.table.source}: {quote(name)} is the rate of one worker, and not of the whole run.",
+                "If the workers share a fixed job, multiply it by their number, and name the column for the whole "
+                f"run's rate. If each has a fixed share, as in weak scaling, pass rate={name!r}.",
+            )
+
+    def _refuse_another_clock(self, index: int) -> None:
+        """A column that is called the time may say when the run began, or how long it was allowed."""
+        others = [i for i in self.timed if i != index]
+        values, (earliest, latest) = self.values(index), _TIME_STAMPS
+        has_unit = self.options.unit or stem_and_unit(self.header[index])[1]
+        if values and not has_unit and earliest < min(values) and max(values) < min(latest, _SAME_TIME * min(values)):
+            message = f"{self.table.source}: {quote(self.header[index])} looks like dates, in seconds since 1970."
+            way = f"Choose the run time, as with {self._as_time(self._likeliest(others)[:1])}. " if others else ""
+            raise PamelaError(message, f"{way}If these are run times, state their unit with unit=.")
+        clocks = [i for i in others if _OTHER_CLOCK.search(spaced(self.header[i]))]
+        if clocks := [i for i in clocks if not _PHASE.search(spaced(self.header[i]))]:
+            raise self._several([index, *clocks], [])
 
     def _refuse_a_rate_as_time(self) -> None:
         for i in self.chosen:
@@ -250,7 +291,7 @@ class _Chooser:
     def _likeliest(self, indices: list[int]) -> list[int]:
         """Prefer a time that varies to one that is a setting, the wall clock to any other, and a mean to an extreme."""
         indices = [i for i in indices if self._varies(i)] or indices
-        for pattern in (_WALL_CLOCK, _TYPICAL):
+        for pattern in (_WALL_CLOCK, _USED, _TYPICAL):
             indices = [i for i in indices if pattern.search(spaced(self.header[i]))] or indices
         return indices
 
@@ -309,11 +350,22 @@ class _Chooser:
             kind, across = ("a size", "N") if has_processes else ("a number of processes", "P")
         else:
             kind, across = "a machine", "machine"
+        if not self.timed and self._may_have_more_times():
+            return (
+                f"If each of {listed(names)} has the times of {kind}, pass across={across!r} and "
+                f"{self._as_time(indices)}. Add any other column of times to `columns`."
+            )
         return (
             f"If each of {listed(names)} has the times of {kind}, pass across={across!r}, which stacks them with a "
             f"{across!r} column. Any other name serves too. If only one is the run time, rename it to 'time' with "
             "`columns`."
         )
+
+
+def _is_no_run_time(name: str) -> bool:
+    """'node hours' is no run time, but '1 node' may head the times on one node. Nor is any rate one."""
+    is_a_rate = rates.period(name) is not None and not is_time(name)
+    return is_a_rate or bool(_NO_RUN_TIME.search(_COUNT_OF_WORKERS.sub("", spaced(name))))
 
 
 def _roughly(cell: object) -> float:

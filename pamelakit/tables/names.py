@@ -33,6 +33,8 @@ def stem_and_unit(name: str) -> tuple[str, str]:
     stem, unit = split_unit(name)
     if not unit and stem != "times" and (joined := _JOINED_UNIT.fullmatch(stem)):
         return joined[1], joined[2]
+    if stem in SECONDS and unit in SECONDS and "/" in name and SECONDS[stem] > SECONDS[unit]:
+        return stem, stem  # GROMACS's 'hours/ns' is the hours that one simulated nanosecond takes.
     return stem, unit or (stem if is_unit(stem) and _TIME.fullmatch(stem) else "")
 
 

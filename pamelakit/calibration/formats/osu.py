@@ -70,6 +70,6 @@ def _read_table(file: str, title: str, columns: list[str], table: str, notes: No
         yield Collective(file=file, sizes=sizes, times=times, name=name)
     elif title in _DIRECTIONS:
         times = tuple(_DIRECTIONS[title] * size / (rate * 1e6) for size, rate in rows.items())
-        yield Messages(file=file, job=2, sizes=sizes, times=times, streamed=True)
+        yield Messages(file=file, job=2, sizes=sizes, times=times, streamed=True, both_ways=_DIRECTIONS[title] > 1)
     else:
         yield Messages(file=file, job=2, sizes=sizes, times=times)

@@ -52,7 +52,7 @@ def test_an_unmodified_mpi4py_program_is_recorded_and_unchanged(tmp_path):
     assert len(trace.notes) == 1
     assert "MPI_Neighbor_allgather is timed" in trace.notes[0]
     members = trace.collectives.groupby("instance").agg({"operation": "first", "location": tuple, "bytes": "max"})
-    assert sorted(members.query("operation != 'other'").fillna(-1).itertuples(index=False, name=None)) == [
+    assert sorted(members.query("operation != 'other'").fillna({"bytes": -1}).itertuples(index=False, name=None)) == [
         ("allreduce", (0, 1, 2), 16),
         ("allreduce", (0, 1, 2), 32),
         ("allreduce", (0, 2), -1),
@@ -118,7 +118,7 @@ def test_a_request_is_recorded_however_the_program_learns_that_it_is_done():
         assert messages.tag.tolist() == [*range(7), 50]
         assert messages.bytes.tolist()[:7] == list(range(10, 17))
     members = trace.collectives.groupby("instance").agg({"operation": "first", "location": "size", "bytes": "max"})
-    assert sorted(members.fillna(0).itertuples(index=False, name=None)) == [
+    assert sorted(members.fillna({"bytes": 0}).itertuples(index=False, name=None)) == [
         *[("barrier", 2, 0)] * 2,
         *[("bcast", 2, 100)] * 2,
     ]

@@ -135,3 +135,14 @@ def test_a_metric_that_is_derived_or_cannot_be_decoded_spoils_no_others(tmp_path
     profile = pk.read_profile(path)
     assert profile.metrics[["elapsed", "flops"]].tolist() == [6, 10]
     assert "'delay'" in profile.notes[0] and "'execution'" in profile.notes[1]
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_perf_reports_with_nothing_between_them_are_not_averaged(read, mixed):
+    clocks = [f"{1000 * n}.00,msec,task-clock,{n}000000000,100.00,1.000,CPUs utilized" for n in (2, 3, 4)]
+    cycles = [f"{n}000000,,cycles,{n}000000000,100.00,," for n in (2, 3, 4)]
+    lines = clocks + cycles if mixed else [line for pair in zip(clocks, cycles, strict=True) for line in pair]
+    profile = read("\n".join(lines) + "\n")
+    assert profile.metrics[["cpu_time", "cycles"]].tolist() == [9, 9e6]
+    assert math.isnan(profile.metrics["elapsed"])
+    assert sorted(profile.regions["elapsed"]) == [2, 3, 4]

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -75,7 +76,21 @@ def reports(source: str, text: str) -> list[Report]:
             found[-1].counts.append(count)
         else:
             found.append(count)
-    return [report for report in found if report.counts]
+    return [part for report in found if report.counts for part in _separated(report)]
+
+
+def _separated(report: Report) -> list[Report]:
+    """On standard error, -x and -j put nothing between reports. They show as every count coming equally often.
+
+    The lines of ranks that end together may be mixed, so the n-th of each count goes to the n-th report.
+    """
+    alike: dict[tuple[str, str, float | None], list[Count]] = defaultdict(list)
+    for count in report.counts:
+        alike[count.event, count.place, count.interval].append(count)
+    repeats = {len(counts) for counts in alike.values()}
+    if len(repeats) > 1 or repeats == {1}:
+        return [report]
+    return [Report(counts=list(counts)) for counts in zip(*alike.values(), strict=True)]
 
 
 def _start_time(line: str) -> datetime | None:

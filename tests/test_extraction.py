@@ -135,3 +135,36 @@ def test_a_task_farm_folds_into_loops(workers, size, serving):
     assert written.simulate().time == pytest.approx(Run(programs).duration, rel=0.03)
     halved = [[(name, step[0] / 2) if name == "work" else (name, *step) for name, *step in each] for each in programs]
     assert written.bind(work_scale=0.5).simulate().time == pytest.approx(Run(halved).duration, rel=0.05)
+
+
+def test_a_farm_with_several_kinds_of_task_folds_too(tmp_path):
+    def farm(factor):
+        """Each task goes to the worker that is free first."""
+        draw, free, now = random.Random(3), dict.fromkeys(range(1, 6), 0.0), 0.0
+        regions, messages, busy = ["rank,region,start,end"], ["sender,receiver,sent,received"], set()
+
+        def message(sender, receiver, sent, posted):
+            received = max(sent, posted) + 2e-6
+            regions.extend([f"{sender},MPI_Send,{sent},{sent + 1e-6}", f"{receiver},MPI_Recv,{posted},{received}"])
+            messages.append(f"{sender},{receiver},{sent},{received}")
+            return received
+
+        for left in range(500, -len(free), -1):
+            worker = min(free, key=free.__getitem__)
+            done = free.pop(worker)
+            if worker in busy:
+                now, done = message(worker, 0, done, now), done + 1e-6
+            if left > 0:
+                start, name = message(0, worker, now, done), draw.choice(["parse", "solve", "render"])
+                free[worker] = start + draw.uniform(0.005, 0.015) * (factor if name == "solve" else 1)
+                regions.append(f"{worker},{name},{start},{free[worker]}")
+                busy.add(worker)
+                now += 1e-6
+        for name, lines in (("regions", regions), ("messages", messages)):
+            (tmp_path / f"{name}.csv").write_text("\n".join(lines))
+        return pk.read_trace(tmp_path)
+
+    written = farm(1).to_model()
+    assert len(written.source) < 5000
+    for factor in (1, 0.2, 2):
+        assert written.bind(solve_scale=factor).simulate().time == pytest.approx(farm(factor).duration, rel=0.04)

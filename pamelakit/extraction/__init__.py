@@ -71,9 +71,10 @@ def _departures(log: Log, draft: _Draft) -> Iterator[str]:
             f"up to {percent(doubts[name])} longer."
         )
     if errors and abs(error := errors[name := max(errors, key=lambda name: abs(errors[name]))]) > _DEPARTING:
+        kept = "each task on its measured worker" if draft.is_farm else "each round's own times"
         yield (
             f"Note: At {name} = 0.5 the model is {percent(abs(error))} {'slower' if error > 0 else 'faster'} than "
-            "trace.replay, which keeps each round's own times."
+            f"trace.replay, which keeps {kept}."
         )
 
 

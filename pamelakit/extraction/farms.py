@@ -8,19 +8,22 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from pamelakit.extraction.actions import Action
 from pamelakit.extraction.folding import Block, Leaf, Tree, trees
 from pamelakit.extraction.steps import Step, Steps
 from pamelakit.traces.arrays import combined
+from pamelakit.traces.log import Array
 
 TO_MASTER, FROM_MASTER = "_to", "_from"  # end the names of the shared channels
 _LONG = 100  # lines, from which a run is worth shortening
 _SHORTER = 3  # times, for the farm to be preferred
+_MOST_KINDS = 32  # of work, in the mean task
 
 
 def farms(steps: Steps) -> Iterator[tuple[Steps, list[Tree]]]:
-    """Yield the run as a farm with each location's tree, if that is much shorter, and then with even workers."""
+    """Yield the run as a farm with each location's tree, if that is much shorter, both as it was and evened."""
     _, first, use = np.unique(combined(steps.location, steps.kind), return_index=True, return_inverse=True)
     uses = list(zip(steps.location[first].tolist(), steps.kind[first].tolist(), strict=True))
     master_of = _masters(steps, uses)
@@ -35,9 +38,45 @@ def farms(steps: Steps) -> Iterator[tuple[Steps, list[Tree]]]:
     new = np.array(renumbered)[use]
     farm = replace(steps, kinds=list(kinds), kind=new, symbol=new)
     folded = trees(farm)
+    mixed = _with_mean_tasks(farm, list(master_of)) if _lines(folded) > _LONG else None
+    if mixed:
+        farm, folded = mixed, trees(mixed)
     if _lines(trees(steps)) > max(_LONG, _SHORTER * _lines(folded)):
-        yield farm, folded
-        yield farm, _evened(folded, master_of)
+        evened = _evened(folded, master_of)
+        # Each worker's own mix of tasks is chance, and would unbalance the workers once one kind is scaled.
+        for each in (evened, folded) if mixed else (folded, evened):
+            yield farm, each
+
+
+def _with_mean_tasks(farm: Steps, workers: list[int]) -> Steps | None:
+    """Tasks of several kinds come in no order that folds. Give each task a step of every kind, with no time in those
+    that it lacks, so that the loop's means are the mix. Return None if there are too many kinds for that.
+    """
+    is_fixed = farm.fixed | ~np.isin(farm.location, workers)
+    fixed, free = np.flatnonzero(is_fixed), np.flatnonzero(~is_fixed)
+    stretch = np.cumsum(is_fixed)[free] - 1
+    setting = combined(farm.kind[fixed], np.roll(farm.kind[fixed], -1))
+    found = pd.DataFrame({"setting": setting[stretch], "kind": farm.kind[free]}).drop_duplicates()
+    if not len(found) or found["setting"].value_counts().max() > _MOST_KINDS:
+        return None
+    slots = pd.DataFrame({"stretch": np.arange(len(fixed)), "setting": setting})[np.isin(farm.location[fixed], workers)]
+    slots = slots.merge(found, on="setting").sort_values(["stretch", "kind"])
+    spent = pd.Series(farm.seconds[free]).groupby([stretch, farm.kind[free]]).sum()
+    seconds = spent.reindex(pd.MultiIndex.from_frame(slots[["stretch", "kind"]]), fill_value=0).to_numpy()
+    after = slots["stretch"].to_numpy()
+
+    def column(old: Array, new: Array | int) -> Array:
+        return np.insert(old[fixed], after + 1, new)
+
+    kind = column(farm.kind, slots["kind"].to_numpy())
+    return replace(
+        farm,
+        location=column(farm.location, farm.location[fixed][after]),
+        kind=kind,
+        symbol=kind,
+        locking=column(farm.locking, 0),
+        seconds=column(farm.seconds, seconds),
+    )
 
 
 def _evened(folded: list[Tree], master_of: dict[int, int]) -> list[Tree]:

@@ -63,7 +63,7 @@ class Steps:
 
     def summed(self) -> "Steps":
         """Between two steps that involve others, all the work of one kind becomes one step."""
-        return self._merged(combined(np.cumsum(self._fixed), ~self._fixed, self.kind))
+        return self._merged(combined(np.cumsum(self.fixed), ~self.fixed, self.kind))
 
     def without_slivers(self, duration: float, by_peer: bool = False) -> "Steps":
         """They are judged together by what they lie between, so that all rounds of a loop stay alike.
@@ -73,7 +73,7 @@ class Steps:
         numbers: dict[Activity, int] = {}
         activity = np.array([numbers.setdefault(kind.activity, len(numbers)) for kind in self.kinds])[self.kind]
         activity = combined(self.location, self.kind) if by_peer else activity
-        free = np.flatnonzero(~self._fixed)
+        free = np.flatnonzero(~self.fixed)
         setting = combined(activity[free], activity[free - 1], np.append(activity, NONE)[free + 1])
         totals = _most_on_a_location(self.seconds[free], setting, self.location[free]).sort_values()
         owner = pd.Series(self.location[free] * by_peer).groupby(setting).first()
@@ -81,10 +81,10 @@ class Steps:
         begins[free[np.isin(setting, totals.index[totals.groupby(owner).cumsum() <= _NEGLIGIBLE * duration])]] = False
         steps = self._merged(np.cumsum(begins))
         is_work = np.array([not kind.activity.call and not kind.actions for kind in self.kinds])[steps.kind]
-        return steps._merged(np.cumsum(steps._fixed | ~is_work | starts(steps.kind)))
+        return steps._merged(np.cumsum(steps.fixed | ~is_work | starts(steps.kind)))
 
     @property
-    def _fixed(self) -> Array:
+    def fixed(self) -> Array:
         """Whether each step must start where it does."""
         acts = np.array([bool(kind.actions) for kind in self.kinds], bool)[self.kind]
         return acts | (self.locking > 0) | starts(self.location)  # type: ignore[no-any-return]

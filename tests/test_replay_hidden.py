@@ -6,6 +6,7 @@ import pytest
 from examples import model
 from planted_runs import Run
 
+import pamelakit as pk
 from pamelakit.traces.assembly import assemble
 from pamelakit.traces.calls import Operation
 from pamelakit.traces.draft import ENTER, LEAVE, Draft
@@ -113,3 +114,27 @@ def test_transfers_of_unknown_size_keep_their_time_on_another_network():
     assert_spans(overlapped([(4 * MB, 0.05, 0.05)] * 10, sized=False).replay({"work": 0.1}, machine), 0.4)
     run = Run([[("Allreduce",), ("Barrier",)]] * 2)
     assert run.trace().replay(machine=machine).duration == pytest.approx(run.duration / 2 + 7)
+
+
+@pytest.mark.parametrize("has_ends", [False, True])
+def test_the_interval_allows_for_senders_that_await_their_receivers(tmp_path, has_ends):
+    def ring(factor):
+        """Each rank works longer than the last. A transfer takes 20 ms from when both ranks have started it."""
+        regions, messages, now = ["rank,region,start,end"], [], [0.0] * 4
+        for _ in range(8):
+            done = [max(now[p], now[(p + 1) % 4]) + CALL + 0.02 for p in range(4)]
+            worked = [now[p] + 2 * CALL + factor * 0.01 * (p + 1) for p in range(4)]
+            end = [max(worked[p] + CALL, done[p], done[p - 1]) for p in range(4)]
+            for p, q in enumerate((1, 2, 3, 0)):
+                times = [now[p], now[p] + CALL, now[p] + 2 * CALL, worked[p], end[p]]
+                for n, name in enumerate(("MPI_Irecv", "MPI_Isend", "work", "MPI_Waitall")):
+                    regions.append(f"{p},{name},{times[n]},{times[n + 1]}")
+                ends = f",{now[q] + CALL / 2},{end[p]}" if has_ends else ""
+                messages.append(f"{p},{q},{now[p] + 1.5 * CALL},{end[q]},{2 * MB}{ends}")
+            now = end
+        header = "sender,receiver,sent,received,bytes" + (",posted,completed" if has_ends else "")
+        (tmp_path / "regions.csv").write_text("\n".join(regions))
+        (tmp_path / "messages.csv").write_text("\n".join([header, *messages]))
+        return pk.read_trace(tmp_path)
+
+    assert_spans(ring(1).replay({"work": 0.1}), ring(0.1).duration)

@@ -15,7 +15,7 @@ _IRREGULAR = (
     *(Operation.OTHER, Operation.SCATTERV, Operation.GATHERV, Operation.ALLGATHERV),
     *(Operation.ALLTOALLV, Operation.ALLTOALLW, Operation.REDUCE_SCATTER),
 )
-_SURELY_EAGER, _SURELY_HANDSHAKE = 2**10, 2**18  # bytes, in the MPI libraries' default settings
+SURELY_EAGER, _SURELY_HANDSHAKE = 2**10, 2**18  # bytes, in the MPI libraries' default settings
 
 
 class Kind(IntEnum):
@@ -183,7 +183,7 @@ def _handshakes(log: Log) -> Iterator[Edges]:
     mostly_blocked = (blocked > np.bincount(like, np.maximum(time[completed] - entry, 0)) / 2)[like]
     never_early = (np.bincount(like, early) == 0)[like]
     sure = messages.synchronous[row] | mostly_blocked | (never_early & (size > _SURELY_HANDSHAKE))
-    possible = ~sure & never_early & ((size > _SURELY_EAGER) | (size == NONE))
+    possible = ~sure & never_early & ((size > SURELY_EAGER) | (size == NONE))
     for kind, which in ((Kind.HANDSHAKE, sure), (Kind.POSSIBLE_HANDSHAKE, possible)):
         yield _edges(posted[which], completed[which], kind, row[which])
 

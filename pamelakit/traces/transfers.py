@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from pamelakit.traces.arrays import combined, last_where, running_max
+from pamelakit.traces.calls import mpi_name
 from pamelakit.traces.costs import Costs, Readings
-from pamelakit.traces.dependencies import Dependencies, Kind, first_of_wait, size_class
+from pamelakit.traces.dependencies import SURELY_EAGER, Dependencies, Kind, first_of_wait, size_class
 from pamelakit.traces.log import NONE, Array, Log, rows
 
 _NOTICEABLE = 0.02  # of a window, for a call that is so long to have waited
@@ -61,9 +62,33 @@ def with_hidden_transfers(log: Log, edges: Dependencies, readings: Readings) -> 
         costs(readings.low, least, known),
         costs(readings.high, most, known),
     ]
-    if (possible := evidence.may_be_in_background & (evidence.window <= most) & ~known).any():
+    if (possible := evidence.may_be_in_background & (evidence.window <= (1 + _NOTICEABLE) * most) & ~known).any():
         all_costs.append(costs(readings.best, likely, known | possible))
+    if (unsure := _may_await_a_send(log, evidence.target)).any():
+        # Such a call may have waited for a late receiver, and its transfers may be as quick as any of their size.
+        quickest = _over(combined(transfers.sort, size_class(transfers.bytes)), evidence.window, "min")
+        low = costs(readings.low, np.where(unsure, np.minimum(least, quickest), least), known & ~unsure)
+        low.step[evidence.target[unsure]] = 0
+        arrivals = np.flatnonzero((edges.kind == Kind.MESSAGE) & np.isin(edges.target, evidence.target[unsure]))
+        low.edge[arrivals] = np.minimum(low.edge[arrivals], _of_messages(transfers, quickest, edges.row[arrivals]))
+        all_costs.append(low)
     return all_edges, all_costs
+
+
+def _may_await_a_send(log: Log, target: Array) -> Array:
+    """Whether each event is in a Waitall of a location whose sends may be held up, and have no recorded end."""
+    messages = log.messages
+    is_open = (messages.completed == NONE) & ((messages.bytes > SURELY_EAGER) | (messages.bytes == NONE))
+    in_waitall = log.named(lambda name: mpi_name(name) == "waitall")[log.around[target]]
+    is_unsure: Array = in_waitall & np.isin(log.location[target], log.location[messages.sent[is_open]])
+    return is_unsure
+
+
+def _of_messages(transfers: _Transfers, seconds: Array, wanted: Array) -> Array:
+    """Return the least of these times for each wanted message, or infinity if it has none."""
+    is_message = transfers.kind == Kind.MESSAGE
+    least = pd.Series(seconds[is_message]).groupby(transfers.row[is_message]).min()
+    return least.reindex(wanted, fill_value=np.inf).to_numpy()
 
 
 def _transfers(log: Log, edges: Dependencies) -> _Transfers:
@@ -119,6 +144,10 @@ class _Evidence:
         partly = decides & ~self.is_open
         self.may_be_in_background = partly & (lasted > _NOTICEABLE * self.window)
         self.in_background = self.may_be_in_background & self._runs_in_background(lasted, partly)
+        # Where like transfers run in the background, so does one that started only after its wait had begun.
+        in_wait = log.named(lambda name: mpi_name(name).startswith("wait"))[log.around[self.target]]
+        follows = self.is_open & in_wait & _over(self._like, self.in_background, "any")
+        self.is_open, self.in_background = self.is_open & ~follows, self.in_background | follows
 
     def _runs_in_background(self, lasted: Array, partly: Array) -> Array:
         """Whether a call waited for a transfer that was under way, and did not do all of it.

@@ -1,5 +1,6 @@
 """Causes of waiting, against planted delays whose cost is known by running the program again without them."""
 
+import json
 import random
 import shutil
 import sys
@@ -287,3 +288,37 @@ def test_efficiencies_are_unknown_if_waits_are_not_recorded(tmp_path, places):
 def test_a_stream_s_gaps_are_known_idle_time(tmp_path):
     regions = ["rank,thread,region,start,end", "0,0,step,0,10", "0,1,kernel,0,1", "0,1,kernel,9,10"]
     assert from_csv(tmp_path, regions=regions).diagnose().efficiency["parallel"] == pytest.approx(0.6)
+
+
+@pytest.mark.parametrize("lost", [None, 0, 1, 3])
+def test_flows_with_one_end_show_a_missing_file(tmp_path, lost):
+    for rank in {0, 1, 2, 3} - {lost}:
+        work = 9000 if rank == 3 else 1000
+        events = [
+            {"ph": "X", "name": "work", "ts": 0, "dur": work},
+            {"ph": "X", "name": "MPI_Sendrecv", "ts": work, "dur": 9100 - work},
+            {"ph": "s", "name": "halo", "id": rank, "ts": work + 1},
+            {"ph": "f", "name": "halo", "id": (rank - 1) % 4, "ts": 9099},
+        ]
+        (tmp_path / f"{rank}.json").write_text(json.dumps([event | {"pid": rank, "tid": 0} for event in events]))
+    diagnosis = pk.read_trace(tmp_path).diagnose()
+    assert diagnosis.verdict == ("found" if lost is None else "can't tell")
+    assert diagnosis.efficiency.isna().all() == (lost is not None)
+
+
+def test_a_gap_in_the_ranks_needs_no_collectives(tmp_path):
+    regions = ["rank,region,start,end", *(f"{p},work,0,1\n{p},MPI_Waitall,1,4" for p in (0, 1, 3))]
+    assert from_csv(tmp_path, regions=regions).diagnose().efficiency.isna().all()
+
+
+@pytest.mark.parametrize(("size", "verdict"), [(8, "can't tell"), (10**9, "nothing found")])
+def test_a_small_collective_that_outlasts_its_members_shows_a_missing_last_rank(tmp_path, size, verdict):
+    regions = ["rank,region,start,end", *(f"{p},work,0,1\n{p},MPI_Allreduce,1,4" for p in range(3))]
+    calls = ["rank,operation,start,end,bytes", *(f"{p},allreduce,1,4,{size}" for p in range(3))]
+    assert from_csv(tmp_path, regions=regions, collectives=calls).diagnose().verdict == verdict
+
+
+def test_a_rank_with_records_but_no_regions_is_missing(tmp_path):
+    regions = ["rank,region,start,end", "0,work,0,1", "0,MPI_Barrier,1,4"]
+    calls = ["rank,operation,start,end", "0,barrier,1,4", "1,barrier,3.9,4"]
+    assert from_csv(tmp_path, regions=regions, collectives=calls).diagnose().verdict == "can't tell"

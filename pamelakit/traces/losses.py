@@ -1,19 +1,24 @@
 """Whether a trace lacks part of its run, such as a rank's file or the other ends of its messages."""
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 
-from pamelakit.traces.calls import mpi_name
+from pamelakit.traces.arrays import starts
+from pamelakit.traces.calls import Operation, mpi_name
 from pamelakit.traces.log import Log
-from pamelakit.wording import counted
+from pamelakit.wording import counted, percent
 
 # A trace keeps what its reader left out only in its notes, which are also what is stored with it.
 _UNMATCHED = re.compile(r"([\d,]+) (?:sends?|receives?) ha(?:s|ve) no matching")
-_LOST_FILE = re.compile(r"event files? (?:is|are) missing|ranks are here")
+_LOST_FILE = re.compile(r"event files? (?:is|are) missing|ranks are here|records but no regions")
 _CUT = re.compile(r"(?:is|are) truncated|the end of the run is missing")
 _SHORT_COLLECTIVES = re.compile(r"([\d,]+) collectives? lacks? the records|([\d,]+) collective calls? \w+ left out")
 _STRAY = 0.01  # of the records. Fewer may lack a partner for good reason, as when they were cancelled.
+_ABSENT_MEMBER = re.compile("as if they waited for a rank that is not in the trace")
+_SMALL, _SLOWEST = 2**10, 0.01  # bytes; seconds that a collective of that size may take once all its members are there
+_MOST_OF_THE_RUN = 0.5
 
 
 def missing_ranks(log: Log) -> str:
@@ -24,6 +29,8 @@ def missing_ranks(log: Log) -> str:
         return "the files of some ranks or threads are missing"
     if _skips_a_rank(log):
         return "its ranks skip a number, as when a rank's file is missing"
+    if _noted(log, _ABSENT_MEMBER):
+        return "its collectives go on long after their last member has come, as when a rank's file is missing"
     unmatched = _count(log, _UNMATCHED)
     if unmatched > _STRAY * len(log.messages.sent):
         return f"it has only one end of {counted(unmatched, 'message')}, as when a rank's file is missing"
@@ -41,12 +48,32 @@ def missing_records(log: Log) -> str:
     return ""
 
 
+def absent_members(log: Log) -> Iterator[str]:
+    """Yield a note if small collectives seem to wait for someone else. CSV states no number of ranks."""
+    calls = log.collectives
+    if not len(calls.left) or not log.named(lambda name: bool(mpi_name(name))).any():
+        return
+    first = np.flatnonzero(starts(calls.instance))
+    is_small = (calls.operation == Operation.BARRIER) | ((calls.bytes >= 0) & (calls.bytes <= _SMALL))
+    is_blocking = calls.left == calls.entered + 1
+    lasted = np.minimum.reduceat(log.time[calls.left], first) - np.maximum.reduceat(log.time[calls.entered], first)
+    is_unexplained = np.logical_and.reduceat(is_small & is_blocking, first) & (lasted > _SLOWEST)
+    spent = np.bincount(log.location[calls.left], (lasted * is_unexplained)[calls.instance]).max()
+    if spent > _MOST_OF_THE_RUN * log.duration:
+        yield (
+            f"Barriers or small collectives go on for {percent(spent / log.duration)} of the run after their last "
+            f"member has come, {_ABSENT_MEMBER.pattern}."
+        )
+
+
 def _skips_a_rank(log: Log) -> bool:
     """MPI numbers its ranks from 0. Numbers that lie far apart are not MPI's, but those of processes."""
     calls, present = log.collectives, np.unique(log.ranks[np.diff(log.bounds) > 0])
-    if not len(calls.left) or not log.named(lambda name: bool(mpi_name(name))).any():
+    if not log.named(lambda name: bool(mpi_name(name))).any():
         return False
-    lacks_the_first = present[0] > 0 and calls.member.min() > 0
+    if not len(calls.left) and present[0] > 1:
+        return False
+    lacks_the_first = present[0] > 0 and len(calls.left) > 0 and calls.member.min() > 0
     return bool(lacks_the_first or len(present) <= present[-1] - present[0] < 2 * len(present))
 
 

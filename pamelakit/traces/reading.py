@@ -4,12 +4,14 @@ import gzip
 import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
 from pamelakit.errors import DeclinedError, PamelaError, reason
 from pamelakit.traces.assembly import assemble
+from pamelakit.traces.losses import absent_members
 from pamelakit.traces.trace import Trace
 from pamelakit.wording import natural_order, some
 
@@ -48,6 +50,8 @@ def read_trace(path: Paths) -> Trace:
         raise DeclinedError(message, "Trace a shorter run, or filter out its smallest regions.") from None
     if not len(log.time):
         raise PamelaError(" ".join([f"{paths[0]} holds no events.", *log.notes]), "Check that the run was traced.")
+    if found[0][0].__name__.endswith(".csv"):
+        log = replace(log, notes=(*log.notes, *absent_members(log)))
     return Trace(log)
 
 

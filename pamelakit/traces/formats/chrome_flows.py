@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pamelakit.traces.arrays import combined, in_order_of_time, last_where, position_in_run, starts
-from pamelakit.traces.calls import Link
+from pamelakit.traces.calls import Link, mpi_name
 from pamelakit.traces.draft import Draft
 from pamelakit.traces.formats.chrome_columns import Columns, codes_of, numbering
 from pamelakit.traces.log import NONE, Array
@@ -27,17 +27,31 @@ def add_flows(draft: Draft, files: Sequence[Columns], locations: Sequence[Array]
         parts.append([column[np.isfinite(time[rows])] for column in columns])
     key, scope, phase, place, time, size, tag = map(np.concatenate, zip(*parts, strict=True))
     source, target = _hops(combined(key, scope), phase, time)
-    if loose := len(key) - len(np.union1d(source, target)):
-        draft.notes.append(f"{counted(loose, 'unmatched flow event', 'is', 'are')} left out.")
     sent = draft.instants(place[source], time[source])
     received = draft.instants(place[target], time[target], arriving=True)
     ranks = np.array([each.rank for each in draft.locations], int)
     crosses = ranks[place[source]] != ranks[place[target]]
+    is_loose = np.ones(len(key), bool)
+    is_loose[source] = is_loose[target] = False
+    # Browsers and GPU profilers often leave flows open, but between ranks such a flow is half a message.
+    has_messages = any(map(mpi_name, draft.names)) or (len(files) > 1 and crosses.any())
+    is_half = is_loose & (scope == NONE) & has_messages
+    _note_loose_ends(draft, phase[is_half], int((is_loose & ~is_half).sum()))
     size, tag = (np.maximum(column[source], column[target])[crosses] for column in (size, tag))
     draft.messages(sent[crosses], received[crosses], size, tag)
     draft.links(sent[~crosses], received[~crosses], Link.FLOW)
     if unsized := int((size == NONE).sum()):
         draft.notes.append(f"{counted(unsized, 'message', 'states', 'state')} no size.")
+
+
+def _note_loose_ends(draft: Draft, halves: Array, others: int) -> None:
+    """`halves` has the phase of each message's only end, and `others` counts the other unmatched flow events."""
+    if sends := int((halves == _START).sum()):
+        draft.notes.append(f"{counted(sends, 'send', 'has', 'have')} no matching receive. Such flows are left out.")
+    if receives := len(halves) - sends:
+        draft.notes.append(f"{counted(receives, 'receive', 'has', 'have')} no matching send. Such flows are left out.")
+    if others:
+        draft.notes.append(f"{counted(others, 'unmatched flow event', 'is', 'are')} left out.")
 
 
 def _varies(key: Array, values: Array) -> Array:

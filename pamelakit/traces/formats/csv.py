@@ -12,12 +12,12 @@ from pamelakit.tables import delimited
 from pamelakit.tables.table import quote
 from pamelakit.tables.units import fold
 from pamelakit.traces.arrays import in_order_of_time
-from pamelakit.traces.calls import SHARED_LOCK, Operation
+from pamelakit.traces.calls import SHARED_LOCK, Operation, mpi_name
 from pamelakit.traces.draft import CALL_END, ENTER, LEAVE, Draft, several_runs
 from pamelakit.traces.formats.csv_columns import Sheet, has_a_header
 from pamelakit.traces.formats.files import truncated_note
 from pamelakit.traces.log import NONE, Array, Location
-from pamelakit.wording import natural_order
+from pamelakit.wording import counted, natural_order
 
 Place = tuple[int | str, int | str]  # rank and thread, as written
 
@@ -58,6 +58,8 @@ def read(paths: list[Path]) -> Draft:
     }
     for sheet in sheets:
         add[sheet.kind](draft, sheet, *(where[sheet, name] for name in _place_columns(sheet)))
+    if (bare := {rank for rank, _ in named} - ranks) and any(map(mpi_name, draft.names)):
+        draft.notes.append(f"{counted(len(bare), 'rank', 'has', 'have')} records but no regions.")
     return draft
 
 

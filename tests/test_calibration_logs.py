@@ -374,3 +374,56 @@ def test_hpl_asks_whether_very_fast_ranks_had_threads(calibrate):
     with pytest.raises(pk.PamelaError, match="threads="):
         calibrate(four_nodes, cores=32)
     assert figures(calibrate(four_nodes, cores=32, threads=4), "flop_rate") == near(30e9)
+
+
+def test_hpcc_on_half_filled_nodes_is_not_taken_for_full_ones(calibrate):
+    def run(per_node):
+        share = (per_node - 1) / 31
+        mean = share * 0.5 + (1 - share) * 25
+        return hpcc(
+            CommWorldProcs=32, MinPingPongLatency_usec=0.4, AvgPingPongLatency_usec=mean, MaxPingPongLatency_usec=27
+        )
+
+    with pytest.raises(pk.PamelaError, match="ranks_per_node"):
+        calibrate(run(8), cores=16)
+    assert figures(calibrate(run(8), cores=16, ranks_per_node={"0.txt": 8}), "memory_bandwidth") == [40e9]
+    assert figures(calibrate(run(16), cores=16), "memory_bandwidth") == [80e9]
+
+
+@pytest.mark.parametrize("arguments", ["-d cuda D D", "-d rocm H D", "MD MD"])
+def test_a_gpu_run_that_only_its_command_shows_is_ignored(calibrate, arguments):
+    log = f"+ srun -N2 -n2 ./osu_bw {arguments}\n" + osu("MPI Bandwidth", line(1e-7, 40e9, FEW))
+    log += "+ srun -N2 -n2 ./osu_bw -d cuda H H\n" + osu("MPI Bandwidth", line(1e-7, 11e9, FEW))
+    assert figures(calibrate(log), "bandwidth") == pytest.approx([11e9], rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("commands", "threads"),
+    [
+        ("+ export OMP_NUM_THREADS=2\n+ OMP_NUM_THREADS=2\n+ srun -n 32 ./xhpl\n", 2),
+        ("+ OMP_NUM_THREADS=2\n+ mpirun -np 32 ./xhpl\n", 2),
+        ("export MKL_NUM_THREADS=2\nexport OMP_NUM_THREADS=1\n", 2),
+        ("+ export OMP_NUM_THREADS=1\n+ srun -n 32 -c 2 ./xhpl\n", 1),
+        ("+ export OMP_NUM_THREADS=2\n+ unset OMP_NUM_THREADS\n", 1),
+        ("+ OMP_NUM_THREADS=2\n+ ./stream\n" + stream(9e9, 2), 1),
+        ("+ export OMP_NUM_THREADS=32\n" + stream(99e9, 32), 1),
+    ],
+)
+def test_hpl_has_the_threads_that_the_log_exports(calibrate, commands, threads):
+    assert figures(calibrate(commands + hpl(32 * threads * 30, 4, 8), cores=32), "flop_rate") == [30e9]
+
+
+@pytest.mark.parametrize("command", ["srun -n 32 -c 2", "mpirun -np 32 --map-by socket:PE=2"])
+def test_hpl_with_several_cpus_a_rank_asks_for_its_threads(calibrate, command):
+    log = f"+ {command} ./xhpl\n" + hpl(64 * 30, 4, 8)
+    with pytest.raises(pk.PamelaError, match="threads="):
+        calibrate(log, cores=32)
+    assert figures(calibrate(log, cores=32, threads={"0.txt": 2}), "flop_rate") == [30e9]
+
+
+def test_many_serial_streams_may_have_run_side_by_side(calibrate):
+    log = stream(3e9) * 16
+    with pytest.raises(pk.PamelaError, match="ranks_per_node"):
+        calibrate(log, cores=16)
+    assert figures(calibrate(log, cores=16, ranks_per_node={"0.txt": 1}), "core_bandwidth") == [3e9]
+    assert figures(calibrate(log, stream(12e9), cores=16, ranks_per_node={"0.txt": 16}), "core_bandwidth") == [12e9]

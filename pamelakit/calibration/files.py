@@ -12,6 +12,7 @@ from typing import TypeAlias
 
 from pamelakit.calibration import logs
 from pamelakit.calibration.formats import hpcc, hpl, imb, osu, stream
+from pamelakit.calibration.formats.rows import ON_GPU
 from pamelakit.calibration.launchers import Launch
 from pamelakit.calibration.notes import Notes
 from pamelakit.calibration.results import Collective, Curve, Flops, Messages, Result
@@ -102,10 +103,14 @@ def _results(file: str, text: str, notes: Notes) -> list[Result]:
     results = []
     for run in logs.split(text):
         for result in _READERS[run.tool](file, run.text, notes):
+            if isinstance(result, Flops):
+                result = replace(result, exported_threads=run.threads, cpus=run.launch.cpus if run.launch else None)
             if run.launch is None:
                 results.append(result)
+            elif run.launch.on_gpu:
+                notes.ignore(ON_GPU, file)
             elif run.tool == "stream" and result.job == 1 and (run.launch.ranks or 1) > 1:
-                notes.ignore("copies of STREAM that ran side by side without MPI, and so not in step", file)
+                notes.ignore(stream.COPIES, file)
             else:
                 results.append(_as_launched(result, run.launch))
     if not results and not notes.mention(file):

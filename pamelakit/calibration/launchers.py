@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 LAUNCHER = r"(?:srun|aprun|orterun|mpirun(?:_rsh)?|mpiexec(?:\.\w+)?)"
 _PROGRAMS = {"osu": r"^osu_", "imb": r"^imb-", "hpcc": r"hpcc", "hpl": r"hpl|linpack", "stream": r"stream"}
 _NAMING_OPTIONS = ("-o", "-e", "-J", "-p", "-f", "--output", "--error", "--job-name", "-hostfile", "--hostfile")
 _COUNT = r"([1-9]\d{0,7})(?= |$)"
+THREADS = r"(?:MKL|OPENBLAS|BLIS|OMP)_NUM_THREADS"
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Launch:
     per_node: int | None = None
     threads: int | None = None
     cyclic: bool = False  # Ranks were dealt out to the nodes one at a time.
+    cpus: int | None = None  # set aside for each rank, which need not have used them
+    on_gpu: bool = False
 
     def ranks_on_a_node(self, job: int) -> int | None:
         if self.per_node:
@@ -43,10 +46,22 @@ def parse(line: str) -> Launch | None:
         for tool, pattern in _PROGRAMS.items():
             if not re.search(pattern, program):
                 continue
-            if ":" in words:  # Several groups of ranks, each with options of its own.
-                return Launch(tool)
-            return _launch(tool, words[:position], line)
+            # A colon separates groups of ranks, each with options of its own.
+            launch = Launch(tool) if ":" in words else _launch(tool, words[:position], line)
+            return replace(launch, on_gpu=_uses_gpu(tool, program, " ".join(words[position:])))
     return None
+
+
+def _uses_gpu(tool: str, program: str, command: str) -> bool:
+    if tool == "imb":
+        memory = re.search(r" -mem_alloc_type (\w+)", command)
+        return memory[1] != "cpu" if memory else program.endswith("-gpu")
+    if tool != "osu":
+        return False
+    # Between two processes, the buffers are the host's unless the command names them.
+    if re.search("latency|bw", program):
+        return bool(re.search(r" (?:D|M[DH]?)(?= |$)", command))
+    return bool(re.search(r" (?:-d|--accelerator)[ =]?(?:cuda|managed|openacc|rocm|sycl)\b", command))
 
 
 def _launch(tool: str, words: Sequence[str], line: str) -> Launch:
@@ -72,9 +87,10 @@ def _launch(tool: str, words: Sequence[str], line: str) -> Launch:
         ranks = nodes * per_node
     if nodes and ranks:
         per_node = None  # Slurm takes --ntasks-per-node as a limit, and spreads the ranks over all the nodes.
-    threads = re.search(rf"\b(?:OMP|MKL|OPENBLAS|BLIS)_NUM_THREADS[ =]{_COUNT}", line)
+    threads = re.search(rf"\b{THREADS}[ =]{_COUNT}", line)
     cyclic = re.search(r" (?:(?:-m|--distribution)[ =]?cyclic|--?map-by[ =]node|-rr)\b", options)
-    return Launch(tool, ranks, nodes, per_node, int(threads[1]) if threads else None, bool(cyclic))
+    cpus = count({"srun": "-c|--cpus-per-task", "aprun": "-d"}.get(launcher, r"--?cpus-per-(?:proc|rank)|\S+:(?i:pe)"))
+    return Launch(tool, ranks, nodes, per_node, int(threads[1]) if threads else None, bool(cyclic), cpus)
 
 
 def _hosts(options: str, ranks: int | None) -> int | None:

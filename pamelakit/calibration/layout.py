@@ -10,6 +10,7 @@ from pathlib import PurePath
 
 from pamelakit.calibration import pairs
 from pamelakit.calibration.file_names import hinted_per_node, hints
+from pamelakit.calibration.formats import stream
 from pamelakit.calibration.notes import Notes, cite
 from pamelakit.calibration.results import (
     FASTEST_CORE,
@@ -24,6 +25,8 @@ from pamelakit.calibration.results import (
 )
 from pamelakit.calibration.template import Figure
 from pamelakit.errors import PamelaError
+
+_MANY_COPIES = 4  # of serial STREAM in one file; fewer are taken for repeats
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,7 @@ def _depends_on_cores(result: Result) -> bool:
 def place(results: Sequence[Result], cores: int | None, stated: Stated, notes: Notes) -> list[Result]:
     """The results with their ranks and their processes on a node filled in, and HPCC's pairs as messages."""
     placed: list[Result] = []
-    for result in results:
+    for result in _without_stream_copies(results, cores, stated, notes):
         if isinstance(result, Flops) and (threads := stated_for(result.file, stated.threads)):
             result = replace(result, threads=threads, threads_known=True)
         if isinstance(result, Collective) and not result.ranks:
@@ -119,6 +122,28 @@ def place(results: Sequence[Result], cores: int | None, stated: Stated, notes: N
         result = replace(result, per_node=min(per_node, result.job or per_node))
         placed += pairs.as_messages(result) if isinstance(result, Pairs) else [result]
     return placed
+
+
+def _without_stream_copies(results: Sequence[Result], cores: int | None, stated: Stated, notes: Notes) -> list[Result]:
+    """Serial STREAM prints the same whether it ran alone or beside copies of itself, which share the memory."""
+    triads = [result for result in results if isinstance(result, Triad)]
+    sweeps = {run.file for run in triads if run.threads > 1 or run.job != 1}
+    copies = Counter((run.file, run.footprint) for run in triads if run.file not in sweeps)
+    contended = set()
+    for (file, _), count in copies.items():
+        if count == 1 or (count < _MANY_COPIES and count != cores):
+            continue
+        at_once = stated_for(file, stated.ranks_per_node)
+        if not at_once:
+            raise PamelaError(
+                f"The {count} serial runs of STREAM in {cite([file])} may have run in turn or side by side. That "
+                "decides whether they show the bandwidth of one core.",
+                ask("ranks_per_node", "the copies that ran at once, which is 1 for repeats", file),
+            )
+        if at_once > 1:
+            notes.ignore(stream.COPIES, file)
+            contended.add(file)
+    return [result for result in results if not (isinstance(result, Triad) and result.file in contended)]
 
 
 def _shown_per_node(result: Result, cores: int | None, stated: Stated, notes: Notes) -> int | None:
@@ -154,6 +179,12 @@ def _full_nodes(result: Result, cores: int, notes: Notes) -> int:
         raise PamelaError(
             f"The {result.job} ranks of {cite([result.file])} would fit on one node, but their latencies are those "
             "of several nodes.",
+            ask("ranks_per_node", "the ranks on each node", result.file),
+        )
+    if isinstance(result, Pairs) and pairs.too_far_apart(result, full):
+        raise PamelaError(
+            f"The latencies in {cite([result.file])} suggest that fewer than {full} ranks shared a node. That decides "
+            "the memory bandwidth.",
             ask("ranks_per_node", "the ranks on each node", result.file),
         )
     if isinstance(result, Collective) or (result.job or 0) % full:

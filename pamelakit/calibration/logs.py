@@ -23,6 +23,7 @@ _MARKS = {
     "hpcc_results": r"Begin of Summary section",
     "hpcc_end": r"End of HPC Challenge tests",
     "launcher_command": rf".{{0,500}}?\b{launchers.LAUNCHER} .{{1,2000}}",
+    "threads_setting": rf"(?:\S{{0,100}}[+$] )?(?:(?:export|setenv|unset) )?{launchers.THREADS}\b.{{0,100}}$",
 }
 _MARK = re.compile("|".join(f"^(?P<{name}>{pattern})" for name, pattern in _MARKS.items()), re.MULTILINE)
 _ONE_TITLE = ("osu", "stream")  # Each title of these tools starts another run.
@@ -37,6 +38,7 @@ class Run:
     text: str = ""
     launch: Launch | None = None
     has_results: bool = False
+    threads: int | None = None  # as the log last set them in the environment
 
 
 def split(text: str) -> list[Run]:
@@ -45,6 +47,8 @@ def split(text: str) -> list[Run]:
     batches: list[tuple[list[Launch], list[Run]]] = [([], [])]  # Commands, and the runs that follow them.
     inside_hpcc = False
     marks = 0
+    exported: dict[str, int] = {}
+    assigned: dict[str, int] = {}  # for the next run only
     for mark in _MARK.finditer(text):
         tool, part = str(mark.lastgroup).split("_")
         if part != "progress":
@@ -53,7 +57,9 @@ def split(text: str) -> list[Run]:
             message = f"A log has more than {MARK_LIMIT:,} commands and titles of runs, which is the limit."
             raise PamelaError(message, "Leave out repeated runs.")
         commands, runs = batches[-1]
-        if tool == "launcher":
+        if tool == "threads":
+            _set_threads(mark[0], exported, assigned)
+        elif tool == "launcher":
             if launch := launchers.parse(mark[0]):
                 if runs:
                     batches.append(([], []))
@@ -63,7 +69,8 @@ def split(text: str) -> list[Run]:
             inside_hpcc = False
         elif tool == "hpcc" or not inside_hpcc:  # HPCC prints STREAM's and HPL's own output, which is not read twice.
             if not runs or _starts_another(runs[-1], tool, part):
-                runs.append(Run(tool, mark.start()))
+                runs.append(Run(tool, mark.start(), threads=_blas_threads(exported | assigned)))
+                assigned.clear()
             runs[-1].has_results |= part == "results"
             inside_hpcc = tool == "hpcc" and part == "heading"
     for commands, runs in batches:
@@ -73,6 +80,25 @@ def split(text: str) -> list[Run]:
     for run, end in zip(every_run, ends, strict=False):
         run.text = text[run.start : end]
     return every_run
+
+
+def _set_threads(line: str, exported: dict[str, int], assigned: dict[str, int]) -> None:
+    """`set -x` prints an assignment that stands before a command on a line of its own."""
+    for name, count in re.findall(rf"({launchers.THREADS})(?:[ =]['\"]?([1-9]\d{{0,5}})\b)?", line):
+        if not count:
+            exported.pop(name, None)
+            assigned.pop(name, None)
+        elif re.match(rf"\++ {launchers.THREADS}", line):
+            assigned[name] = int(count)
+        else:
+            exported[name] = int(count)
+            assigned.pop(name, None)
+
+
+def _blas_threads(environment: dict[str, int]) -> int | None:
+    """A BLAS library's own variable comes before OpenMP's."""
+    own = [count for name, count in environment.items() if name != "OMP_NUM_THREADS"]
+    return max(own) if own else environment.get("OMP_NUM_THREADS")
 
 
 def _starts_another(current: Run, tool: str, part: str) -> bool:

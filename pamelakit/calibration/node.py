@@ -68,10 +68,15 @@ def _threaded_dgemm(runs: Sequence[Flops], cores: int, notes: Notes) -> list[Flo
 def _place_hpl(run: Flops, cores: int, notes: Notes) -> Flops | None:
     """Return the run with its threads and its ranks on a node, or None if no CPU can have been so fast."""
     job = run.job or 1
+    if not run.threads_known and (exported := run.exported_threads):
+        # The setting may be left from another benchmark, so it counts only if the node and the rate allow it.
+        fits = (run.per_node or 1) * exported <= cores and _SLOWEST_CORE <= run.rate / exported <= _FAST_CORE
+        run = replace(run, threads=exported, threads_known=True) if fits else run
     if run.threads_known:
         return replace(run, per_node=run.per_node or min(job, max(cores // run.threads, 1)))
     per_node = run.per_node or min(job, cores)
     threads = max(cores // per_node, 1)  # if the ranks used all the cores
+    threads = min(threads, run.cpus or threads)
     if run.rate > FASTEST_CORE:
         if run.rate / (threads if run.per_node else cores) > FASTEST_CORE:
             notes.ignore(f"an HPL run too fast for nodes of {_cores(cores)}", run.file)
@@ -89,6 +94,12 @@ def _place_hpl(run: Flops, cores: int, notes: Notes) -> Flops | None:
         raise PamelaError(
             f"HPL does not print its threads, and each rank in {cite([run.file])} may have used one core or "
             f"{threads}. That decides the flop rate.",
+            ask("threads", "the threads of each rank", run.file),
+        )
+    elif not run.per_node and run.cpus and run.cpus > 1:
+        raise PamelaError(
+            f"Each rank of HPL in {cite([run.file])} was given {run.cpus} CPUs, and the log does not show how many "
+            "cores it used. That decides the flop rate.",
             ask("threads", "the threads of each rank", run.file),
         )
     elif not run.per_node and run.rate > _FAST_CORE:

@@ -5,11 +5,24 @@ from collections.abc import Iterator
 from pamelakit.calibration.results import FASTEST_NETWORK, SEVERALFOLD, SLOWEST_NODE, Messages, Pairs
 
 _LOCAL_PAIRS_DOMINATE = 0.8  # the share of HPCC's mean rate beyond which the rest of it is lost in their scatter
+_USUAL_LOCAL_LATENCY = 0.6e-6  # the mean over a node's pairs is seldom above both this and twice their best
+_MARGIN = 1.05  # as HPCC may time only a sample of the pairs
 
 
 def spans_nodes(pairs: Pairs) -> bool:
     """One slow pair may be noise, so the mean must be slow as well."""
     return pairs.worst[0] > max(SLOWEST_NODE, SEVERALFOLD * pairs.best[0]) and pairs.mean[0] > FASTEST_NETWORK
+
+
+def too_far_apart(pairs: Pairs, per_node: int) -> bool:
+    """Whether the mean latency is too high for this many ranks a node, even if all other pairs were the slowest."""
+    job = pairs.job or 1
+    if job <= per_node or not spans_nodes(pairs):
+        return False
+    nodes, rest = divmod(job, per_node)
+    share = (nodes * per_node * (per_node - 1) + rest * (rest - 1)) / (job * (job - 1))
+    local = max(2 * pairs.best[0], _USUAL_LOCAL_LATENCY)
+    return pairs.mean[0] > _MARGIN * (share * local + (1 - share) * pairs.worst[0])
 
 
 def as_messages(pairs: Pairs) -> Iterator[Messages]:

@@ -86,3 +86,5 @@ class Flops(Result):
     order: float
     hpl: bool = False  # which does not show its threads
     threads_known: bool = False  # and not only those that the benchmark itself started
+    exported_threads: int | None = None  # in the log's environment, which HPL need not have heeded
+    cpus: int | None = None  # that the launcher set aside for each rank

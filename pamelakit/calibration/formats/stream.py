@@ -7,6 +7,8 @@ from pamelakit.calibration.formats.rows import FAILED, NUMBER, number_after, sec
 from pamelakit.calibration.notes import Notes
 from pamelakit.calibration.results import Result, Triad
 
+COPIES = "copies of STREAM that ran side by side without MPI, and so not in step"
+
 
 def read(file: str, text: str, notes: Notes) -> Iterator[Result]:
     for word, run in sections(r"^(?:This system uses|Assuming) (\d{1,2}) bytes per ", text):

@@ -8,6 +8,7 @@ from typing import Any
 
 Titled = tuple[str, list[str], list[list[str]]]  # a table's title, header and rows
 
+_FORMULA = re.compile(r"'*[-=+@\t\r]")  # with the text's own apostrophes, so that reading it back keeps them
 _PLAIN = 'class="mathjax_ignore tex2jax_ignore"'
 
 
@@ -29,7 +30,12 @@ def columns(rows: Sequence[Sequence[str]]) -> list[str]:
 
 def for_spreadsheet(cell: Any) -> Any:
     """A spreadsheet would take text that starts like this for a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def from_spreadsheet(cell: str) -> str:
+    """Undo `for_spreadsheet`."""
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
 
 
 def text(words: str, style: str = "") -> str:

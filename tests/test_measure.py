@@ -129,3 +129,15 @@ def test_the_command_writes_no_formula_and_keeps_negative_numbers(tmp_path, caps
     assert main(words) == 0
     for text in (capsys.readouterr().out, (tmp_path / "runs.csv").read_text()):
         assert {line.split(",")[0] for line in text.splitlines()} == {"x", "'=1+1", "-1"}
+
+
+def test_escaped_text_reads_back_as_it_was_given(tmp_path):
+    flags = ["-O2", "=1+1", "'-O3", "'plain"]
+    path = tmp_path / "runs.csv"
+    assert (
+        main(
+            ["measure", "--grid", f"flag={','.join(flags)}", "--repeats", "1", "-o", str(path), "--", "true", "{flag}"]
+        )
+        == 0
+    )
+    assert sorted(pk.read_measurements(path)["flag"]) == sorted(flags)

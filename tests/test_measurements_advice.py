@@ -307,3 +307,55 @@ def test_steps_in_a_dataframe_are_not_runs():
     for runs in (as_runs(frame), read_measurements(frame)):
         assert runs[["NNodes", "time"]].to_numpy().tolist() == [[2, 900]]
     assert as_runs(frame.iloc[2:])["time"].tolist() == [600]
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [
+        ("success", "true", ""),
+        ("ok", "1", "NaN"),
+        ("errors", "0", "3"),
+        ("num_failures", "", "12"),
+        ("terminationreason", "", "cputime"),
+        ("stop_reason", "tolerance", "memory"),
+    ],
+)
+def test_blanks_counts_and_limits_mark_failures(save, name, good, bad):
+    path = save(f"P,time,{name}\n1,80,{good}\n2,3,{bad}\n")
+    with pytest.raises(PamelaError, match="line 3: this run did not finish"):
+        read_measurements(path)
+    with pytest.warns(UserWarning, match="left out"):
+        assert list(read_measurements(path, failed="skip")["time"]) == [80]
+
+
+def test_a_failing_code_in_every_row(save):
+    path = save("P,time,rc\n1,80,1\n2,41,1\n")
+    with pytest.raises(PamelaError, match="No run here finished"):
+        read_measurements(path)
+    assert list(read_measurements(path, {"rc": "cutoff"})["time"]) == [80, 41]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "P,time,latency_ms\n1,10:02:03,80000\n2,10:05:03,41000\n",
+        "P,time,latency_ms\n1,23:59:03,80000\n2,00:02:03,41000\n",
+        "P,Time,solver_wall\n1,0.5,80\n2,0.6,41\n",
+        "P,Time,solver_wall\n1,500,80\n2,600,41\n",
+    ],
+)
+def test_a_time_of_day_or_a_simulated_time_is_not_the_run_time(save, text):
+    path = save(text)
+    assert list(read_measurements(path, **advised(path))["time"]) == [80, 41]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "P,time,solver_wall_ms,comm_wall\n1,80,70000,1\n2,41,35000,3\n",
+        "P,time,latency_ms\n1,00:01:20,3\n2,00:00:41,4\n",
+        "P,time,errors,success\n1,80,0.5,\n2,41,0.25,\n",
+    ],
+)
+def test_columns_that_agree_with_the_time_raise_no_question(save, text):
+    assert list(read_measurements(save(text))["time"]) == [80, 41]

@@ -168,3 +168,21 @@ def test_a_recording_of_a_program_that_failed_is_no_run():
     for window in (None, "whole"):
         with refused("exited with status 3"):
             pk.read_measurements(trace, window=window)
+
+
+@pytest.mark.parametrize(
+    ("start", "end"),
+    [
+        ("MPI_Session_init", "MPI_Session_finalize"),
+        ("mpi_session_init_", "mpi_session_finalize_"),
+        ("shmem_init", "shmem_finalize"),
+        ("void shmem_init(void) C", "void shmem_finalize(void) C"),
+        ("int MPI_Init(int *, char ***) C", "int MPI_Finalize() C"),
+    ],
+)
+def test_start_up_is_left_out_under_any_name(tmp_path, start, end):
+    session = [("MPI_Session_init", 6, 6.5), ("MPI_Session_finalize", 6.5, 7)]
+    visits = [(start, 0, 5), ("read", 5, 6), *session, ("solve", 7, 8), (end, 8, 11)]
+    rows = "".join(f'{rank},"{name}",{enter},{leave}\n' for rank in range(2) for name, enter, leave in visits)
+    (tmp_path / "run.csv").write_text("rank,region,start,end\n" + rows)
+    assert list(pk.read_measurements([tmp_path / "run.csv"])["time"]) == [3]

@@ -10,7 +10,7 @@ from pamelakit.errors import PamelaError
 from pamelakit.measurements.regions import checked_metric, with_regions
 from pamelakit.measurements.windows import WHOLE, Window
 from pamelakit.profiles.formats import cube
-from pamelakit.traces.calls import mpi_name
+from pamelakit.traces.calls import set_up_step
 from pamelakit.traces.reading import folders_of_traces
 
 _PAIR = r"([^\W\d]+)(\d{1,18}(?:[.,]\d{1,18})?)"
@@ -58,7 +58,7 @@ def _run_time(times: "pd.Series[float]", window: Window) -> float:
     """Return the time of the slowest location, by default without MPI's start-up and shut-down."""
     if window != WHOLE:
         regions = times.index.get_level_values("region")
-        setup = [name for name in regions.unique() if mpi_name(name) in ("init", "init_thread", "finalize")]
+        setup = [name for name in regions.unique() if set_up_step(name)]
         times = times[~regions.isin(setup)]
     return float(times.groupby(level="location").sum().max())
 

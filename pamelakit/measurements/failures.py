@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 
 from pamelakit.tables.rates import spaced
-from pamelakit.tables.table import Options, Table, quote
+from pamelakit.tables.table import GAPS, Options, Table, quote
 
 _STATUS = re.compile(r"(?:\w+ )?(?:status|state|outcome|verification|validation|verdict)|result|st|check|pass fail")
 _SUBJECT = r"(?:(?:is|has|was|run|job|task|test|check|app|program|process|benchmark|solver|slurm|pbs|srun|mpirun) )?"
@@ -21,12 +21,19 @@ _FAILURE = re.compile(
     rf"{_SUBJECT}(?:fail|failed|failure|error|error occurred|timed? ?out|crashed|killed|aborted|cancell?ed|oom|skipped)"
 )
 _ERROR_TEXT = re.compile(r"error|(?:error|err|failure) (?:message|msg|reason)|exception")
-_NOTES = re.compile(r"notes?|comments?|remarks?|reason|message|stderr|termination(?: ?reason)?")
+_NOTES = re.compile(r"notes?|comments?|remarks?|reason|message|stderr")
+_REASON = re.compile(r"termination|(?:(?:termination|stop|exit|end|kill) ?)?reason")
+_FAILURE_COUNT = re.compile(
+    r"(?:(?:n|num|number of|total) ?)?(?:errors|failures|fails|failed|timeouts|crashes)"
+    r"|(?:error|failure|fail|timeout) count"
+)
 
 _PLAIN_FAILURE = re.compile(
     r"(?:(?:job|run) )?(?:failed|failure|crashed|crash|killed|aborted|cancell?ed|timed[ _-]?out|timeout$|oom"
     r"|seg(?:mentation)? ?fault|out[ _-]of[ _-]memory|did not finish|dnf)\b"
 )
+# BenchExec names the limit at which it stopped a run.
+_LIMIT = re.compile(r"(?:cpu|wall)[ _-]?time|memory|files-(?:count|size)|(?:time|mem)[ _-]?limit")
 # sacct lists jobs that have not ended, cuts states at 9 letters, and has a short code for each.
 _BAD_STATUS = re.compile(
     r"fail|err|time[d _-]*out|cancel|kill|crash|abort|oom|out.of.me|(?:node|boot).fail|deadline|preempt|requeue|revoked"
@@ -45,6 +52,8 @@ _YES = {"true", "yes", "y", "t", "1", "x", "✓", "✔", "✅", "wahr", "vrai", 
 _NO = {"false", "no", "n", "f", "0", "✗", "✘", "❌", "falsch", "faux", "falso"}
 _NOTHING = {"", "-", "na", "n/a", "nan", "null", "none", "ok", "success"}
 _CODE = re.compile(r"-?\d{1,9}(?::\d{1,3})?")  # Slurm adds the signal after a colon
+# `rc` may be a cut-off radius. With no 0 in the column, only the codes of errors, timeouts and signals show otherwise.
+_USUAL_CODE = re.compile(r"1|2|12[4-9]|13\d|14[0-3]|255|-\d\d?")
 _HTTP_SUCCESS = re.compile(r"2\d\d")
 
 
@@ -83,7 +92,7 @@ def is_bad_exit_code(text: str) -> bool:
 def _marked(table: Table, index: int, name: str, options: Options) -> Iterator[int]:
     """Yield the rows that one column marks as failed."""
     patterns = _STATUS, _EXIT_CODE, _PERHAPS_EXIT_CODE, _SUCCESS, _FAILURE, _ERROR_TEXT, _NOTES
-    if not any(pattern.fullmatch(name) for pattern in patterns):
+    if not any(pattern.fullmatch(name) for pattern in (*patterns, _REASON, _FAILURE_COUNT)):
         return
     cells = [str(cell).lower().removesuffix(".0") for cell in table.column(index)]
     values = set(cells) - _NOTHING
@@ -95,7 +104,11 @@ def _marked(table: Table, index: int, name: str, options: Options) -> Iterator[i
             f"a {quote(table.header[index])} of 1 could mean that the run failed, or that it succeeded.",
             "Rename that column to 'exit code' for the first, or to 'success' for the second.",
         )
-    has_codes = _EXIT_CODE.fullmatch(name) or (_PERHAPS_EXIT_CODE.fullmatch(name) and values & {"0", "0:0"})
+    has_codes = bool(_EXIT_CODE.fullmatch(name) or (_PERHAPS_EXIT_CODE.fullmatch(name) and values & {"0", "0:0"}))
+    if name in ("rc", "ret") and not options.response and all(map(_USUAL_CODE.fullmatch, values)):
+        has_codes = True
+    has_counts = _FAILURE_COUNT.fullmatch(name) and all(map(str.isdecimal, values)) and not options.response
+    has_success = any(cell in _YES for cell in cells)
     has_http_codes = name == "status" and any(map(_HTTP_SUCCESS.fullmatch, values))
     if name == "check" and values <= _YES | _NO:  # That says whether the result was checked.
         return
@@ -112,7 +125,11 @@ def _marked(table: Table, index: int, name: str, options: Options) -> Iterator[i
         elif _STATUS.fullmatch(name):
             has_failed = is_bad_status(cell) and (len(cell) > 2 or has_short_codes)
         elif is_a_flag and _SUCCESS.fullmatch(name):
-            has_failed = cell in _NO
+            has_failed = cell in _NO or (has_success and cell in GAPS)
+        elif has_counts:
+            has_failed = is_bad_exit_code(cell)
+        elif _REASON.fullmatch(name):
+            has_failed = bool(_LIMIT.match(cell) or _PLAIN_FAILURE.match(cell))
         elif is_a_flag and _FAILURE.fullmatch(name):
             has_failed = cell in _YES
         elif name == "failed" and _CODE.match(cell):  # Grid Engine's code of what went wrong

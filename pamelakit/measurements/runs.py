@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from pamelakit.errors import PamelaError
+from pamelakit.markup import from_spreadsheet
 from pamelakit.measurements.failures import finished_rows
 from pamelakit.measurements.time_columns import Choice, choose, labels_across
 from pamelakit.tables import durations, rates
@@ -137,11 +138,11 @@ class _Reader:
             raise self.table.error(blank[0], f"the {name} is missing.", f"Name the {name} in every row.")
         if name == "machine":  # ARCHER2 and archer2 are one machine, spelt as it first was
             spellings: dict[str, str] = {}
-            labels = (unicodedata.normalize("NFC", str(cell)) for cell in cells)
+            labels = (unicodedata.normalize("NFC", from_spreadsheet(str(cell))) for cell in cells)
             return pd.Series([spellings.setdefault(label.casefold(), label) for label in labels])
         numbers = 0 if self._is_text(index) else sum(map(is_number, cells))
         if not numbers or 2 * numbers < sum(str(cell).lower() not in GAPS for cell in cells):
-            return pd.Series([str(cell) for cell in cells])
+            return pd.Series([from_spreadsheet(str(cell)) for cell in cells])
         return self._numbers(index)
 
     def _numbers(self, index: int) -> "pd.Series[float]":

@@ -15,12 +15,15 @@ from pamelakit.tables.names import column_named, is_repeat, is_time, stem_and_un
 from pamelakit.tables.numbers import Notation, is_number
 from pamelakit.tables.rates import spaced
 from pamelakit.tables.table import GAPS, Options, Table, listed, quote
-from pamelakit.tables.units import is_unit, unit_within
+from pamelakit.tables.units import SECONDS, is_unit, unit_within
 
 _TIMED = re.compile(r"time|elapsed|duration|latency|wall|\b(?:seconds|secs?|makespan)\b")
 _WALL_CLOCK = re.compile(r"elapsed|wall|clock|run ?time|\b(?:real|total|overall|makespan)\b")
 _USED = re.compile(r"\bused\b")  # PBS has the walltime that was asked for, and the one that was used.
 _OTHER_CLOCK = re.compile(r"wall ?clock|\bused wall|wall ?time used")
+_MAIN_PART = re.compile(r"wall|elapsed|\bsolver?\b")
+_OVERHEAD = re.compile(r"\b(?:setup|init|comm|communication|mpi|io|read|write|halo)\b")
+_TIME_OF_DAY = re.compile(r"(?:[01]?\d|2[0-3]):[0-5]\d:[0-5]\d(?:[.,]\d+)?")
 _COUNT_OF_WORKERS = re.compile(r"\d+ ?(?:node|core|cpu)s?\b")
 _TIME_STAMPS = (1.2e9, 2.2e9)  # seconds since 1970, from 2008 to 2039
 _TYPICAL = re.compile(r"\b(?:mean|median|avg|average)\b")
@@ -243,6 +246,46 @@ class _Chooser:
         clocks = [i for i in others if _OTHER_CLOCK.search(spaced(self.header[i]))]
         if clocks := [i for i in clocks if not _PHASE.search(spaced(self.header[i]))]:
             raise self._several([index, *clocks], [])
+        if stem_and_unit(self.header[index])[0] not in ("time", "t"):
+            return
+        if others and self._may_be_times_of_day(index, others):
+            raise self._rival(index, others, "may be the time of day")
+        if rivals := [i for i in others if self._cannot_be_part_of(index, i)]:
+            raise self._rival(index, rivals, "may be a simulated time, as another time does not fit within it")
+
+    def _may_be_times_of_day(self, index: int, others: list[int]) -> bool:
+        """Those rise down a table in the order of its runs. In another order, few are just after midnight."""
+        if not all(_TIME_OF_DAY.fullmatch(str(cell)) for cell in self.table.column(index)):
+            return False
+        values = self.values(index)
+        are_phases = all(_PHASE.search(spaced(self.header[i])) for i in others)
+        return values == sorted(values) or (max(values) >= SECONDS["h"] and not are_phases)
+
+    def _cannot_be_part_of(self, whole: int, part: int) -> bool:
+        """The main part of a run is no longer than the run, and does not shrink while the run grows."""
+        name = spaced(self.header[part])
+        wholes, parts = self._in_seconds(whole), self._in_seconds(part)
+        if not _MAIN_PART.search(name) or not len(wholes) == len(parts) == len(self.table.rows):
+            return False
+        runs = sorted(zip(parts, wholes, strict=True))
+        if any(inner > _SAME_TIME * outer for inner, outer in runs):
+            return True
+        (shortest, around_shortest), (longest, around_longest) = runs[0], runs[-1]
+        return not _OVERHEAD.search(name) and longest > _OTHER_RATE * shortest and around_longest <= around_shortest
+
+    def _in_seconds(self, index: int) -> list[float]:
+        name = self.header[index]
+        unit = unit_within(name) or stem_and_unit(name)[1] or self.options.unit or "s"
+        scale = float(SECONDS.get(unit, 1)) if is_number(self.table.rows[0][index]) else 1
+        return [value * scale for value in self.values(index)]
+
+    def _rival(self, index: int, others: list[int], doubt: str) -> PamelaError:
+        name, other = quote(self.header[index]), self._likeliest(others)[0]
+        return PamelaError(
+            f"{self.table.source}: {name} {doubt}.",
+            f"If {quote(self.header[other])} is the run time, pass {self._as_time([other])}. "
+            f"If {name} is, pass {self._as_time([index])}.",
+        )
 
     def _refuse_a_rate_as_time(self) -> None:
         for i in self.chosen:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pamelakit.errors import PamelaError, did_you_mean
-from pamelakit.traces.calls import mpi_name, starts_mpi
+from pamelakit.traces.calls import set_up_step
 from pamelakit.traces.log import Array, Log
 from pamelakit.traces.trace import Trace
 from pamelakit.wording import seconds
@@ -96,12 +96,22 @@ def _without_overhead(trace: Trace) -> Trace:
 def _between_start_up_and_shut_down(log: Log) -> Array:
     """For each location, when its rank left MPI_Init and entered MPI_Finalize, or else its rank's first and last."""
     ranks, rank_of = np.unique(log.ranks, return_inverse=True)
-    started, ended = np.zeros(len(ranks)), np.zeros(len(ranks))
-    left = log.regions.leave[log.named(starts_mpi)[:-1]]
-    np.maximum.at(started, rank_of[log.location[left]], log.time[left])
-    np.maximum.at(ended, rank_of[log.location], log.time)
-    entered = log.regions.enter[log.named(lambda name: mpi_name(name) == "finalize")[:-1]]
-    np.minimum.at(ended, rank_of[log.location[entered]], log.time[entered])
+
+    def moments(step: str, events: Array, choose: np.ufunc) -> Array:
+        """Return one of these events' times in each rank's calls of a step, or NaN if it made none."""
+        found = np.full(len(ranks), np.nan)
+        rows = events[log.named(lambda name: set_up_step(name) == step)[:-1]]
+        choose.at(found, rank_of[log.location[rows]], log.time[rows])
+        return found
+
+    enter, leave = log.regions.enter, log.regions.leave
+    started, ended = moments("init", leave, np.fmax), moments("finalize", enter, np.fmin)
+    # A library may open and close sessions in mid-run, so only the outermost ones stand in for those calls.
+    started = np.where(np.isnan(started), moments("session_init", leave, np.fmin), started)
+    ended = np.where(np.isnan(ended), moments("session_finalize", enter, np.fmax), ended)
+    last = np.zeros(len(ranks))
+    np.maximum.at(last, rank_of[log.location], log.time)
+    started, ended = np.nan_to_num(started), np.fmin(ended, last)
     return np.column_stack([started, np.maximum(started, ended)])[rank_of]
 
 

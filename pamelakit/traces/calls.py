@@ -10,10 +10,12 @@ SHARED_LOCK = "resource "  # a lock whose name starts so is one for all ranks; a
 MACHINE_CALLS = ("move", "barrier", "broadcast", "reduce", "allreduce", "allgather", "alltoall")  # in a simulation
 
 # A program's own functions may start with mpi_ too, so in another letter case, as in Fortran, the rest must be MPI's.
+# TAU puts the type of the result before the name.
 _MPI = (
-    r"(?-i:P?MPI_)|p?mpi_(?=(i?([srb]?send|sendrecv(_replace)?|m?recv|m?probe|barrier|bcast|(all)?(gatherv?|reduce)|scatterv?"
+    r"(?-i:(int |double )?P?MPI_)"
+    r"|p?mpi_(?=(i?([srb]?send|sendrecv(_replace)?|m?recv|m?probe|barrier|bcast|(all)?(gatherv?|reduce)|scatterv?"
     r"|alltoall[vw]?|(ex)?scan|reduce_scatter(_block)?)|(wait|test|start)(all|any|some)?|init(_thread)?|finalize|cancel"
-    r"|put|get|accumulate)(_init|_c|_f|_f08|_f08ts)?(?!_*[a-z0-9])|(comm|cart|file|win|type|request|i?neighbor)_)"
+    r"|put|get|accumulate)(_init|_c|_f|_f08|_f08ts)?(?!_*[a-z0-9])|(comm|cart|file|win|type|request|session|i?neighbor)_)"
 )
 _MARKED = r"(lock|barrier)( |$)"  # what follows is the program's own name for it
 # Pipit's name for waiting, and Extrae's states of waiting and communicating.
@@ -68,6 +70,13 @@ def moves_data(name: str) -> bool:
 
 def starts_mpi(name: str) -> bool:
     return mpi_name(name) in ("init", "init_thread")
+
+
+def set_up_step(name: str) -> str:
+    """'init' or 'finalize' for that call of MPI or OpenSHMEM, 'session_init' or 'session_finalize', or else nothing."""
+    shmem = re.match(r"(?:void |int )?p?shmem_(init|init_thread|finalize)_*(?!\w)", name, re.IGNORECASE)
+    call = (shmem[1].lower() if shmem else mpi_name(name)).removesuffix("_thread")
+    return call if call in ("init", "finalize", "session_init", "session_finalize") else ""
 
 
 def is_polling(name: str) -> bool:

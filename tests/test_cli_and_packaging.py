@@ -20,7 +20,7 @@ LESSON = "01-predicted-beside-measured.ipynb"
 def test_reduce_simulate_and_fit(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("repair.pam").write_text(REPAIR)
-    Path("runs.csv").write_text("clients;Time (ms)\n1;70700\n50;70700\n200;140000\n")
+    Path("runs.csv").write_text("clients;Time (ms)\n1;70700\n50;75600\n200;150000\n")
     for words, expected in (
         ("reduce repair.pam", "max(10.1 N, 0.1 N P)"),
         ("reduce repair.pam --set P=200 --set N=1e3", "At least 20000 s. Bottleneck: server"),

@@ -280,12 +280,13 @@ def test_a_model_is_immutable_and_can_be_pickled():
 def test_sweep_gives_every_combination():
     repair = pk.parse(REPAIR).bind(P=7)
     grid = {"P": [1, 200], "N": range(1, 3)}
-    assert repair.sweep(grid).to_dict("list") == {
+    assert repair.sweep(grid, "bound").to_dict("list") == {
         "P": [1, 1, 200, 200],
         "N": [1, 2, 1, 2],
         "time": pytest.approx([10.1, 20.2, 20, 40]),
     }
-    assert repair.sweep(grid, "simulation")["time"].tolist() == pytest.approx([10.1, 20.2, 30, 50])
+    for method in ("auto", "simulation"):
+        assert repair.sweep(grid, method)["time"].tolist() == pytest.approx([10.1, 20.2, 30, 50])
 
 
 class TestMachines:

@@ -70,12 +70,13 @@ def _time_within(visits: pd.DataFrame, others: pd.DataFrame, by: str | None = No
     """By region, that of the other visits which lie inside one of these."""
     ends = visits[["location", "start"]].assign(until=visits["end"]).sort_values("start")
     joined = pd.merge_asof(others.sort_values("start"), ends, on="start", by=by)
-    return ((joined["end"] - joined["start"]) * (joined["end"] <= joined["until"])).groupby(joined["region"]).sum()
+    inside = (joined["end"] - joined["start"]) * (joined["end"] <= joined["until"])
+    return inside.groupby(joined["region"], observed=True).sum()
 
 
 def _enclosed(visits: pd.DataFrame, regions: pd.DataFrame) -> dict[str, float]:
     elsewhere = _time_within(visits, regions[~regions["location"].isin(visits["location"])])
-    shares = elsewhere / (regions["end"] - regions["start"]).groupby(regions["region"]).sum()
+    shares = elsewhere / (regions["end"] - regions["start"]).groupby(regions["region"], observed=True).sum()
     return {str(name): float(share) for name, share in shares[shares > 0].items() if not is_call(str(name))}
 
 

@@ -16,6 +16,7 @@ _PICO, _NANO = 1e12, 1e9
 # The share by which an event's cost in a program may differ from that in a trial. They cover the programs of
 # benchmarks/compensation.py. A call's trial is less like the real thing, since arguments and MPI libraries vary.
 _REGION_ERROR, _CALL_ERROR = 0.15, 0.3
+_STAMPED_ERROR = 0.05  # since bookkeeping also slows the program's own code, by pushing it out of the caches
 _STALL_ERROR = 0.3  # since which gaps hold the wait for a core is a guess
 _SHORTEST_STALL = 1e-4  # seconds
 
@@ -50,7 +51,9 @@ def event_costs(thread: "Thread", circles: list[list["Thread"]], names: dict[int
         cost, stamped = np.where(is_mpi, unstamped, cost), np.where(is_mpi, _bookkeeping(thread), 0)
         error = np.where(is_mpi, unstamped * (_CALL_ERROR + unsteadiness), error)
     stalls = _stalls(thread, cost, stamped, thread.are_region_events & ~thread.named(names, FLUSH.__eq__))
-    return Costs(cost + stamped + stalls, error + _STALL_ERROR * stalls)
+    return Costs(
+        cost + stamped + stalls, error + _STAMPED_ERROR * np.minimum(stamped, _SHORTEST_STALL) + _STALL_ERROR * stalls
+    )
 
 
 def _stalls(thread: "Thread", cost: Array, stamped: Array, is_charged: Array) -> Array:

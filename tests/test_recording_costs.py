@@ -105,6 +105,17 @@ def test_the_overhead_s_share_of_a_wait_for_a_core_is_removed_and_long_work_is_n
     assert compensated(run.save(tmp_path)).duration == pytest.approx(expected, rel=1e-3)
 
 
+def test_the_interval_covers_a_core_that_was_shared_all_along(tmp_path):
+    """The thread had half of a core, in turns too short to show as long gaps. So every cost was twice the trial's."""
+    run = Recording()
+    run.trials()
+    for _ in range(1000):
+        run.region(2 * 600, 2 * COST)
+    run.trials(waited=1000 * (600 + 2 * COST))
+    low, high = compensated(run.save(tmp_path)).interval
+    assert low < 1000 * 2 * 600e-9 < high
+
+
 def ping_pong(is_traced):
     """Two ranks work for 1 µs in turn, and a message takes 1 µs. Bookkeeping differs tenfold from call to call."""
     ranks, chance = [Recording(0), Recording(1)], np.random.default_rng(0)

@@ -44,7 +44,7 @@ def compensated(log: Log, overhead: Overhead) -> Log:
     most, least = cost, cost
     if uncertainty.any():
         error = np.where(usual > 0, uncertainty[log.location], 0)
-        most = _affordable(log, charged + error, usual)
+        most = cost + error  # not limited to nearby gaps, since it may have lengthened a wait
         least = _affordable(log, np.maximum(charged - error, 0), usual)
     best, low, high = readings(log, edges, overheads[:, 1])
     time, others = run(best, cost), [run(low, most), run(high, least)]

@@ -18,6 +18,7 @@ _PICO, _NANO = 1e12, 1e9
 _REGION_ERROR, _CALL_ERROR = 0.15, 0.3
 _STAMPED_ERROR = 0.05  # since bookkeeping also slows the program's own code, by pushing it out of the caches
 _STALL_ERROR = 0.3  # since which gaps hold the wait for a core is a guess
+_MOST_SLOWING = 3.0  # as if four threads shared a core
 _SHORTEST_STALL = 1e-4  # seconds
 
 
@@ -51,20 +52,20 @@ def event_costs(thread: "Thread", circles: list[list["Thread"]], names: dict[int
         cost, stamped = np.where(is_mpi, unstamped, cost), np.where(is_mpi, _bookkeeping(thread), 0)
         error = np.where(is_mpi, unstamped * (_CALL_ERROR + unsteadiness), error)
     stalls = _stalls(thread, cost, stamped, thread.are_region_events & ~thread.named(names, FLUSH.__eq__))
-    return Costs(
-        cost + stamped + stalls, error + _STAMPED_ERROR * np.minimum(stamped, _SHORTEST_STALL) + _STALL_ERROR * stalls
-    )
+    error += _STAMPED_ERROR * np.minimum(stamped, _SHORTEST_STALL)
+    return Costs(cost + stamped + stalls.cost, error + stalls.error)
 
 
-def _stalls(thread: "Thread", cost: Array, stamped: Array, is_charged: Array) -> Array:
+def _stalls(thread: "Thread", cost: Array, stamped: Array, is_charged: Array) -> Costs:
     """The part of each gap in which the thread had no core, and which a run with no overhead would not have had.
 
     Each stretch's wait for a core is put in the gaps that are far longer than is usual between the same two events.
     A thread loses its core in proportion to the time that it runs, so the overhead has its usual share of that wait.
+    The rest may have been for the overhead of a rank that shares the core, so it adds to the error.
     """
     places, events = thread.trials[thread.value[thread.trials] == slots.WAITED_FOR_CORE], thread.events
     if not (thread.second[places] > 0).any():
-        return np.zeros(len(events))
+        return Costs(np.zeros(len(events)), np.zeros(len(events)))
     gaps = np.diff(thread.second[events], prepend=thread.second[events[:1]]) / _NANO - stamped
     word = np.where(is_charged, thread.value[events] << 8 | thread.kind[events], 0)
     usual = pd.Series(gaps).groupby([word, np.roll(word, 1)]).transform("median").to_numpy()
@@ -75,7 +76,15 @@ def _stalls(thread: "Thread", cost: Array, stamped: Array, is_charged: Array) ->
     waited -= np.bincount(stretch, stamped * (stamped > _SHORTEST_STALL), len(waited))  # which is counted already
     explained = np.clip(waited / np.maximum(np.bincount(stretch, excess, len(waited)), _SHORTEST_STALL), 0, 1)
     share = np.minimum(np.nan_to_num(cost) / np.maximum(usual, 1 / _NANO), 1)
-    return excess * explained[stretch] * share  # type: ignore[no-any-return]
+    stalls = excess * explained[stretch]
+
+    # Where overhead is a small part of a stretch, it can have caused little of the wait.
+    overhead = np.nan_to_num(cost) + np.minimum(stamped, _SHORTEST_STALL)
+    removed = stalls * share
+    doubtful = np.maximum(waited - np.bincount(stretch, removed, len(waited)), 0)
+    running = np.bincount(stretch, (gaps + stamped) * is_charged, len(waited)) - np.maximum(waited, 0)
+    slowing = np.minimum(doubtful / np.maximum(running, _SHORTEST_STALL), _MOST_SLOWING)
+    return Costs(removed, _STALL_ERROR * removed + slowing[stretch] * overhead)
 
 
 def _is_collective(name: str) -> bool:

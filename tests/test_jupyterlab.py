@@ -23,14 +23,17 @@ def test_the_first_lesson_runs_and_a_slider_changes_the_plot(page, lab):
     expect(cell.locator(".widget-htmlmath mjx-container")).to_be_visible()
     expect(plot).to_be_visible()
 
-    def pixels():
-        return plot.evaluate("async image => [...new Uint8Array(await (await fetch(image.src)).arrayBuffer())].join()")
+    def picture():
+        """Its address and its bytes, read together because the background may redraw it at any moment."""
+        return plot.evaluate(
+            "async image => [image.src, new Uint8Array(await (await fetch(image.src)).arrayBuffer()).join()]"
+        )
 
     def changes_the_plot(action):
-        address, before = plot.get_attribute("src"), pixels()
+        address, before = picture()
         action()
         expect(plot).not_to_have_attribute("src", address)
-        return pixels() != before
+        return picture()[1] != before
 
     def drag():
         handle = cell.locator(".widget-slider", has_text="t_point").first.locator(".noUi-handle")
@@ -44,6 +47,7 @@ def test_the_first_lesson_runs_and_a_slider_changes_the_plot(page, lab):
     assert changes_the_plot(drag)
     cell.get_by_role("button", name="Fit").click()
     expect(cell).to_contain_text("csd3-skylake: The data cannot determine t_halo")
+    expect(cell).not_to_contain_text("limit: …")  # the bands follow the fit, one panel after another
     page.get_by_text("| Idle").wait_for()
     assert changes_the_plot(cell.get_by_role("button", name="Simulate").click)
     expect(cell.get_by_role("button", name="Simulate")).to_be_enabled(timeout=120_000)

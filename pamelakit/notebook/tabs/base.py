@@ -12,6 +12,8 @@ from pamelakit.notebook.background.tasks import Task
 from pamelakit.notebook.controls import parts
 from pamelakit.notes import Note
 
+Memory = dict[str, Any]
+
 
 class Tab(ABC):
     """One page of the explorer.
@@ -39,6 +41,16 @@ class Tab(ABC):
     @abstractmethod
     def code(self) -> list[str]:
         """Return lines of Python that make `table` and the picture from `program`, `model`, `models` and `runs`."""
+
+    def remember(self) -> Memory:
+        """Return the loaded data and the settings that must outlive a new run of the cell. They hold no widgets."""
+        return {}
+
+    def restore(self, memory: Memory) -> None:  # noqa: B027
+        """Take in what `remember` gave in an earlier explorer, and pass over what does not suit the present model.
+
+        It is called once, under the worker's lock, and `plan` follows. Curves is restored before the other tabs.
+        """
 
 
 class ResultPane:

@@ -12,6 +12,8 @@ from pamelakit.language.bound import BoundProgram
 from pamelakit.language.parameters import Parameter, require_known
 from pamelakit.notebook.controls import parts
 from pamelakit.notebook.controls.slider_panel import SliderPanel
+from pamelakit.notebook.curves.fitted import PanelFit
+from pamelakit.notebook.curves.panel_data import PanelData
 from pamelakit.notebook.panels.matching import Machines, targets_of
 from pamelakit.notebook.panels.targets import Target
 from pamelakit.notebook.panels.traced import TracedRun, with_traces
@@ -82,6 +84,11 @@ class ExplorerState:
             require_known([x], self.parameters)  # This comes before there is a widget to leave open.
 
         self.rivals: dict[int, Rivals] = {}  # by position, for the panels whose fits hold
+        # The Curves tab keeps these up to date for the other tabs. The dicts are by position.
+        self.fits: Mapping[int, PanelFit] = {}  # only those that still hold
+        self.panels: Mapping[int, PanelData] = {}
+        self.x_dropdown = parts.labelled(widgets.Dropdown, "x axis", 160)
+        self.fit_button = parts.button("Fit", "Move the sliders to match the runs")
         self.sliders = SliderPanel(act)
         self.machine_dropdown = parts.labelled(widgets.Dropdown, "machine", 220)
         self._arrange()
@@ -117,13 +124,14 @@ class ExplorerState:
         return pd.concat(tables, ignore_index=True)
 
     @property
-    def _chosen_position(self) -> int:
+    def chosen_position(self) -> int:
+        """The position of the chosen machine among the targets."""
         return self.machine_dropdown.index or 0
 
     def snapshot(self, position: int | None = None) -> Snapshot:
         """Return the present values of one target, which by default is the chosen machine's."""
         if position is None:
-            position = self._chosen_position
+            position = self.chosen_position
         target = self.targets[position]
         colour = self.sliders.colours[position]
         return Snapshot(
@@ -134,7 +142,7 @@ class ExplorerState:
         """Return what the chosen machine's sliders must change to, for the model to have a trace's number of ranks."""
         if run.parameter is None:
             return {}
-        position = self._chosen_position
+        position = self.chosen_position
         return values_after_moving(self.targets, position, self.sliders.values(position), run.parameter, run.size)
 
     def match(self, inputs: Inputs) -> Matched:

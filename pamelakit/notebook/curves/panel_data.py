@@ -121,6 +121,11 @@ class PanelData:
             return self.fitted.limits
         return self.curve.limits[: self._size]
 
+    @property
+    def cursor_time(self) -> float:
+        """The predicted time at the sliders' own point. It is NaN if that is unknown or still to be worked out."""
+        return float(self._cursor_curve.time[self._cursor_row])
+
     def panel(self, simulated: Spread | None = None) -> Panel:
         """Return what to draw, as times. `speedup.view_of` makes the other metrics from them."""
         time = self.times.copy()

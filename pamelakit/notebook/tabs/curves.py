@@ -60,10 +60,11 @@ class CurvesTab(Tab):
         self._picture = LivePicture()
 
         names = list(state.parameters)
-        self._x = parts.labelled(widgets.Dropdown, "x axis", 160, options=names, value=x or self._likely_x())
+        self._x = state.x_dropdown
+        parts.set_options(self._x, names, x or self._likely_x())
         self.metric = parts.labelled(widgets.Dropdown, "show", 150, options=speedup.METRICS, disabled=not names)
         self._simulate = parts.button("Simulate", "Add simulated points")
-        self._fit = parts.button("Fit", "Move the sliders to match the runs")
+        self._fit = state.fit_button
         self._selection = MachineSelection(state, lambda: self._x.value, worker.lock)
         self.image = widgets.Image(format="png", layout=widgets.Layout(max_width="100%", height="auto", margin="0"))
         toolbar = parts.row([self._x, self.metric, self._simulate, self._fit, *self._selection.tools])
@@ -98,6 +99,8 @@ class CurvesTab(Tab):
         self._state.sliders.follow(self._grids)
         self._follow_the_fit()
         self._drop_stale_results()
+        self._state.fits = self._fits
+        self._state.panels = self._panels
         for position, values in enumerate(self._sliders_seen):
             self._panel_at(position, values).use_fit(self._fits.get(position))
         self._predict_for(patience)

@@ -8,7 +8,7 @@ BENCHMARKS := reduction.py library.py estimates.py predictions.py compensation.p
 
 OLDEST ?= .venv-oldest
 
-.PHONY: lab test quick test-oldest lint bench lessons
+.PHONY: lab test quick test-oldest lint docs bench lessons
 
 lab: .venv/.installed
 	$(BIN)/pamelakit lab notebooks $(JUPYTER_OPTIONS)
@@ -31,6 +31,12 @@ lint: .venv/.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+# Every page is read afresh, since Sphinx reports a page's warnings only when it reads that page.
+docs: .venv/.installed
+	rm -rf build/docs build/doctrees
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs --doctree-dir build/doctrees . build/docs
+	@echo "Open build/docs/index.html in a browser."
 
 bench: .venv/.installed
 	@missed=0; for run in $(BENCHMARKS); do $(BIN)/python benchmarks/$$run || missed=1; done; exit $$missed

@@ -54,7 +54,7 @@ def read_measurements(
     ----------
     path : str, path, DataFrame, Trace, Study or list
         A file of runs, a DataFrame, or a folder of CUBE profiles. Traces are given as a folder, a pattern such as
-        "runs/*.prv", or a list with a Trace or a path for each run.
+        ``runs/*.prv``, or a list with a Trace or a path for each run.
     columns : mapping of str to str, optional
         New names for the file's columns, as in `{"nodes": "P", "solve": "time"}`.
     unit : str, optional

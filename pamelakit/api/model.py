@@ -65,7 +65,7 @@ class Model:
 
     @property
     def notes(self) -> Notes:
-        """What its text and its machine's say in lines that start with `% Note:`, and where the two do not fit."""
+        """The warnings in the ``% Note:`` lines of the program and its machine, and any mismatch between the two."""
         return self.program.notes
 
     def bind(self, /, **values: float) -> "Model":

@@ -32,13 +32,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return status
 
 
-def _parsed(words: list[str]) -> argparse.Namespace:
-    """Return the options. Only `lab` takes unknown ones, which it passes to JupyterLab."""
+def make_parser() -> argparse.ArgumentParser:
+    """Return the parser of the command line, from which the manual's reference is made too."""
     parser = argparse.ArgumentParser(prog="pamelakit", description=pk.__doc__)
     parser.add_argument("--version", action="version", version=pk.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (lab, models, decisions, running, diagnosis, profiles, studies):
         module.add_commands(commands)
+    return parser
+
+
+def _parsed(words: list[str]) -> argparse.Namespace:
+    """Return the options. Only `lab` takes unknown ones, which it passes to JupyterLab."""
+    parser = make_parser()
     options, unknown = parser.parse_known_args(words)
     if "command" in options and "--" in words:  # argparse would drop a '--' of the user's own command.
         options.command = words[words.index("--") + 1 :]

@@ -1,1 +1,1 @@
-"""Discrete-event simulation. docs/simulation.md defines the order of events and the random streams."""
+"""Discrete-event simulation. docs/simulation.md defines the order of events, and `streams` the draws."""

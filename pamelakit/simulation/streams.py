@@ -1,7 +1,17 @@
 """Each process's own stream of random values.
 
 The generator is SplitMix64, and every distribution is a short formula over it, so that another engine can draw the
-same values without NumPy's or Python's generators.
+same values without NumPy's or Python's generators. The formulas below must not change, since users rely on a seed to
+repeat a run. Arithmetic on keys is modulo 2^64, `mix` is SplitMix64's output function, and g is its increment.
+
+- A key is derived as child(key, n) = mix(mix(key) xor (n + 1) g). Replication n starts from child(seed, n). A
+  process's n-th child, counted from 0 over all its forks, gets child(the process's key, n).
+- A stream is SplitMix64 with the key as its state. Each output gives u = ((output >> 12) + 0.5) / 2^52.
+- A distribution's arguments are rounded to floats first.
+- `uniform` is a + (b - a) u, and `bernoulli` is 1 if u < p.
+- `exponential` is -mean ln u, and `erlang` is -mean (ln u1 + … + ln uk) / k.
+- `normal` is mean + sd z, where z = sqrt(-2 ln u1) cos(2 pi u2).
+- `lognormal` is mean exp(s z - s^2 / 2), where s^2 = ln(1 + (sd / mean)^2). A mean of 0 needs an sd of 0.
 """
 
 import math

@@ -1,7 +1,38 @@
-"""A proven upper bound for deterministic fork-join models. docs/estimates.md has the whole argument.
+"""A proven upper bound for deterministic fork-join models.
 
 In short, a branch waits at a resource only while all its servers work for others. So it cannot wait for longer than the
-others' demand on the members that it uses.
+others' demand on the members that it uses. The proof follows. It never uses the order of service.
+
+A member of a resource family is *full* while it has no server to spare. It then does m seconds of work each second,
+where m is its number of servers. Below, every demand is divided by m.
+
+Claim: whatever else is running, a process X ends within U(X) + E. Here E is the demand of other processes that is
+served, while X runs, at the members that X uses. For `main` there are no other processes, so U(main) bounds the run.
+
+- For `delay(t)`, U is t.
+- For `use(r, t)`, U is t max(1, 1/m). X is held back only while r is full, and all the work that r then does for
+  others is part of E.
+- For a sequence, U is the sum over its steps. They do not overlap in time, so no work is in the E of two of them.
+- For a fork, U is the largest U(branch) + W. To see this, apply the claim to the branch that ends last. E covers its
+  waits for processes outside the fork, and W covers its waits for the other branches.
+
+For each family, W counts the fork's demand on the members that the branch uses, less the branch's own demand. If the
+branch uses k members, that is at most k times the largest demand on one member, and at most the family's total. A use
+of 0 seconds still counts as a use, since it waits its turn. W leaves out a family whose indices show that no two
+branches meet. It also leaves out a `ps` family if the fork never makes more visits to it at once than a member has
+servers. Only outsiders can then slow a visit, and by no more than their demand. The same is not true of a queue.
+
+A tighter rule applies to a fork in which every chain of steps makes at most one visit to a shared member. The member
+is never idle while a visit waits, so the visit ends within the member's whole demand plus 1 - 1/m of its own time. U is
+that time, plus the longest that a chain spends before and after its visit. This rule also covers forks within the fork,
+as when a halo exchange overlaps with computation.
+
+`using (r) X` counts as a use of r if X uses no resource. Otherwise the holder passes its own waits on to the processes
+behind it, so a fork that contains it gets a looser rule: U is its critical path, plus the total demand on all members
+of all families. To see this, follow the chain of steps that ends last. At each instant it either advances or waits at a
+full member. That member is working with all its servers, or has a holder that waits at another member, and so on. This
+ends at a working member, provided that no holder of a family can ask for that family again, directly or through other
+families. If one can, the model might deadlock and has no upper bound.
 """
 
 from collections.abc import Callable, Mapping

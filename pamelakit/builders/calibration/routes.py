@@ -1,4 +1,13 @@
-"""Decides whether a benchmark's two processes shared a node. Its output does not say, and its name often misleads."""
+"""Decides whether a benchmark's two processes shared a node. Its output does not say, and its name often misleads.
+
+docs/calibration.md gives the usual rules. These are the rarer ones:
+
+- A ping-pong that seems to be between nodes is refused if its latency is under 1.5 µs, and it differs from a slower
+  one by over 25% in both latency and bandwidth.
+- Take two runs of `osu_bw` with no ping-pong to go by. If they differ by a factor of 1.8 and lie on either side of
+  26 GB/s or of 3.2 GB/s, the faster was within a node. Any others that differ by over 25% are refused.
+- A lone run of `osu_bw` above 26 GB/s is refused, since a node's memory and a fast network can both reach that.
+"""
 
 import math
 from collections.abc import Mapping, Sequence

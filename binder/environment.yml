@@ -5,6 +5,7 @@ channels:
 dependencies:
   - python=3.11
   - pip
+  - anywidget>=0.9.13
   - beautifulsoup4>=4.13.1
   - distributed>=2024.1
   - ipython>=8.12
@@ -25,6 +26,7 @@ dependencies:
   - simpy>=4.1
   - sympy>=1.13
   - tqdm>=4.66
+  - traitlets>=5.9
   - pip:
       - caliper-reader>=0.4.1
       - pycubexr>=2.1

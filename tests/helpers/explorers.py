@@ -1,11 +1,13 @@
 """Finding and working an explorer's widgets, with no browser."""
 
 import threading
-from datetime import UTC, datetime
+from unittest import mock
 
 import ipywidgets as widgets
 import numpy as np
 import pandas as pd
+
+from pamelakit.notebook.controls.uploads import UploadButton
 
 PATIENCE = 60  # seconds, which pass only if a test fails
 AMDAHL = """numeric parameter P   numeric parameter serial   numeric parameter work
@@ -65,11 +67,21 @@ def turn(explorer, page):
     return tabs.children[page]
 
 
+def send_files(button, files):
+    """Do as the browser does with these files, which map names to text or bytes. Return any problem that it shows."""
+    contents = [each.encode() if isinstance(each, str) else each for each in files.values()]
+    data = b"".join(contents)
+    listed = [{"name": name, "size": len(content)} for name, content in zip(files, contents, strict=True)]
+    with mock.patch.object(button, "send") as send:
+        button.receive({"kind": "begin", "id": "test", "files": listed})
+        while (answer := send.call_args.args[0])["kind"] == "next":
+            button.receive({"kind": "chunk", "id": "test"}, [data[answer["start"] : answer["end"]]])
+    return answer["problem"]
+
+
 def upload(explorer, button, files):
-    """Upload files, which map names to text."""
-    details = {"type": "", "size": 0, "last_modified": datetime.now(UTC)}
-    sent = [{"name": name, "content": memoryview(text.encode()), **details} for name, text in files.items()]
-    parts(explorer, widgets.FileUpload, button)[0].value = sent
+    """Upload files, which map names to text or bytes. For a folder, the names are paths such as "run/0.csv"."""
+    assert not send_files(parts(explorer, UploadButton, button)[0], files)
     explorer._worker.wait()
 
 

@@ -16,8 +16,9 @@ from pamelakit.notebook.background.tasks import Check, Task
 from pamelakit.notebook.controls import parts, questions
 from pamelakit.notebook.controls.questions import Question
 from pamelakit.notebook.controls.timings import ReadingArguments, parsed_arguments, read_timings
-from pamelakit.notebook.controls.uploads import Files, read_uploaded, upload_button
+from pamelakit.notebook.controls.uploads import Upload, UploadButton
 from pamelakit.notebook.state import ExplorerState, Inputs, Matched
+from pamelakit.tables.table import SIZE_LIMIT
 
 _PROMPT = "add a machine…"
 _NO_MACHINE = f"This program needs a machine. Choose one from '{_PROMPT}' above."
@@ -36,14 +37,15 @@ class MachineSelection:
         self._state = state
         self._x = x
         self._lock = lock
-        self._files: Files = []  # the latest upload, which is read again if it is given other arguments
+        self._file: Upload | None = None  # the latest upload, which is read again if it is given other arguments
         self._activity = ""
         self._reading_problem = ""
         self._question: Question | None = None
         self._wanted_column = ""  # the x axis at the time of the upload, until the table is known to have it
 
         tooltip = "A table of measured runs: CSV, xlsx and others. It replaces the present one."
-        self._upload = upload_button("timings", tooltip, self._on_upload, multiple=False)
+        advice = "Keep only the rows and columns that you need, or load the table with pandas."
+        self._upload = UploadButton("Upload timings", tooltip, self._on_upload, most_bytes=SIZE_LIMIT, advice=advice)
         self._machines = parts.labelled(widgets.Dropdown, "", 160, tooltip="Compare a machine from the library")
         parts.set_visible(self._machines, state.model.program.needs_a_machine)
         self._status = parts.prose()
@@ -56,26 +58,26 @@ class MachineSelection:
 
     @property
     def _file_name(self) -> str:
-        if not self._files:
+        if self._file is None:
             return ""
-        name, _ = self._files[0]
-        return name
+        return self._file.title
 
     # What the user asks for
 
-    def _on_upload(self, files: Files) -> None:
+    def _on_upload(self, upload: Upload) -> None:
         def take() -> None:
-            self._files = files
+            self._file = upload
             self._arguments.reset()
             self._start_reading()
 
         self._state.act(take)
 
     def _start_reading(self) -> None:
+        assert self._file is not None
         self._question = None
         self._wanted_column = self._x()
         self._arguments.withdraw_suggestions()
-        read = partial(self._read, self._files, self._arguments.text, self._state.inputs.added, self._x())
+        read = partial(self._read, self._file, self._arguments.text, self._state.inputs.added, self._x())
         self._start(f"Reading {self._file_name}…", read)
 
     def _take_answer(self) -> None:
@@ -109,12 +111,12 @@ class MachineSelection:
 
     # In the background
 
-    def _read(self, files: Files, arguments: str, added: tuple[str, ...], x: str, _check: Check) -> _Outcome:
+    def _read(self, upload: Upload, arguments: str, added: tuple[str, ...], x: str, _check: Check) -> _Outcome:
         """Read an uploaded table, and return its panels or what stands in their way."""
         read = partial(read_timings, arguments=parsed_arguments(arguments))
         try:
             with self._lock:  # Drawing also changes how warnings are handled, which all threads share.
-                runs, notes = read_uploaded(files, read)
+                runs, notes = upload.read(read)
         except PamelaError as error:
             return error
         parameters = self._state.parameters

@@ -22,11 +22,6 @@ STYLE = f"""<style>
 .{MATTERED} {{ outline: 1px dashed #b0a400; outline-offset: -1px; border-radius: 4px }}
 .pamelakit-tabs > .widget-tab-contents {{ padding: 6px 0 2px !important; border-width: 1px 0 !important }}
 .pamelakit-tabs .widget-checkbox label {{ display: flex; align-items: center }}
-/* An upload button's own label ends in a count of files, which here is always 0. */
-button.pamelakit-upload {{ font-size: 0 !important }}
-.pamelakit-upload i, .pamelakit-upload::after {{ font-size: var(--jp-widgets-font-size, 13px) }}
-.pamelakit-timings::after {{ content: " Upload timings" }}
-.pamelakit-trace::after {{ content: " Upload trace" }}
 .pamelakit-text .widget-html-content {{ line-height: 1.5; min-width: 0 }}
 .pamelakit-text img {{ max-width: 100%; height: auto; display: block }}
 .pamelakit-text summary {{ font-size: 90%; cursor: pointer }}

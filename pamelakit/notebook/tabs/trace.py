@@ -18,17 +18,14 @@ from pamelakit.measurements import whole_runs
 from pamelakit.measurements.windows import checked_window, timing, typed_window
 from pamelakit.notebook.background.tasks import Check, Task
 from pamelakit.notebook.controls import parts
-from pamelakit.notebook.controls.uploads import Files, read_uploaded, upload_button
+from pamelakit.notebook.controls.uploads import Upload, UploadButton
 from pamelakit.notebook.panels.traced import TracedRun
 from pamelakit.notebook.state import ExplorerState
 from pamelakit.notebook.tabs.base import ResultPane, Tab
 from pamelakit.notebook.tabs.trace_search import traces_nearby
 from pamelakit.notebook.tabs.trace_views import PLOT_KINDS, TraceView, beside_the_model, diagnosed
 
-_INVITATION = (
-    "Pick a trace, type its path, or upload its files. Each one that you load becomes a measured run. "
-    "Jupyter drops an upload of over 10 MB with no message: copy that in with its file browser, and type the path."
-)
+_INVITATION = "Pick a trace, type its path, or upload its files or its folder. Each trace becomes a measured run."
 _USUAL_RANK_COUNTS = ("P", "p")
 
 
@@ -39,7 +36,7 @@ class TraceTab(Tab):
         self._state = state
         self._loaded: dict[str, TracedRun] = {}  # by label, as they were read
         self._runs: dict[str, TracedRun] = {}  # as the other tabs have them, which may be compensated
-        self._upload_hashes: dict[str, int] = {}
+        self._upload_hashes: dict[str, str] = {}
         self._reading: Task[TracedRun] = Task()
         self._retiming: Task[dict[str, TracedRun]] = Task()
         self._view: Task[TraceView] = Task()
@@ -49,8 +46,9 @@ class TraceTab(Tab):
 
         self._choice = parts.labelled(widgets.Dropdown, "trace", 300)
         self._path = parts.text_box("or path", 230, "file or folder")
-        tooltip = "The files of one run, up to 10 MB in all. For more, or for OTF2, give a path."
-        self._upload = upload_button("trace", tooltip, self._on_upload, multiple=True)
+        self._upload = UploadButton("Upload trace", "Choose the files of one run.", self._on_upload, multiple=True)
+        tooltip = "Choose the folder of one run, such as an OTF2 archive."
+        self._upload_folder = UploadButton("Upload folder", tooltip, self._on_upload, folder=True)
         self._remove = parts.button("Remove", "Take this trace out of the measured runs")
         self._kind = parts.labelled(widgets.Dropdown, "show", 150, options=[*PLOT_KINDS, "diagnosis"])
         self._ranks = parts.labelled(widgets.Dropdown, "ranks are", 160, tooltip="The parameter that counts ranks")
@@ -63,7 +61,7 @@ class TraceTab(Tab):
         )
         self._options = parts.row([self._kind, self._ranks, self._window, self._compensate, self._overhead])
         self._pane = ResultPane()
-        files = parts.row([self._choice, self._path, self._upload, self._remove])
+        files = parts.row([self._choice, self._path, self._upload, self._upload_folder, self._remove])
         self.children = [files, parts.row([state.machine_dropdown, self._options]), *self._pane.children]
 
         state.on_change(self._choice, lambda: self._open(self._choice.value))
@@ -79,19 +77,16 @@ class TraceTab(Tab):
         if path and (afresh or path not in self._loaded):
             self._load(path, (path,), partial(read_trace, path), uploaded=False)
 
-    def _on_upload(self, files: Files) -> None:
+    def _on_upload(self, upload: Upload) -> None:
         def load() -> None:
-            names = tuple(name for name, _ in files)
-            self._load(self._label_for(files), names, partial(read_uploaded, files, read_trace), uploaded=True)
+            self._load(self._label_for(upload), upload.names, partial(upload.read, read_trace), uploaded=True)
 
         self._state.act(load)
 
-    def _label_for(self, files: Files) -> str:
+    def _label_for(self, upload: Upload) -> str:
         """Return a label for an upload. Different runs often have files of one name, so those are numbered."""
-        name, _ = files[0]
-        if len(files) > 1:
-            name += f" and {len(files) - 1} more"
-        contents = hash(tuple(files))
+        name = upload.title
+        contents = upload.digest
         label = f"{name} (uploaded)"
         for number in count(2):
             if label not in self._loaded or self._upload_hashes[label] == contents:
@@ -226,7 +221,7 @@ class TraceTab(Tab):
         if not is_open:
             self._pane.fade("Working…")
             return
-        for widget in (self._upload, self._path):
+        for widget in (self._upload, self._upload_folder, self._path):
             widget.disabled = self._reading.pending  # A second trace would drop the first.
         self._remove.disabled = self._choice.value not in self._loaded
         parts.set_visible(self._options, bool(self._loaded))

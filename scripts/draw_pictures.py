@@ -1,6 +1,10 @@
 """Draws the manual's pictures. In the ring, one rank has many small regions."""
 
+import io
+import re
 from pathlib import Path
+
+import pandas as pd
 
 import pamelakit as pk
 
@@ -17,6 +21,13 @@ process rank(p) = seq (step = 1, 6) {
 process main = par (p = 0, 3) rank(p)
 """
 
+
+def tutorial_fit():
+    """Return the fit that the tutorial makes, from the runs and the model on its page."""
+    blocks = dict(re.findall(r"```(csv|pamela)\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text("utf-8"), re.S))
+    return pk.parse(blocks["pamela"]).fit(pd.read_csv(io.StringIO(blocks["csv"])))
+
+
 if __name__ == "__main__":
     pictures = {
         "timeline": pk.parse(RING).simulate(trace=True).trace.compensate(25e-6),
@@ -24,6 +35,7 @@ if __name__ == "__main__":
         .simulate()
         .trace.diagnose(),
         "screening": pk.effects(ROOT / "notebooks" / "studies" / "pipeline.jsonl"),
+        "tutorial": tutorial_fit(),
     }
     for name, result in pictures.items():
         (ROOT / "docs" / f"{name}.png").write_bytes(result.plot().png())

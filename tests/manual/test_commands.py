@@ -15,7 +15,7 @@ from pamelakit.cli import main
 from tests.helpers.benchmark_logs import line, osu
 from tests.helpers.likwid_output import MEM_DP, likwid
 from tests.helpers.mpis import WHEEL
-from tests.helpers.paths import PAGES, ROOT
+from tests.helpers.paths import OTHER_PAGES, ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -74,7 +74,9 @@ def a_user_s_folder(tmp_path, monkeypatch):
         pk.parse(AMDAHL).bind(P=count, work=4).simulate(trace=True).trace.write(f"traces/{count}.json")
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if wanted(blocks(page, "python"))], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in OTHER_PAGES if wanted(blocks(page, "python"))], ids=lambda page: page.name
+)
 def test_the_python_runs(page):
     names = {"pk": pk, "model": pk.parse(AMDAHL)}
     if "./jacobi" in page.read_text("utf-8"):
@@ -88,7 +90,7 @@ def test_the_python_runs(page):
     assert "trace" not in names or "solve" in set(names["trace"].regions["region"])
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in OTHER_PAGES if commands(page)], ids=lambda page: page.name)
 def test_the_commands_succeed(page):
     Path("runs.csv").unlink()  # one of them writes it
     assert [command for command in commands(page) if main(shlex.split(command, comments=True)[1:])] == []

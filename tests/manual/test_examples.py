@@ -4,12 +4,12 @@ import re
 import pytest
 
 import pamelakit as pk
-from tests.helpers.paths import PAGES, ROOT
+from tests.helpers.paths import OTHER_PAGES, ROOT
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if ">>>" in page.read_text("utf-8")], ids=lambda page: page.name
+    "page", [page for page in OTHER_PAGES if ">>>" in page.read_text("utf-8")], ids=lambda page: page.name
 )
 def test_the_examples_print_what_they_show(page):
     result = doctest.testfile(

@@ -19,7 +19,7 @@ from pamelakit.studies.run import RANKS, Run, Useful
 from pamelakit.tables.table import in_context
 from pamelakit.traces.diagnosis.analysis import diagnose
 from pamelakit.traces.events.arrays import starts
-from pamelakit.traces.events.calls import Link, Operation, mpi_name
+from pamelakit.traces.events.calls import FLUSH, Link, Operation, mpi_name
 from pamelakit.traces.events.note_kinds import TraceNote
 from pamelakit.traces.events.table import NONE, Array, EventTable
 from pamelakit.traces.losses import calls_mpi
@@ -146,7 +146,9 @@ class _Counts:
             },
             pd.Index(names, name="region"),
         )
-        table = table[(table["calls"] > 0) | (table["time"] > 0)]
+        # The tracer's flushes are no part of the program, and compensation has left them empty.
+        is_called = (table["calls"] > 0) & (table.index != FLUSH)
+        table = table[is_called | (table["time"] > 0)]
         table = table.assign(calls=table["calls"].where(table["calls"] > 0))
         return table.sort_values("time", ascending=False, kind="stable")
 

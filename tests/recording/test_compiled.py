@@ -153,7 +153,7 @@ def test_names_in_cpp_are_short_and_a_stripped_program_has_addresses(tmp_path):
 def test_marked_regions_join_the_functions_on_one_location(planted):
     trace = record(WHEEL.command(2, planted, "marked"))
     assert trace.notes == () and len(trace.locations) == 2
-    regions = trace.regions.query("location == 0")
+    regions = trace.regions.query("location == 0 and region != 'trace buffer flush'")
     assert set(zip(regions.region, regions.depth, strict=True)) == {
         *((name, 0) for name in ("main", "odd", "even", "exchange", "solve", "function barrier")),
         *((f"MPI_{name}", 1) for name in ("Init", "Iprobe", "Sendrecv", "Allreduce", "Barrier", "Finalize")),

@@ -332,8 +332,16 @@ static __attribute__((noinline, unused)) void pk_perturb_(pk_stream_ *s, int kin
     if (pk_timed_(s)) s->since = pk_clock_(CLOCK_MONOTONIC);
 }
 
-/* Opens the file, or lengthens it by a window that holds at least so many words. Only the first thread's opening lies
- * outside the run; the rest are flushes. */
+/* Returns whether the run may have begun before this file was opened. In an MPI program it begins with MPI_Init, for
+ * which the recorder of MPI calls has a file of its own. */
+static inline int pk_opens_late_(const pk_stream_ *s) {
+#ifndef PK_RECORDS_MPI_
+    if (pk_rank_() >= 0) return 1;
+#endif
+    return s->header[PK_IS_HELPER_] != 0;
+}
+
+/* Opens the file, or lengthens it by a window that holds at least so many words. Within the run, that is a flush. */
 static __attribute__((noinline, unused)) void pk_grow_(pk_stream_ *s, size_t words) {
     int saved = errno, is_new = s->state == PK_UNOPENED_, has_room;
     int64_t start, flush;
@@ -346,7 +354,7 @@ static __attribute__((noinline, unused)) void pk_grow_(pk_stream_ *s, size_t wor
     if (s->state == PK_RECORDING_ && getenv("PAMELAKIT_DELAYS")) pk_plan_(s, getenv("PAMELAKIT_DELAYS"));
     if (s->state == PK_RECORDING_) {
         pk_measure_(s);
-        if (!is_new || s->header[PK_IS_HELPER_]) {
+        if (!is_new || pk_opens_late_(s)) {
             flush = pk_name_(s, "", "trace buffer flush");
             pk_add_(s, PK_ENTER_, flush, start);
             pk_add_(s, PK_LEAVE_, flush, pk_now_(s));

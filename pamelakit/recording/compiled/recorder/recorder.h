@@ -9,6 +9,7 @@
 #define _GNU_SOURCE
 #include <mpi.h>
 
+#define PK_RECORDS_MPI_ /* Its first file opens before MPI_Init, and so outside the run. */
 #include "../../include/pamelakit.h"
 #include "../interface.h"
 

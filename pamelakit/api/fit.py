@@ -15,12 +15,9 @@ from pamelakit.api.model import Model, unwrapped
 from pamelakit.api.plan import Plan, planned
 from pamelakit.api.what_if import what_if_table
 from pamelakit.errors import PamelaError
-from pamelakit.fitting.decisions.limits import checked_limits
 from pamelakit.fitting.decisions.metrics import checked_metric
 from pamelakit.fitting.decisions.moving import moved
-from pamelakit.fitting.decisions.plan import Request, checked_preference
-from pamelakit.fitting.decisions.scaling import require_scaling
-from pamelakit.fitting.decisions.sizes import positive_number
+from pamelakit.fitting.decisions.plan import checked_request
 from pamelakit.fitting.fit_set import FitSet
 from pamelakit.fitting.machine_fit import MachineFit
 from pamelakit.fitting.uncertainty import LEVEL
@@ -277,15 +274,16 @@ class Fit:
         >>> plan.best, plan.table["efficiency"].round(2).tolist()
         (4, [1.0, 0.95, 0.88, 0.75])
         """
-        require_scaling(scaling)
-        request = Request(
-            values={name: value for name, value in values.items() if not self._names_the_machine(name)},
-            limits=checked_limits(efficiency, deadline, budget),
+        request = checked_request(
+            {name: value for name, value in values.items() if not self._names_the_machine(name)},
+            efficiency=efficiency,
+            deadline=deadline,
+            budget=budget,
             per_node=per_node,
-            runs=positive_number("runs", runs, "Give how many runs the campaign has, such as 200."),
+            runs=runs,
             scaling=scaling,
-            baseline=None if baseline is None else positive_number("baseline", baseline, "Give a size, such as 1."),
-            prefer=checked_preference(prefer),
+            baseline=baseline,
+            prefer=prefer,
         )
         if len(self.fits.by_label) == 1 and any(map(self._names_the_machine, values)):
             label, fits, fit = moved(self.fits, next(iter(self.fits.by_label)), unwrapped(values["machine"]))

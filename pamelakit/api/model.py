@@ -23,10 +23,14 @@ from pamelakit.prediction.outputs import outputs_of
 from pamelakit.simulation.runs import simulate
 
 if TYPE_CHECKING:
+    from datetime import timedelta
+
     import pandas as pd
+    from numpy.typing import ArrayLike
 
     from pamelakit.api.fit import Fit
     from pamelakit.api.measurements import Runs
+    from pamelakit.api.plan import Plan
     from pamelakit.api.screening import Screening
     from pamelakit.notebook.explorer import Explorer
 
@@ -363,6 +367,72 @@ class Model:
             progress=progress,
         )
         return Fit(fits)
+
+    def plan(
+        self,
+        /,
+        *,
+        efficiency: float | str | None = None,
+        deadline: "float | str | timedelta | None" = None,
+        budget: float | str | None = None,
+        per_node: float | None = None,
+        runs: float = 1,
+        scaling: Literal["strong", "weak"] | None = None,
+        baseline: float | None = None,
+        prefer: Literal["fastest", "cheapest", "largest"] | None = None,
+        **values: "ArrayLike",
+    ) -> "Plan":
+        """Work out from the model alone what each size would take and cost, and choose the best one.
+
+        Use it before any run has been timed on the machine, as with the model of a study. Nothing then shows how wrong
+        the times are, so their ranges are NaN. Once there are timed runs, `Fit.plan` gives ranges too.
+
+        Parameters
+        ----------
+        efficiency, deadline, budget : float or str, optional
+            The limits, as for `Fit.plan`.
+        per_node, runs, scaling, prefer : optional
+            As for `Fit.plan`.
+        baseline : float, optional
+            The P that speed-up and efficiency are relative to. By default it is the smallest of the sizes.
+        **values : float or array_like
+            The sizes to choose among, as in `P=[32, 64, 128]`, and any other parameters.
+
+        Returns
+        -------
+        Plan
+            Its `table` has a row for each size, and `best` is the choice.
+
+        Raises
+        ------
+        PamelaError
+            If no sizes are given, a parameter has no value, or a name or a limit is not valid.
+
+        Examples
+        --------
+        >>> model = pk.parse("numeric parameter P  process main = delay(50 + 1000 / P)")
+        >>> plan = model.plan(P=[1, 2, 4, 8], efficiency=0.8)
+        >>> plan.best, plan.table["time"].tolist()
+        (4, [1050.0, 550.0, 300.0, 175.0])
+        """
+        # pandas and SciPy are slow to import.
+        from pamelakit.api.plan import planned
+        from pamelakit.fitting.decisions.model_alone import without_runs
+        from pamelakit.fitting.decisions.plan import checked_request
+
+        request = checked_request(
+            values,
+            efficiency=efficiency,
+            deadline=deadline,
+            budget=budget,
+            per_node=per_node,
+            runs=runs,
+            scaling=scaling,
+            baseline=baseline,
+            prefer=prefer,
+        )
+        fits = without_runs(self.program, values)
+        return planned(fits, fits.by_label, request)
 
     def screen(
         self,

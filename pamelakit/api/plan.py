@@ -1,4 +1,4 @@
-"""The Plan that `Fit.plan` gives."""
+"""The Plan that `Fit.plan` and `Model.plan` give."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -24,7 +24,9 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plan:
-    """What each size would take and cost, and which is best under some limits. `Fit.plan` gives one.
+    """What each size would take and cost, and which is best under some limits.
+
+    `Fit.plan` gives one. So does `Model.plan`, whose ranges are NaN because no run has tested its times.
 
     For a fit of several machines, the tables start with a column `machine`, and `best`, `next_run`, `scaling` and
     `baseline` are dicts by label. `plan[label]` is one machine's Plan.

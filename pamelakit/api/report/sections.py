@@ -74,6 +74,15 @@ def _text(words: str) -> Section:
 
 @section_of.register
 def _plan(result: plan.Plan) -> Section:
+    method = [
+        "Where a size was measured, its time is that of the runs. Elsewhere it is the fit's forecast.",
+        "A time's range should hold nine of ten new runs.",
+    ]
+    models = _fitted_models(result.fits)
+    if any(each.is_model_alone for each in result.by_label.values()):
+        method = ["Every time is the model's. None was measured."]
+        models = [("The model", source) for _, source in models]
+    method.append("Time in the queue is not counted, and a node that is partly used costs as much as a whole one.")
     return Section(
         "Plan",
         Place.DECISION,
@@ -81,12 +90,8 @@ def _plan(result: plan.Plan) -> Section:
         pictures=[("the time, the efficiency and the cost of each size", result.plot())],
         tables=plan.short_tables(result),
         notes=result.notes,
-        method=[
-            "Where a size was measured, its time is that of the runs. Elsewhere it is the fit's forecast.",
-            "A time's range should hold nine of ten new runs. Time in the queue is not counted, and a node that is "
-            "partly used costs as much as a whole one.",
-        ],
-        models=_fitted_models(result.fits),
+        method=method,
+        models=models,
     )
 
 

@@ -11,13 +11,15 @@ from scipy.special import ndtr, ndtri
 from pamelakit._util.wording import percent
 from pamelakit.errors import PamelaError
 from pamelakit.fitting.decisions import sizes
-from pamelakit.fitting.decisions.limits import Limits
+from pamelakit.fitting.decisions.limits import Limits, checked_limits
+from pamelakit.fitting.decisions.model_alone import ModelAlone
 from pamelakit.fitting.decisions.note_kinds import DecisionNote
 from pamelakit.fitting.decisions.scaling import (
     SECONDS_IN_AN_HOUR,
     STRONG,
     nodes_at,
     processors_at,
+    require_scaling,
     whole_nodes,
     work_at,
 )
@@ -79,6 +81,7 @@ class MachinePlan:
     safest: int | None  # the best of those that meet the limits over their whole range
     next_run: int | None
     next_run_decides: bool  # whether its result could change the choice
+    is_model_alone: bool  # whether no run bears on the times, which then have no ranges
     notes: Notes
 
     @property
@@ -94,7 +97,32 @@ class MachinePlan:
         return size
 
 
-def checked_preference(prefer: object) -> str | None:
+def checked_request(
+    values: Mapping[str, object],
+    *,
+    efficiency: object,
+    deadline: object,
+    budget: object,
+    per_node: object,
+    runs: object,
+    scaling: str | None,
+    baseline: object,
+    prefer: object,
+) -> Request:
+    """Return the arguments of `Fit.plan` or `Model.plan` as a Request, or refuse one that cannot be meant."""
+    require_scaling(scaling)
+    return Request(
+        values=values,
+        limits=checked_limits(efficiency, deadline, budget),
+        per_node=per_node,
+        runs=sizes.positive_number("runs", runs, "Give how many runs the campaign has, such as 200."),
+        scaling=scaling,
+        baseline=None if baseline is None else sizes.positive_number("baseline", baseline, "Give a size, such as 1."),
+        prefer=_checked_preference(prefer),
+    )
+
+
+def _checked_preference(prefer: object) -> str | None:
     """Return the argument `prefer`, or refuse an unknown one."""
     if not isinstance(prefer, str | None) or prefer not in (None, *PREFERENCES):
         raise PamelaError(f"prefer cannot be {prefer!r}.", f"Use one of {', '.join(PREFERENCES)}, or leave it out.")
@@ -117,9 +145,14 @@ def plan(fits: FitSet, fit: MachineFit, request: Request) -> MachinePlan:
     nodes = whole_nodes(nodes_at(fit, points, x, request.per_node, notes))
     _require_answerable(points, x, times, nodes, request.limits)
 
-    margins = speedup_margins(fits, fit, points, x, times)
+    is_model_alone = isinstance(fit, ModelAlone)
+    margins = np.full((2, len(times.time)), np.nan)
+    if not is_model_alone:
+        margins = speedup_margins(fits, fit, points, x, times)
     table = _table(points, x, times, margins, work.amounts, nodes, request.runs).iloc[:asked].copy()
     slack = _slack(table, request.limits)
+    if is_model_alone:  # With no ranges, the model's own figure is both the worst case and the best.
+        slack = {name: each[[1, 1, 1]] for name, each in slack.items()}
     chance = _judge(table, slack)
     prefer = request.prefer or _usual_preference(work.scaling, request.limits)
     ranking = _ranking(table, x, prefer)
@@ -128,7 +161,10 @@ def plan(fits: FitSet, fit: MachineFit, request: Request) -> MachinePlan:
     deciding = _deciding_run(table, ranking, chance, best)
     notes += _notes_on_times(points, x, times)
     notes += _notes_on_recovery(table, x, request.limits)
-    if not has_runs(fits, fit):
+    next_run = _least_known(table, x) if deciding is None else deciding
+    if is_model_alone:
+        next_run = best
+    elif not has_runs(fits, fit):
         text = "This machine has no runs, so the ranges allow for the error of carrying a fit to another machine."
         notes.append(Note(DecisionNote.NO_RUNS_THERE, text))
         notes += fit.unfitted.machine_notes
@@ -142,8 +178,9 @@ def plan(fits: FitSet, fit: MachineFit, request: Request) -> MachinePlan:
         prefer=prefer,
         best=best,
         safest=next((row for row in ranking if meets[row] == YES), None),
-        next_run=_least_known(table, x) if deciding is None else deciding,
+        next_run=next_run,
         next_run_decides=deciding is not None,
+        is_model_alone=is_model_alone,
         notes=ranked(notes),
     )
 
@@ -154,6 +191,8 @@ def _with_sizes(fit: MachineFit, given: Columns, x: str) -> Columns:
         if not given[x].all():
             raise PamelaError(f"A run needs more than {x} = 0.", "Leave that size out.")
         return given
+    if isinstance(fit, ModelAlone):
+        raise PamelaError("A model has no runs to take the sizes from.", f"List them, as in {x}=[32, 64, 128].")
     for name, column in given.items():
         if len(column) > 1:
             raise PamelaError(f"{name} has several values, and {x} has none.", f"Give a value of {x} for each.")

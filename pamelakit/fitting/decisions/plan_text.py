@@ -35,6 +35,8 @@ def sentences(plan: MachinePlan, request: Request) -> list[str]:
             lines.append("Its range spans a limit, and no size is sure to meet them all.")
         elif plan.safest != plan.best:
             lines.append(f"Its range spans a limit. {_size(plan, plan.safest)} is the safe choice.")
+    if plan.is_model_alone:
+        lines.append("These times come from the model alone. No timed run has tested them, so their error is unknown.")
     if plan.next_run is not None:
         lines.append(_next_run(plan, plan.next_run))
     return lines
@@ -67,11 +69,14 @@ def _outlook(plan: MachinePlan, row: int, runs: float) -> str:
     """Return what a size takes and costs, and where that is known from."""
     figures = plan.table.iloc[row]
     subject = "A run takes" if runs == 1 else f"{runs:,.10g} runs take"
-    words = f"{subject} {_with_range(duration, figures['time'], figures['low'], figures['high'])}"
+    words = f"{subject} {_with_range(plan, duration, figures['time'], figures['low'], figures['high'])}"
     if not math.isnan(figures["nodes"]):
         words += f" on {counted(figures['nodes'], 'node')}, which is {_cost(plan, figures['node_hours'])},"
+    words += f" at an efficiency of {percent(figures['efficiency'])}."
+    if plan.is_model_alone:
+        return words
     source = "measured" if figures["measured"] else "a forecast"
-    return f"{words} at an efficiency of {percent(figures['efficiency'])}. The time is {source}."
+    return f"{words} The time is {source}."
 
 
 def _nearest_misses(plan: MachinePlan, limits: dict[str, str]) -> list[str]:
@@ -105,15 +110,19 @@ def _nearest_misses(plan: MachinePlan, limits: dict[str, str]) -> list[str]:
 
 def _next_run(plan: MachinePlan, row: int) -> str:
     run = "Another run" if plan.table["measured"].iloc[row] else "A run"
+    if plan.is_model_alone:
+        return f"{run} at {_size(plan, row)} would test the choice."
     if plan.next_run_decides:
         return f"{run} at {_size(plan, row)} would tell most, since it could change the choice."
     return f"{run} at {_size(plan, row)} would tell most, since its time is the least sure."
 
 
-def _with_range(words: Callable[[float], str], middle: float, low: float, high: float) -> str:
+def _with_range(plan: MachinePlan, words: Callable[[float], str], middle: float, low: float, high: float) -> str:
     """Return a figure, and its range in brackets unless both ends read alike."""
     if math.isnan(middle):
         return "unknown"
+    if plan.is_model_alone:
+        return words(middle)
     if not math.isfinite(high) or not low > 0:
         return f"{words(middle)} (range unknown)"
     if words(low) == words(high):
@@ -131,7 +140,7 @@ def table(label: str, plan: MachinePlan, request: Request) -> markup.Titled:
     columns = {name: [f"{plan.points[name][row]:.10g}" for row in shown.index] for name in (plan.x, *plan.moving)}
 
     def with_ranges(words: Callable[[float], str], *names: str) -> list[str]:
-        return [_with_range(words, *figures) for figures in shown[list(names)].to_numpy()]
+        return [_with_range(plan, words, *figures) for figures in shown[list(names)].to_numpy()]
 
     has_nodes = shown["nodes"].notna().any()
     if has_nodes and not shown["nodes"].equals(shown[plan.x]):
@@ -141,7 +150,8 @@ def table(label: str, plan: MachinePlan, request: Request) -> markup.Titled:
     columns["efficiency"] = with_ranges(percent, "efficiency", "efficiency_low", "efficiency_high")
     if has_nodes:
         columns["node-hours"] = with_ranges(figure, "node_hours", "node_hours_low", "node_hours_high")
-    columns["from"] = ["runs" if is_measured else "fit" for is_measured in shown["measured"]]
+    if not plan.is_model_alone:
+        columns["from"] = ["runs" if is_measured else "fit" for is_measured in shown["measured"]]
     if request.limits.phrases():
         columns["meets"] = [f"{meets}, best" if row == plan.best else meets for row, meets in shown["meets"].items()]
 
@@ -151,7 +161,11 @@ def table(label: str, plan: MachinePlan, request: Request) -> markup.Titled:
     fixed = {name: column[0] for name, column in plan.points.items() if name not in (plan.x, *plan.moving)}
     if fixed:
         title += f" at {described(fixed)}"
-    title += f", relative to {plan.x} = {plan.baseline:.10g}, with 90% ranges"
+    title += f", relative to {plan.x} = {plan.baseline:.10g}"
+    if plan.is_model_alone:
+        title += ", from the model alone"
+    else:
+        title += ", with 90% ranges"
     if request.runs != 1:
         title += f", for {request.runs:,.10g} runs"
     if len(shown) < len(plan.table):

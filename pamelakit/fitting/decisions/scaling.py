@@ -124,6 +124,8 @@ def _scaling_at_fixed_sizes(fit: MachineFit, points: Columns, x: str, notes: lis
 
 def _measured_times_fall(fit: MachineFit, x: str) -> bool:
     """Tell whether more processors clearly shorten the longest series of runs in which nothing else changes."""
+    if not len(fit.observed.time):
+        return False
     along = measured_values(fit, x).astype(float)
     runs = pd.DataFrame({**fit.observed.settings, x: along})
     series = codes(runs, [name for name in fit.observed.varying if name != x])

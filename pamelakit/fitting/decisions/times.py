@@ -37,6 +37,8 @@ class Times(NamedTuple):
 
 def has_runs(fits: FitSet, fit: MachineFit) -> bool:
     """Tell whether the fit is that of a series of runs, and not one that was carried to another machine."""
+    if not len(fit.observed.time):
+        return False
     return any(fit is own for own in fits.by_label.values())
 
 

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 # As for diff, a difference gives 1 and trouble gives 2.
 _SLOWER = 1
+_NO_SIZE = 1
 _TROUBLE = 2
 _PLAN_ARGUMENTS = ("efficiency", "deadline", "budget", "per_node", "scaling", "baseline", "prefer")
 
@@ -87,14 +88,19 @@ def _print(options: argparse.Namespace, result: object, table: "pd.DataFrame") -
 
 
 def _plan(options: argparse.Namespace) -> int:
-    """Print a plan. The status is 1 if no size meets the limits on any machine."""
-    require_new(options.plot, options.report)
-    fit = _fit(options)
-    plan = _planned(fit, options)
-    ranges = plan.ranges
-    _print(options, plan, plan.table.join(ranges.drop(columns=plan.table.columns, errors="ignore")))
-    _write_files(options, plan, fit)
-    return int(all(each.best is None for each in plan.by_label.values()))
+    """Print a plan. The status is 1 if no size meets the limits on any machine, and 2 after an error."""
+    try:
+        require_new(options.plot, options.report)
+        fit = _fit(options)
+        plan = _planned(fit, options)
+        _print(options, plan, plan.table.join(plan.ranges.drop(columns=plan.table.columns, errors="ignore")))
+        _write_files(options, plan, fit)
+    except PamelaError as error:
+        print(f"pamelakit: {error}", file=sys.stderr)
+        return _TROUBLE
+    if all(each.best is None for each in plan.by_label.values()):
+        return _NO_SIZE
+    return 0
 
 
 def _what_if(options: argparse.Namespace) -> None:

@@ -115,6 +115,8 @@ def test_plan_what_if_and_report(files, capsys):
     assert capsys.readouterr().out.startswith("Choose P = 16,")  # The truth is 77% there, and 62% at 32.
     assert Path("plan.png").read_bytes().startswith(b"\x89PNG")
     assert main(["plan", "amdahl.pam", "old.csv", "--deadline", "1s"]) == 1
+    assert main(["plan", "amdahl.pam", "missing.csv"]) == 2
+    assert main(["plan", "amdahl.pam", "old.csv", "--deadline", "soon"]) == 2
 
     capsys.readouterr()
     assert main(["what-if", "amdahl.pam", "old.csv", "--scale", "work=0.5", "--at", "P=50", "--csv"]) == 0

@@ -70,9 +70,17 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return f"<table {_PLAIN}><thead>{line('th', header)}</thead><tbody>{body}</tbody></table>" if rows else ""
 
 
+def sentences(lines: Sequence[str]) -> str:
+    """Return an answer as HTML. The first line leads, and names in backticks are set as code."""
+    blocks = (text(lines[0], "font-weight: bold"), *map(text, lines[1:]))
+    return "".join(re.sub("`([^`]+)`", r"<code>\1</code>", block) for block in blocks)
+
+
+def titled_tables(tables: Iterable[Titled]) -> str:
+    """Return each table under its title."""
+    return "".join(text(title, "margin-top: 8px") + table(header, rows) for title, header, rows in tables)
+
+
 def report(lines: Sequence[str], notes_html: str, picture: Any, description: str, tables: Iterable[Titled]) -> str:
-    """Return a result as HTML. The first line leads, and names in backticks are set as code."""
-    sentences = (text(lines[0], "font-weight: bold"), *map(text, lines[1:]))
-    parts = [re.sub("`([^`]+)`", r"<code>\1</code>", each) for each in sentences]
-    parts += [notes_html, image(picture, description)]
-    return "".join([*parts, *(text(title, "margin-top: 8px") + table(header, rows) for title, header, rows in tables)])
+    """Return a result as HTML: its answer, its notes, a picture and its tables."""
+    return sentences(lines) + notes_html + image(picture, description) + titled_tables(tables)

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from pamelakit._util import markup
+from pamelakit._util.wording import percent, seconds
 from pamelakit.api.own_plot import OwnPlot
 from pamelakit.errors import PamelaError
 from pamelakit.symbolic.analysis.costs import UNCONTENDED
@@ -14,7 +16,8 @@ from pamelakit.symbolic.formulas import Parts
 if TYPE_CHECKING:
     from pamelakit.plots.types import Axes, Picture
 
-_COLUMNS = ("part", "limit", "time", "share")
+COLUMNS = ("part", "limit", "time", "share")
+_ROWS_SHOWN = 12  # A judgement: the rows after these are too small to matter.
 
 
 class Breakdown(pd.DataFrame):
@@ -31,10 +34,36 @@ def as_table(parts: Parts) -> Breakdown:
     names = np.array(parts.names, dtype=object).reshape(-1, 2)[rows]
     time = parts.times[rows, points]
     settings: Mapping[str, Any] = {
-        f"{name}_" if name in _COLUMNS else name: column[points] for name, column in parts.settings.items()
+        f"{name}_" if name in COLUMNS else name: column[points] for name, column in parts.settings.items()
     }
     columns = (names[:, 0], names[:, 1], time, time / parts.times.sum(axis=0)[points])
-    return Breakdown({**settings, **dict(zip(_COLUMNS, columns, strict=True))})
+    return Breakdown({**settings, **dict(zip(COLUMNS, columns, strict=True))})
+
+
+def largest_part(point: pd.DataFrame, whole: str) -> str:
+    """Return a clause on the part that takes most at one point. `whole` is the total time in words."""
+    shares = point.groupby("part", sort=False)["share"].sum()
+    part = shares.idxmax()
+    clause = f"`{part}` takes most: {percent(shares[part])} of {whole}."
+    own = point[point["part"] == part]
+    limit = own["limit"].iloc[0]
+    if limit == UNCONTENDED:
+        return clause
+    extent = "limited" if len(own) == 1 else "mostly limited"
+    return f"{clause} It is {extent} by `{limit}`."
+
+
+def short_tables(point: pd.DataFrame) -> list[markup.Titled]:
+    """Return the largest rows at one point as a table of text, or no table if there are none."""
+    rows = []
+    for row in point.head(_ROWS_SHOWN).to_dict("records"):
+        rows.append([row["part"], row["limit"], seconds(row["time"]), percent(round(row["share"], 4))])
+    title = "Time by part"
+    if len(point) > _ROWS_SHOWN:
+        title += f", in the largest {_ROWS_SHOWN} of {len(point):,} rows"
+    if not rows:
+        return []
+    return [(title, ["part", "limited by", "time", "share"], rows)]
 
 
 def _picture(table: pd.DataFrame, ax: "Axes | None") -> "Picture | Axes":

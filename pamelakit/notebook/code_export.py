@@ -3,6 +3,7 @@
 import keyword
 import textwrap
 from collections.abc import Collection, Mapping, Sequence
+from numbers import Real
 
 import pandas as pd
 
@@ -13,7 +14,7 @@ from pamelakit.language.placement import CORES, NO_PLACEMENT
 from pamelakit.notebook.numerals import in_full
 from pamelakit.notebook.panels.matching import targets_of
 from pamelakit.notebook.panels.targets import Target, share_unknowns, unbound
-from pamelakit.notebook.state import ExplorerState
+from pamelakit.notebook.state import ExplorerState, Snapshot
 
 _WIDTH = 90  # of a line of arguments, in characters
 
@@ -45,12 +46,28 @@ def unfitted_models(state: ExplorerState, unknowns: Sequence[Collection[str]]) -
     return _models_by_machine("unfitted", state, unknowns)
 
 
-def keyword_arguments(values: Mapping[str, float]) -> str:
-    """Return the values as the arguments of a call. A PAMELA name need not be allowed as a Python keyword argument."""
+def keyword_arguments(values: Mapping[str, object]) -> str:
+    """Return literals as the arguments of a call. A PAMELA name need not be allowed as a Python keyword argument."""
     if all(name.isascii() and name.isidentifier() and not keyword.iskeyword(name) for name in values):
-        return ", ".join(f"{name}={in_full(value)}" for name, value in values.items())
-    items = ", ".join(f"{name!r}: {in_full(value)}" for name, value in values.items())
+        return ", ".join(f"{name}={_literal(value)}" for name, value in values.items())
+    items = ", ".join(f"{name!r}: {_literal(value)}" for name, value in values.items())
     return f"**{{{items}}}"
+
+
+def _literal(value: object) -> str:
+    if isinstance(value, Real):
+        return in_full(float(value))
+    if isinstance(value, list):
+        return f"[{', '.join(map(_literal, value))}]"
+    return repr(value)
+
+
+def bound_program(snapshot: Snapshot, values: Mapping[str, float]) -> str:
+    """Return an expression for `program` on a panel's machine, with only these values bound."""
+    placed = f"program{_placement(snapshot.model, snapshot.values)}"
+    if not values:
+        return placed
+    return f"{placed}.bind({keyword_arguments(values)})"
 
 
 def _what_fit_does(targets: list[Target]) -> tuple[bool, list[list[str]]]:

@@ -82,6 +82,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         self._open_position = 0
         self._updating = False
         self._closed = False
+        self._state.tabs = self._tabs.values()
         self._failures: list[str] = []  # since the user's last action
         self._problems: list[str] = []  # all that are shown
         self._described: list[tuple[str, Model]] = []  # the panels whose formulas are shown

@@ -1,6 +1,6 @@
 """What the tabs share: the program, its machines, the measured runs and the sliders."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from pamelakit.notebook.panels.targets import Target
 from pamelakit.notebook.panels.traced import TracedRun, with_traces
 from pamelakit.notebook.panels.tracks import values_after_moving
 from pamelakit.notebook.panels.workload import unmodelled_sizes
+from pamelakit.notebook.tabs.base import Tab
 from pamelakit.notes import Note, Notes
 
 Rivals = tuple[Mapping[str, float], ...]  # other values of a fit's unknowns that the runs allow as well
@@ -89,6 +90,7 @@ class ExplorerState:
         self.panels: Mapping[int, PanelData] = {}
         self.x_dropdown = parts.labelled(widgets.Dropdown, "x axis", 160)
         self.fit_button = parts.button("Fit", "Move the sliders to match the runs")
+        self.tabs: Iterable[Tab] = ()  # those that have been opened
         self.sliders = SliderPanel(act)
         self.machine_dropdown = parts.labelled(widgets.Dropdown, "machine", 220)
         self._arrange()

@@ -50,7 +50,7 @@ def report(*results: object, path: PathName = "report.html", title: str | None =
             raise PamelaError(f"{each!r} would be shown as text.", f"To write to that file, pass path={each!r}.")
     if not isinstance(title, str | None):
         raise PamelaError(f"The title must be text, not {type(title).__name__}.", "Give it in quotes.")
-    _require_replaceable(target)
+    require_replaceable(target)
     text = page(title or "Performance report", [section_of(each) for each in given])
     with replacing(target) as file:
         file.write(text.encode("utf-8", "replace"))  # A lone surrogate has no UTF-8 form.
@@ -63,7 +63,7 @@ def _listed(result: object) -> Iterable[object]:
     return [result]
 
 
-def _require_replaceable(path: Path) -> None:
+def require_replaceable(path: Path) -> None:
     """Refuse to overwrite anything but an empty file or an earlier report."""
     if not os.path.isfile(path):
         return

@@ -10,7 +10,7 @@ import pandas as pd
 
 from pamelakit._util import markup
 from pamelakit._util.wording import counted, duration, percent, seconds
-from pamelakit.api import diagnosis, fit, plan, screening, simulation, study, trace, what_if
+from pamelakit.api import breakdown, diagnosis, fit, plan, screening, simulation, study, trace, what_if
 from pamelakit.api.comparison import Comparison
 from pamelakit.api.model import Model
 from pamelakit.api.profile import Profile
@@ -239,6 +239,28 @@ def _reduction(result: Reduction) -> Section:
     answer = [f"The time is at least {result.time}", f"The critical path is {result.critical_path}"]
     method = [f"The formulas hold for {result.assumptions}."] if result.assumptions else []
     return Section("Formulas", answer=answer, notes=result.notes, method=method)
+
+
+@section_of.register
+def _breakdown(result: breakdown.Breakdown) -> Section:
+    """The answer is for the last point, which along an axis is the largest."""
+    if result.empty or not set(breakdown.COLUMNS) <= set(result.columns):
+        return _table(result)
+    settings = list(result.columns[: list(result.columns).index("part")])
+    last = result.iloc[-1][settings]
+    point = result[(result[settings] == last).all(axis="columns")].drop_duplicates(["part", "limit"])
+    place = described({str(name): value for name, value in last.items()}) or "these values"
+    largest = breakdown.largest_part(point, f"the lower bound of {seconds(point['time'].sum())}")
+    pictures = []
+    with suppress(PamelaError):  # Several parameters may vary.
+        pictures.append(("the lower bound on the time, by part", result.plot()))
+    return Section(
+        "Breakdown",
+        answer=[f"At {place}, {largest}"],
+        pictures=pictures,
+        tables=[(f"{title} at {place}", header, rows) for title, header, rows in breakdown.short_tables(point)],
+        method=["The parts add up to the lower bound on the time. Any waiting beyond that bound is in no part."],
+    )
 
 
 @section_of.register

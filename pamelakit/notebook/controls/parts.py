@@ -14,12 +14,19 @@ Act = Callable[[Action], None]  # It does what the user asked for, and brings ev
 # Classes of CSS.
 STALE = "pamelakit-stale"
 MATTERS = "pamelakit-matters"
+WIDE = "pamelakit-wide"  # for tables, which scroll sideways in a narrow window
 MATTERED = "pamelakit-mattered"
 STYLE = f"""<style>
 .{STALE} {{ opacity: 0.2; filter: grayscale(1) }}
 .{MATTERS} {{ background: #f0e44255; border-radius: 4px }}
 .{MATTERS} .widget-label {{ font-weight: bold }}
 .{MATTERED} {{ outline: 1px dashed #b0a400; outline-offset: -1px; border-radius: 4px }}
+/* The tabs' titles take only the room that they need, and wrap in a narrow window. */
+.pamelakit-tabs > .lm-TabBar {{ min-height: 0 !important; flex: none }}
+.pamelakit-tabs > .lm-TabBar > .lm-TabBar-content {{ flex-wrap: wrap }}
+.pamelakit-tabs > .lm-TabBar .lm-TabBar-tab {{ flex: 0 0 auto !important }}
+.{WIDE} .widget-html-content {{ overflow-x: auto }}
+.{WIDE} td {{ white-space: nowrap }}
 .pamelakit-tabs > .widget-tab-contents {{ padding: 6px 0 2px !important; border-width: 1px 0 !important }}
 .pamelakit-tabs .widget-checkbox label {{ display: flex; align-items: center }}
 .pamelakit-text .widget-html-content {{ line-height: 1.5; min-width: 0 }}

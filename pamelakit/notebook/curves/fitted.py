@@ -77,19 +77,19 @@ def fit_panels(targets: list[Target], held: list[Values], check: Check) -> dict[
                 fits = target.model.bind(**values).fit(target.runs, target.unknowns, progress=check).fits
             found[position] = PanelFit(fits.first.values, values, tuple(fits.own_notes), fits, fits.first)
         elif shared and target.program.needs_a_machine and "machine" not in target.parameters:
-            _, forecast = shared.on(_bound_machine(target, values).program)
+            _, forecast = shared.on(bound_machine(target, values).program)
             found[position] = PanelFit(forecast.values, values, (_FORECAST,), shared, forecast)
     return found
 
 
-def _bound_machine(target: Target, held: Values) -> Model:
+def bound_machine(target: Target, held: Values) -> Model:
     """Return the target's machine at its sliders' values."""
     assert target.model.machine
     return target.model.machine.bind(**{name: value for name, value in held.items() if target.belongs_to_machine(name)})
 
 
-def _shared_fit(targets: list[Target], held: list[Values], check: Check) -> FitSet:
-    """Fit all the runs at once. A parameter of the program that panels hold at different values becomes a column."""
+def values_of_program(targets: list[Target], held: list[Values]) -> tuple[Values, list[dict[str, float]]]:
+    """Return the program's held values on which all panels agree, and each panel's others."""
     of_program = []
     for target, values in zip(targets, held, strict=True):
         of_program.append({name: value for name, value in values.items() if not target.belongs_to_machine(name)})
@@ -97,14 +97,18 @@ def _shared_fit(targets: list[Target], held: list[Values], check: Check) -> FitS
     for name, value in of_program[0].items():
         if all(values.get(name) == value for values in of_program):
             common[name] = value
+    return common, [{name: value for name, value in values.items() if name not in common} for values in of_program]
 
+
+def _shared_fit(targets: list[Target], held: list[Values], check: Check) -> FitSet:
+    """Fit all the runs at once. A parameter of the program that panels hold at different values becomes a column."""
+    common, own = values_of_program(targets, held)
     tables = []
     machines = {}
     for position, target in enumerate(targets):
         if target.runs is not None:
-            machines[target.name] = _bound_machine(target, held[position])
-            columns = {name: value for name, value in of_program[position].items() if name not in common}
-            tables.append(target.runs.assign(**columns | {"machine": target.name}))
+            machines[target.name] = bound_machine(target, held[position])
+            tables.append(target.runs.assign(**own[position] | {"machine": target.name}))
     # The measured targets have the same program and the same unknowns, so any of them will do.
     measured = [target for target in targets if target.runs is not None][-1]
     model = measured.model.bind(**common)

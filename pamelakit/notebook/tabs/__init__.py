@@ -9,4 +9,7 @@ LATER_TABS = {
     "Simulation": "pamelakit.notebook.tabs.simulation:SimulationTab",
     "Trace": "pamelakit.notebook.tabs.trace:TraceTab",
     "Screening": "pamelakit.notebook.tabs.screening:ScreeningTab",
+    "Breakdown": "pamelakit.notebook.tabs.breakdown:BreakdownTab",
+    "Plan": "pamelakit.notebook.tabs.plan:PlanTab",
+    "Report": "pamelakit.notebook.tabs.report:ReportTab",
 }

@@ -1,8 +1,8 @@
 """What the explorer asks of a tab."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import ipywidgets as widgets
 import pandas as pd
@@ -13,6 +13,15 @@ from pamelakit.notebook.controls import parts
 from pamelakit.notes import Note
 
 Memory = dict[str, Any]
+
+
+class Exhibit(NamedTuple):
+    """A result that a tab offers for the report."""
+
+    title: str  # such as "plan"
+    variable: str  # its name in the code
+    make: Callable[[], object]  # It is called in the background, so it must not read any widget.
+    code: Callable[[], list[str]]  # the statements that define the variable
 
 
 class Tab(ABC):
@@ -41,6 +50,10 @@ class Tab(ABC):
     @abstractmethod
     def code(self) -> list[str]:
         """Return lines of Python that make `table` and the picture from `program`, `model`, `models` and `runs`."""
+
+    def exhibits(self) -> list[Exhibit]:
+        """Return what the tab can add to a report, as it is at the present values. The tab may be closed."""
+        return []
 
     def remember(self) -> Memory:
         """Return the loaded data and the settings that must outlive a new run of the cell. They hold no widgets."""

@@ -1,0 +1,189 @@
+"""The Breakdown tab: which parts of the program take the time, at the sliders' values and along the x axis."""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pamelakit._util.markup import rounded
+from pamelakit._util.wording import percent, seconds
+from pamelakit.api import breakdown
+from pamelakit.api.reduction import Reduction
+from pamelakit.errors import PamelaError
+from pamelakit.notebook import code_export
+from pamelakit.notebook.background.tasks import Check, Task
+from pamelakit.notebook.controls import parts
+from pamelakit.notebook.curves.panel_data import PanelData
+from pamelakit.notebook.state import ExplorerState, Rivals
+from pamelakit.notebook.tabs.answers import Answer, AnswerPane
+from pamelakit.notebook.tabs.base import Exhibit, Tab
+from pamelakit.plots.picture import Picture
+
+# These are judgements.
+_NOTABLE_GAP = 0.005  # A predicted time that exceeds the bound by a smaller share has the same three digits, or nearly.
+_OPEN_SHARE = 0.1  # A part's share is open if the fits that the runs allow disagree on it by more.
+
+_NO_MACHINE = "This program needs a machine. Choose one in the Curves tab."
+_NO_TIME = "The model has no time at these values. The message under the sliders says why."
+_ONE_PART = "To split it further, give each phase of the program a process of its own."
+
+
+class _Split(NamedTuple):
+    """The breakdown at the sliders' values, and that along the axis."""
+
+    here: pd.DataFrame
+    along: pd.DataFrame
+    doubt: str  # a sentence on what the fit leaves open, or ""
+    chart: Picture | None
+
+
+class BreakdownTab(Tab):
+    """It splits the lower bound, and takes the axis and the predicted time from the Curves tab's panel."""
+
+    def __init__(self, state: ExplorerState) -> None:
+        self._state = state
+        self._task: Task[_Split] = Task()
+        self._pane = AnswerPane()
+        self._answer: Answer | None = None
+        self.children = [parts.row([state.x_dropdown, state.machine_dropdown]), self._pane.box]
+        self.tasks = [self._task]
+
+    @property
+    def _panel(self) -> PanelData | None:
+        """The chosen machine's panel, unless its model has a fault."""
+        panel = self._state.panels.get(self._state.chosen_position)
+        if panel is None or panel.problem:
+            return None
+        return panel
+
+    def plan(self, is_open: bool) -> None:
+        """Ask for the breakdown at the sliders' values, but only while the tab is open."""
+        panel = self._panel
+        if panel is None:
+            self._task.forget()
+        elif is_open:
+            rivals = self._state.snapshot().rivals
+            self._task.want((panel, rivals), partial(_split, panel, rivals))
+        else:
+            self._task.cancel()
+
+    def show(self, is_open: bool) -> None:
+        """Show the breakdown, or why there is none."""
+        panel = self._panel
+        split = self._task.result
+        if self._state.snapshot().program.needs_a_machine and not self._state.snapshot().program.machine:
+            self._pane.advise(_NO_MACHINE)
+        elif panel is None:
+            self._pane.advise(_NO_TIME)
+        elif self._task.pending or not is_open:
+            self._pane.fade("Working…")
+        elif split:
+            sentences = _sentences(split, panel)
+            if not self._answer or self._answer.chart is not split.chart or self._answer.sentences != sentences:
+                self._answer = Answer(sentences, split.chart, breakdown.short_tables(split.here))
+            self._pane.show(self._answer)
+        else:
+            self._pane.fail(self._task.problem)
+
+    def table(self) -> pd.DataFrame | None:
+        """Return each part's time at each point of the axis."""
+        if not self._task.result:
+            return None
+        return self._task.result.along.copy()
+
+    def code(self) -> list[str]:
+        """Return lines that make the breakdown along the axis."""
+        panel = self._panel
+        if panel is None or not self._task.result:
+            return ["table = None"]
+        return [self._definition("table", panel), "table" if self._task.result.along.empty else "table.plot()"]
+
+    def _definition(self, variable: str, panel: PanelData) -> str:
+        columns = _defined_columns(panel)
+        held = {name: value for name, value in panel.values.items() if name not in columns}
+        model = code_export.bound_program(self._state.snapshot(), held)
+        return f"{variable} = {model}.reduce().breakdown({code_export.keyword_arguments(columns)})"
+
+    def exhibits(self) -> list[Exhibit]:
+        """Offer the breakdown along the axis."""
+        panel = self._panel
+        if panel is None:
+            return []
+        return [Exhibit("breakdown", "parts", partial(_along_axis, panel), lambda: [self._definition("parts", panel)])]
+
+
+def _defined_columns(panel: PanelData) -> dict[str, list[float]]:
+    """Return the values of what changes along the axis, at the points where the model has a bound."""
+    is_defined = np.isfinite(panel.curve.bound[: len(panel.times)])
+    return {name: column[is_defined].tolist() for name, column in panel.x_axis.columns.items()}
+
+
+def _along_axis(panel: PanelData) -> pd.DataFrame:
+    return panel.target.model.reduce().breakdown(**{**panel.values, **_defined_columns(panel)})
+
+
+def _split(panel: PanelData, rivals: Rivals, _check: Check) -> _Split:
+    try:
+        reduction = panel.target.model.reduce()
+        here = reduction.breakdown(**panel.values)
+        along = _along_axis(panel)
+    except PamelaError as error:
+        remedy = "The Simulation tab shows which resources are busiest."
+        raise PamelaError(f"The time cannot be split by part. {error.message}", remedy) from None
+    chart = None if along.empty else along.plot()
+    return _Split(here, along, _doubt(reduction, panel, rivals, here), chart)  # type: ignore[arg-type]
+
+
+def _doubt(reduction: Reduction, panel: PanelData, rivals: Rivals, here: pd.DataFrame) -> str:
+    """Return a sentence on the part whose share the runs leave most open, or "" if they settle every share."""
+    if not rivals or here.empty:
+        return ""
+    tables = [here, *(reduction.breakdown(**{**panel.values, **rival}) for rival in rivals)]
+    shares = pd.concat([table.groupby("part")["share"].sum() for table in tables], axis="columns").fillna(0)
+    least = shares.min(axis="columns")
+    most = shares.max(axis="columns")
+    part = (most - least).idxmax()
+    if most[part] - least[part] <= _OPEN_SHARE:
+        return ""
+    ends = f"{percent(round(least[part], 3))} to {percent(most[part])}"
+    return f"the runs do not settle the split: fits that match them give `{part}` from {ends} of the time."
+
+
+def _sentences(split: _Split, panel: PanelData) -> list[str]:
+    """Return the part that takes most, and how the bound that was split differs from the predicted time."""
+    place = "these values"
+    if panel.x in panel.values:
+        place = f"{panel.x} = {rounded(panel.values[panel.x], 6)}"
+    if split.here.empty:
+        return [f"At {place}, no part takes any time."]
+
+    bound = split.here["time"].sum()
+    predicted = panel.cursor_time
+    is_bound_the_time = predicted <= bound * (1 + _NOTABLE_GAP)  # It is false for NaN.
+    whole = seconds(bound) if is_bound_the_time else f"the lower bound of {seconds(bound)}"
+    largest = breakdown.largest_part(split.here, whole)
+    if split.doubt:
+        sentences = [f"At {place}, {split.doubt}", f"With the sliders' values, which are one such fit, {largest}"]
+    else:
+        sentences = [f"At {place}, {largest}"]
+
+    if math.isnan(predicted):
+        status = "is still being worked out" if panel.pending else "is unknown"
+        sentences.append(f"The predicted time {status}, and may be longer than the bound.")
+    elif not is_bound_the_time:
+        sentences.append(
+            f"The predicted time is {seconds(predicted)}. The further {seconds(predicted - bound)} is waiting that the "
+            "bound leaves out, and it is not split by part."
+        )
+    elif _is_loose_elsewhere(panel):
+        sentences.append("The chart splits the lower bound. Elsewhere on the axis, the predicted time may be longer.")
+    if split.along["part"].nunique() == 1:
+        sentences.append(_ONE_PART)
+    return sentences
+
+
+def _is_loose_elsewhere(panel: PanelData) -> bool:
+    bound = panel.curve.bound[: len(panel.times)]
+    return not (panel.times <= bound * (1 + _NOTABLE_GAP)).all()

@@ -347,13 +347,17 @@ class Trace:
         return markup.text(headline(self)) + as_html(self.notes) + picture + markup.table(list(table.columns), cells)
 
 
-def read_trace(path: PathNames) -> Trace:
+def read_trace(path: PathNames, *, unit: str | None = None, decimal: str | None = None) -> Trace:
     """Read a tracer's files: OTF2, Chrome trace JSON, Paraver, CSV, or a recording of pamelakit's.
 
     Parameters
     ----------
     path : str, path, or iterable of these
         A file, a folder, or a list of files with one for each rank.
+    unit : str, optional
+        For CSV, the unit of the times that state none: "ns", "us", "ms", "s", "min" or "h".
+    decimal : {".", ","}, optional
+        For CSV, the decimal mark, where a number such as 1,234 could be read either way.
 
     Returns
     -------
@@ -371,7 +375,7 @@ def read_trace(path: PathNames) -> Trace:
     >>> pk.read_trace("run.csv").duration
     3.0
     """
-    return Trace(read_events(path))
+    return Trace(read_events(path, unit=unit, decimal=decimal))
 
 
 def headline(trace: Trace) -> str:

@@ -1,6 +1,6 @@
 """How the remedy of an `OptionError` writes the arguments of `read_measurements`.
 
-The command rewrites them as its own options, and the explorer offers them as choices.
+The command rewrites them as its own options.
 """
 
 ARGUMENT_NAMES = ("columns", "unit", "decimal", "sheet", "metric", "rate", "across", "failed", "window")

@@ -11,7 +11,7 @@ import pandas as pd
 from pamelakit._util.markup import from_spreadsheet
 from pamelakit.errors import PamelaError
 from pamelakit.measurements.time_columns import TimeColumns
-from pamelakit.tables import durations, rates
+from pamelakit.tables import durations, hints, rates
 from pamelakit.tables.names import LABELS, final_names, time_unit
 from pamelakit.tables.numbers import Notation, is_number, marks_shown
 from pamelakit.tables.table import GAPS, OptionError, Options, Table, in_context, quote
@@ -81,7 +81,7 @@ class CellReader:
                 return None  # One setting may have fewer repeats than another.
             if in_other_unit and is_number(cell):
                 message = f"the time {quote(cell)} has no unit, while others have, such as {quote(in_other_unit)}."
-                raise OptionError(message, "Add its unit, or pass unit=.")
+                raise OptionError(message, "Add its unit, or pass unit=.", hint=hints.UNIT)
             return durations.seconds(cell, unit, notation)
 
         return self._each_row(read)

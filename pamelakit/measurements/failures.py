@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Callable, Mapping
 
+from pamelakit.tables import hints
 from pamelakit.tables.table import GAPS, OptionError, Options, Table, quote
 from pamelakit.tables.units import spaced
 
@@ -85,7 +86,7 @@ def finished_rows(table: Table, targets: Mapping[int, str], options: Options) ->
         raise table.error(first, message, remedy)
     if not options.skips_failed:
         remedy = f"Remove the runs that failed, or pass failed='skip'. If {name} means something else, rename it."
-        raise OptionError(f"{table.place(first)}: {message}", remedy)
+        raise OptionError(f"{table.place(first)}: {message}", remedy, hint=hints.FAILED)
     places = [table.places[row] for row in failed[:_MOST_PLACES_NAMED]]
     if len(failed) > len(places):
         places.append("...")

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from pamelakit.measurements import advice
 from pamelakit.measurements.candidates import PHASE, Candidates
-from pamelakit.tables import rates
+from pamelakit.tables import hints, rates
 from pamelakit.tables.names import stem_of, unit_of
 from pamelakit.tables.table import ColumnChoiceError, OptionError, quote
 from pamelakit.tables.units import SECONDS
@@ -29,6 +29,13 @@ _DAY = 24 * _HOUR
 # A reading that falls may have passed midnight. This is a judgement: with more, the times of a long run and of one on
 # more processes, such as 20:00:00 and 05:00:00, would be questioned too.
 _LONGEST_PAUSE_OVER_MIDNIGHT = 6 * _HOUR
+
+_ARE_DURATIONS = hints.Hint(
+    "unit",
+    "Are they run times all the same?",
+    (hints.Choice("yes, in hours, minutes and seconds", {"unit": "h:mm:ss"}),),
+    "If not, put each run's duration in their place.",
+)
 
 
 def refuse_a_false_time(columns: Candidates, index: int) -> None:
@@ -62,6 +69,7 @@ def refuse_times_of_day(columns: Candidates, index: int) -> None:
         raise OptionError(
             f"{columns.table.source}: {quote(name)} looks like times of day, and not how long the runs took.",
             "If they are run times, pass unit='h:mm:ss'. Otherwise put each run's duration in their place.",
+            hint=_ARE_DURATIONS,
         )
 
 
@@ -126,7 +134,8 @@ def _refuse_dates(columns: Candidates, index: int, others: list[int]) -> None:
     message = f"{columns.table.source}: {quote(name)} looks like dates, in seconds since 1970."
     remedy = "If these are run times, state their unit with unit=."
     if not others:
-        raise OptionError(message, remedy)
+        hint = hints.UNIT._replace(otherwise="If they are dates, put each run's duration in their place.")
+        raise OptionError(message, remedy, hint=hint)
     arguments = advice.arguments_for(columns, advice.likeliest(columns, others)[:1])
     raise ColumnChoiceError(message, f"Choose the run time, as with {arguments}. {remedy}")
 

@@ -7,6 +7,7 @@ from pamelakit.errors import PamelaError
 from pamelakit.measurements import advice
 from pamelakit.measurements.candidates import Candidates
 from pamelakit.measurements.false_times import refuse_a_false_time, refuse_times_of_day
+from pamelakit.measurements.time_hint import time_hint
 from pamelakit.tables import rates
 from pamelakit.tables.names import column_named, is_repeat, is_time
 from pamelakit.tables.table import ColumnChoiceError, Options, Table, listed, quote
@@ -24,6 +25,15 @@ class TimeColumns:
 def choose(table: Table, targets: Mapping[int, str], options: Options) -> TimeColumns:
     """Return the columns that the caller chose, or else those that are clearly the time. Otherwise ask."""
     columns = Candidates(table, targets, options)
+    try:
+        return _choose(columns)
+    except ColumnChoiceError as error:
+        error.hint = time_hint(columns)
+        raise
+
+
+def _choose(columns: Candidates) -> TimeColumns:
+    options = columns.options
     if options.rate is not None:
         return _named_rate(columns, options.rate)
     if columns.chosen:

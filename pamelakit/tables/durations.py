@@ -9,6 +9,7 @@ from decimal import Decimal
 import pandas as pd
 
 from pamelakit.errors import PamelaError
+from pamelakit.tables import hints
 from pamelakit.tables.numbers import Notation, is_number
 from pamelakit.tables.table import OptionError, quote
 from pamelakit.tables.units import CLOCKS, KNOWN_UNITS, SECONDS, fold
@@ -103,6 +104,7 @@ def _clock_reading(text: str, unit: str) -> Decimal:
             raise OptionError(
                 f"the time {quote(text)} is ambiguous: it could be minutes and seconds, or hours and minutes.",
                 "Write it as h:mm:ss, or pass unit='m:ss' or unit='h:mm'.",
+                hint=hints.CLOCK,
             )
         reading *= CLOCKS.get(unit, 1)
     return int(days or 0) * _SECONDS_IN_A_DAY + reading

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from pamelakit.errors import PamelaError, did_you_mean
+from pamelakit.tables import hints
 from pamelakit.tables.table import ColumnChoiceError, OptionError, Table, listed, quote
 from pamelakit.tables.units import (
     CLOCKS,
@@ -111,12 +112,14 @@ def time_unit(table: Table, index: int, given: str | None) -> str:
     unit = unit_of(name)
     if is_unit(unit) and not _may_be_a_minimum(name, table.header):
         if given and (SECONDS.get(given), CLOCKS.get(given)) != (SECONDS.get(unit), CLOCKS.get(unit)):
-            raise OptionError(f"{table.source}: {quote(name)} contradicts unit={given!r}.", "Leave out unit=.")
+            raise OptionError(f"{table.source}: {quote(name)} contradicts the unit {given!r}.", "Leave out unit=.")
         return unit
     if given:
         return given
     if doubt := _doubt_on_seconds(table, name):
-        raise OptionError(f"{table.source}: {doubt}.", f"State the unit with unit=, which takes {KNOWN_UNITS}.")
+        hint = hints.CLOCK if any(":" in str(cell) for cell in table.column(index)) else hints.UNIT
+        remedy = f"State the unit with unit=, which takes {KNOWN_UNITS}."
+        raise OptionError(f"{table.source}: {doubt}.", remedy, hint=hint)
     return ""
 
 

@@ -7,6 +7,7 @@ from decimal import Decimal
 from numbers import Real
 
 from pamelakit.errors import PamelaError
+from pamelakit.tables import hints
 from pamelakit.tables.table import OptionError, quote
 
 _OTHER_MARK = {".": ",", ",": "."}
@@ -72,7 +73,8 @@ class Notation:
         marks = _possible_marks(cell)
         if self.given:
             if self.given not in marks:
-                raise PamelaError(f"{quote(cell)} is not a number with decimal={self.given!r}.", "Correct one of them.")
+                message = f"{quote(cell)} is not a number if the decimal mark is {self.given!r}."
+                raise PamelaError(message, "Correct the number, or choose the other mark.")
             return value_with_mark(cell, self.given)
         if len(marks) == 1 or ("." not in cell and "," not in cell):
             return value_with_mark(cell, marks[0])
@@ -88,8 +90,9 @@ class Notation:
         # A factor of 1000 needs better evidence: the other mark may come from a slip, or from a version number.
         if shown == {other} and self.own.get(other, self.counts):
             return other
-        readings = f"{value_with_mark(text, written)} or {value_with_mark(text, other)}"
+        readings = {mark: value_with_mark(text, mark) for mark in (written, other)}
         raise OptionError(
-            f"{quote(text)} is ambiguous: it could be {readings}.",
+            f"{quote(text)} is ambiguous: it could be {readings[written]} or {readings[other]}.",
             f"Pass decimal={written!r} for the first, or decimal={other!r} for the second.",
+            hint=hints.decimal_mark(text, readings),
         )

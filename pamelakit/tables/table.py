@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from pamelakit.errors import PamelaError
+from pamelakit.tables.hints import HintError
 
 GAPS = {"", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "none"}  # how a cell says that it has no value
 # Cells are read one at a time in Python. This is a judgement of how long a user will wait for that.
@@ -14,7 +15,7 @@ _LONGEST_QUOTED = 60  # characters
 _MOST_LISTED = 12
 
 
-class OptionError(PamelaError):
+class OptionError(HintError):
     """An error whose remedy names an argument of `read_measurements`. A caller that has no such argument says so."""
 
 
@@ -77,6 +78,8 @@ class Table:
 
 def in_context(error: PamelaError, place: str) -> PamelaError:
     """Return an error of the same class, with a place in front of its message."""
+    if isinstance(error, HintError):
+        return type(error)(f"{place}: {error.message}", error.remedy, hint=error.hint)
     return type(error)(f"{place}: {error.message}", error.remedy)
 
 

@@ -51,13 +51,17 @@ class TraceFile(NamedTuple):
     path: Path
 
 
-def read_events(path: PathNames) -> EventTable:
-    """Return the trace in a file, a folder, or a list of files with one for each rank."""
+def read_events(path: PathNames, **hints: str | None) -> EventTable:
+    """Return the trace in a file, a folder, or a list of files with one for each rank. `hints` go to CSV's reader."""
     paths = checked_paths(path, "A trace is read from a path, or from a list of paths", "Name a file or a folder.")
     paths = [each for each in paths if each.suffix.lower() not in _BESIDE_PARAVER] or paths
     format_name, files = _files_of_one_format(paths)
+    given = {name: value for name, value in hints.items() if value is not None}
+    if given and format_name != "csv":
+        message = f"{paths[0]} is not CSV, so its format fixes its unit and its decimal mark."
+        raise PamelaError(message, f"Leave out `{min(given)}`.")
     try:
-        builder = _reader(format_name).read(files)
+        builder = _reader(format_name).read(files, **given)
         builder.notes += _passed_over(paths, files)
         events = replace(assemble(builder), format=format_name)
     except OSError as error:

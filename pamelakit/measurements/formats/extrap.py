@@ -9,6 +9,7 @@ import pandas as pd
 
 from pamelakit.errors import PamelaError, did_you_mean
 from pamelakit.measurements.runs import from_known_columns
+from pamelakit.tables import hints
 from pamelakit.tables.names import is_time
 from pamelakit.tables.table import OptionError, Options, Table, listed, quote
 from pamelakit.tables.units import fold
@@ -71,10 +72,13 @@ def _chosen_metric(source: str, metrics: list[str], wanted: str | None) -> str:
     if len(chosen) == 1:
         return chosen[0]
     message = f"{source} has several metrics that could be the time: {listed(chosen)}."
+    hint = hints.one_of("metric", "Which metric is the run time?", chosen)
     for name in chosen:
         if "time" in fold(name) and "cpu" not in fold(name):
-            raise OptionError(message, f"Choose one, as in metric={name!r}.")
-    raise OptionError(message, "Name the one that is a time, or that you want to model as one, with metric=.")
+            raise OptionError(message, f"Choose one, as in metric={name!r}.", hint=hint)
+    raise OptionError(
+        message, "Name the one that is a time, or that you want to model as one, with metric=.", hint=hint
+    )
 
 
 def _coordinate(place: str, parameter: str, value: object) -> str | float:

@@ -12,6 +12,7 @@ import pandas as pd
 from pamelakit.errors import PamelaError
 from pamelakit.measurements.formats import benchmarks, hyperfine_tables
 from pamelakit.measurements.formats.benchmarks import Run, free_name
+from pamelakit.tables import hints
 from pamelakit.tables.table import OptionError, Options, quote
 
 _Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e300)]
@@ -106,7 +107,7 @@ def _times(source: str, result: _Command, options: Options) -> list[float]:
         return times
     message = f"{source}: a run of {quote(result.command)} failed, so its time is not the program's."
     if not options.skips_failed:
-        raise OptionError(message, "Time it again without --ignore-failure, or pass failed='skip'.")
+        raise OptionError(message, "Time it again without --ignore-failure, or pass failed='skip'.", hint=hints.FAILED)
     warnings.warn(f"{message} It is left out.", stacklevel=7)
     if len(result.times) != len(result.exit_codes):  # Nothing says which of them failed.
         return []

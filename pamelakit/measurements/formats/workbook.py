@@ -17,6 +17,7 @@ from openpyxl.worksheet.worksheet import Worksheet
 from pamelakit.errors import PamelaError, did_you_mean
 from pamelakit.measurements.formats import sacct
 from pamelakit.measurements.runs import from_cells
+from pamelakit.tables import hints
 from pamelakit.tables.headers import HEADER_WITHIN, Row, find_header, is_comment
 from pamelakit.tables.layout import find_table
 from pamelakit.tables.names import names_a_time
@@ -62,7 +63,8 @@ def _sheet_of_runs(source: str, pages: Mapping[str, list[Row]], columns: Mapping
     found = [name for name in filled if _holds_runs(pages[name], columns)] or filled or list(pages)[:1]
     if len(found) > 1:
         message = f"{source} has several sheets that could hold the runs: {listed(found)}."
-        raise OptionError(message, f"Choose one, as in sheet={found[0]!r}.")
+        hint = hints.one_of("sheet", "Which sheet has the runs?", found)
+        raise OptionError(message, f"Choose one, as in sheet={found[0]!r}.", hint=hint)
     return found[0]
 
 

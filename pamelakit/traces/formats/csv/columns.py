@@ -10,9 +10,10 @@ from typing import TypeVar, cast
 import numpy as np
 
 from pamelakit.errors import PamelaError
-from pamelakit.tables import delimited, durations
+from pamelakit.tables import delimited, durations, hints
+from pamelakit.tables.hints import HintError
 from pamelakit.tables.numbers import Notation, is_number, marks_shown
-from pamelakit.tables.table import OptionError, quote
+from pamelakit.tables.table import OptionError, Options, quote
 from pamelakit.tables.units import SECONDS, fold, split_unit, unit_mentioned
 from pamelakit.traces.events.table import NONE, Array
 from pamelakit.traces.formats.files import contents, too_new
@@ -84,8 +85,9 @@ class Sheet:
     The reader sets `units` and `origin` to those of all the trace's files before it asks for any `seconds`.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, options: Options) -> None:
         self.path = path
+        self._options = options
         data, self.whole = contents(path, MOST_BYTES)
         text = delimited.decoded(bytes(data))
         if not self.whole:
@@ -126,9 +128,12 @@ class Sheet:
         try:
             for cell in self.text(name):
                 values.append(read(cell))
-        except OptionError as error:  # Its advice is to pass a decimal mark, which `read_trace` does not take.
-            remedy = "Save it with commas between cells, and no marks for thousands."
-            raise self.table.error(len(values), error.message, remedy) from None
+        except OptionError as error:  # Its advice is for `read_measurements`.
+            message = f"{self.table.place(len(values))}: {error.message}"
+            if error.hint is hints.CLOCK:
+                raise PamelaError(message, "Write it as h:mm:ss, or in seconds.") from None
+            remedy = "Save it with commas between cells and no marks for thousands, or give pk.read_trace `decimal`."
+            raise HintError(message, remedy, hint=error.hint) from None
         except PamelaError as error:
             raise self.table.error(len(values), error.message, error.remedy) from None
         return values
@@ -192,22 +197,25 @@ class Sheet:
 
     def _notation(self, name: str, counts: bool) -> Notation:
         own_marks = marks_shown(self._numerals(name))
-        return Notation(None, own_marks, self._decimal_marks, self.table.point_is_decimal, counts)
+        return Notation(self._options.decimal, own_marks, self._decimal_marks, self.table.point_is_decimal, counts)
 
     def _unit(self, name: str) -> str:
-        """Return the unit in a column's heading. It may have none, for seconds, unless the files mention another."""
+        """Return the unit in a column's heading. Failing that, it is the caller's, or seconds if no other is mentioned."""
         heading = self._heading(name)
         unit = split_unit(heading)[1]
         if unit in SECONDS:
             return unit
-        remedy = f"Write it like '{name} (ms)'."
+        if self._options.unit:
+            return self._options.unit
+        remedy = f"Write it like '{name} (ms)', or give pk.read_trace `unit`."
         if unit:
-            raise PamelaError(f"{self.path}: {quote(heading)} has the unknown unit {quote(unit)}.", remedy)
+            message = f"{self.path}: {quote(heading)} has the unknown unit {quote(unit)}."
+            raise HintError(message, remedy, hint=hints.UNIT)
         others = sorted(each for each in self.units if SECONDS.get(each) != 1)
         mentioned = others[0] if others else unit_mentioned(self.table.remarks)
         if mentioned and any(map(is_number, self.text(name))):
             message = f"{self.path}: {quote(heading)} has no unit, though {quote(mentioned)} is mentioned."
-            raise PamelaError(message, remedy)
+            raise HintError(message, remedy, hint=hints.UNIT)
         return unit
 
     def _time_reader(self, name: str, optional: bool) -> Callable[[str], float]:

@@ -9,8 +9,8 @@ import numpy as np
 
 from pamelakit.errors import PamelaError
 from pamelakit.tables import delimited
-from pamelakit.tables.table import quote
-from pamelakit.tables.units import fold
+from pamelakit.tables.table import Options, quote
+from pamelakit.tables.units import SECONDS, fold
 from pamelakit.traces.building.builder import CALL_END, ENTER, LEAVE, TraceBuilder
 from pamelakit.traces.events.arrays import in_order_of_time
 from pamelakit.traces.events.calls import SHARED_LOCK, Operation, mpi_name
@@ -33,9 +33,14 @@ def recognises(path: Path, head: bytes) -> bool:
     return bool(trace_header(delimited.decoded(head[:_HEADER_WITHIN])))
 
 
-def read(paths: list[Path]) -> TraceBuilder:
-    """Return the records in the tables of one run."""
-    sheets = list(map(Sheet, paths))
+def read(paths: list[Path], unit: str | None = None, decimal: str | None = None) -> TraceBuilder:
+    """Return the records in the tables of one run. `pk.read_trace` describes `unit` and `decimal`."""
+    if unit is not None and (not isinstance(unit, str) or fold(unit) not in SECONDS):
+        raise PamelaError(f"{quote(unit)} is not a known unit of time.", "Use ns, us, ms, s, min or h.")
+    if decimal not in (None, ".", ","):
+        raise PamelaError(f"{quote(decimal)} is not a decimal mark.", "Use '.' or ','.")
+    options = Options(unit=unit and fold(unit), decimal=decimal)
+    sheets = [Sheet(path, options) for path in paths]
     builder = TraceBuilder()
     builder.notes += [truncated_note(sheet.path) for sheet in sheets if not sheet.whole]
     units = {unit for sheet in sheets for unit in sheet.units}

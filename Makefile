@@ -44,7 +44,7 @@ bench: .venv/.installed
 lessons: .venv/.installed
 	$(BIN)/python scripts/refresh_lessons.py
 
-.venv/.installed: pyproject.toml
+.venv/.installed: pyproject.toml $(wildcard labextension/static/*)
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pamelakit needs Python 3.11 or later: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --no-compile --editable ".[dev]"

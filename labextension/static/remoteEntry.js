@@ -1,69 +1,29 @@
-// Highlights cells that start with %%pamela. It is written by hand as a federated module, so it needs no build.
+// The entry point that JupyterLab loads. It is written by hand as a federated module, so it needs no build.
+// Each module's default export takes `shared`, which loads one of JupyterLab's own packages, and returns a plugin.
 (() => {
-  const KEYWORDS = "and channel condition div else if in mod not numeric or par parameter process resource seq using";
-  const BUILT_IN =
-    "abs allgather allreduce alltoall barrier bernoulli broadcast ceil compute delay dims erlang exp exponential " +
-    "fcfs floor gather gcd halo log log2 lognormal max min move normal ps read recv reduce reduce_scatter scatter " +
-    "send signal sqrt sum tensor uniform use vector wait write";
-  const styles = new Map([
-    ...KEYWORDS.split(" ").map((word) => [word, "keyword"]),
-    ...BUILT_IN.split(" ").map((word) => [word, "variableName.standard"]),
-  ]);
-  const QUALIFIER = /^(output|required|part)(?=\s+\w)/;
-  const DECLARES = /^(channel|condition|numeric|parameter|process|resource)$/;
-
-  const tokens = {
-    name: "pamela",
-    languageData: { commentTokens: { line: "#" } },
-    startState: () => ({ declares: false }),
-    token(stream, state) {
-      if (stream.eatSpace()) return null;
-      if (stream.match(/^%%pamela.*/)) return "meta";
-      if (stream.match(/^[%#].*/)) return "comment";
-      if (stream.match(/^import(?=\s*")/)) return "keyword";
-      if (stream.match(/^"[^"]*"?/)) return "string";
-      if (stream.match(/^shared(?=\s+parameter\b)/)) return "keyword";
-      if (/(numeric|process)\s+$/.test(stream.string.slice(0, stream.pos)) && stream.match(QUALIFIER)) return "keyword";
-      if (stream.match(/^(\d+(\.(?!\.)\d*)?|\.\d+)([eE][+-]?\d+)?\w*/)) return "number";
-      if (stream.match(/^[\p{L}_][\p{L}\p{N}_]*/u)) {
-        const word = stream.current();
-        const isNew = state.declares && styles.get(word) !== "keyword";
-        state.declares = DECLARES.test(word);
-        return isNew ? "variableName.function.definition" : styles.get(word) || null;
-      }
-      if (stream.match(/^(\.\.|[-+*/^<>=!|;]+)/)) return "operator";
-      stream.next();
-      return null;
-    },
-  };
+  const MODULES = ["highlighting.js", "saved_view.js"];
+  const here = document.currentScript.src;
 
   let scope;
-  const shared = async (name) => {
+  async function shared(name) {
     const versions = Object.values(scope[name]);
-    return (await (versions.find((version) => version.loaded) || versions[0]).get())();
-  };
-
-  async function plugin() {
-    const names = ["@jupyterlab/codemirror", "@codemirror/language", "@codemirror/state"];
-    const [lab, { StreamLanguage }, { Compartment, EditorState, Prec }] = await Promise.all(names.map(shared));
-    const [pamela, none, slot] = [Prec.highest(StreamLanguage.define(tokens)), [], new Compartment()];
-    const languageOf = (text) => (/^\s*%%pamela\b/.test(text) ? pamela : none);
-    const follower = EditorState.transactionExtender.of((change) => {
-      const wanted = languageOf(change.newDoc.sliceString(0, 200));
-      return wanted === slot.get(change.startState) ? null : { effects: slot.reconfigure(wanted) };
-    });
-    const factory = ({ model }) =>
-      lab.EditorExtensionRegistry.createImmutableExtension([slot.of(languageOf(model.sharedModel.getSource())), follower]);
-    return {
-      id: "pamelakit:highlighting",
-      autoStart: true,
-      requires: [lab.IEditorExtensionRegistry],
-      activate: (app, editors) => editors.addExtension({ name: "pamelakit", factory }),
-    };
+    const version = versions.find((each) => each.loaded) || versions[0];
+    return (await version.get())();
   }
 
-  (globalThis._JUPYTERLAB ??= {}).pamelakit = {
-    init: (given) => void (scope = given),
-    get: () => plugin().then((found) => () => ({ __esModule: true, default: found })),
+  async function pluginIn(name) {
+    const module = await import(new URL(name, here));
+    return module.default(shared);
+  }
+
+  globalThis._JUPYTERLAB ??= {};
+  globalThis._JUPYTERLAB.pamelakit = {
+    init(given) {
+      scope = given;
+    },
+    async get() {
+      const plugins = await Promise.all(MODULES.map(pluginIn));
+      return () => ({ __esModule: true, default: plugins });
+    },
   };
 })();

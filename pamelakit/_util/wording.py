@@ -25,6 +25,16 @@ def some(names: Iterable[str]) -> str:
     return shown
 
 
+def listed(words: Iterable[str], most: int = 12) -> str:
+    """Return the words as in "a, b and c". If there are over `most`, a count replaces the last ones."""
+    shown = list(words)
+    if len(shown) > most:
+        shown[most - 1 :] = [f"{len(shown) - most + 1} more"]
+    if len(shown) < 2:
+        return "".join(shown)
+    return f"{', '.join(shown[:-1])} and {shown[-1]}"
+
+
 def _shortened(name: str) -> str:
     return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
 

@@ -1,6 +1,6 @@
 """What the tabs share: the program, its machines, the measured runs and the sliders."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from pamelakit.notebook.controls import parts
 from pamelakit.notebook.controls.slider_panel import SliderPanel
 from pamelakit.notebook.curves.fitted import PanelFit
 from pamelakit.notebook.curves.panel_data import PanelData
+from pamelakit.notebook.numerals import in_full
 from pamelakit.notebook.panels.matching import Machines, targets_of
 from pamelakit.notebook.panels.targets import Target
 from pamelakit.notebook.panels.traced import TracedRun, with_traces
@@ -73,8 +74,6 @@ class ExplorerState:
     ) -> None:
         self.model = model
         self.act = act
-        if isinstance(machines, Iterator):  # They are needed again for each new table.
-            machines = list(machines)
         self._machines = machines
         self._reduced = [reduced] if reduced else []  # models that have their formulas already
         self._traced: list[TracedRun] = []
@@ -139,6 +138,19 @@ class ExplorerState:
         return Snapshot(
             target.name, colour, target.program, self.sliders.values(position), self.rivals.get(position, ())
         )
+
+    def described_values(self) -> list[str]:
+        """Return a line for each panel, with the program's values and those of the machine's that have been changed."""
+        lines = []
+        for position, target in enumerate(self.targets):
+            values = []
+            for name, value in self.sliders.values(position).items():
+                setting = target.parameters[name].setting
+                if not target.belongs_to_machine(name) or setting is None or value != float(setting):
+                    values.append(f"{name} = {in_full(value)}")
+            label = f"{target.name}: " if target.name else ""
+            lines.append(label + ", ".join(values))
+        return lines
 
     def values_for(self, run: TracedRun) -> dict[str, float]:
         """Return what the chosen machine's sliders must change to, for the model to have a trace's number of ranks."""

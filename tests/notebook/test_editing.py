@@ -42,7 +42,7 @@ def test_completion(cell, expected):
 
 
 def test_the_words_that_are_highlighted_are_the_language_s():
-    script = (ROOT / "labextension/static/remoteEntry.js").read_text()
+    script = (ROOT / "labextension/static/highlighting.js").read_text()
     keywords, built_in = (
         set(re.findall(r"\w+", words)) for words in re.findall(r"const (?:KEYW|BUILT)\w+ =(.*?);", script, re.S)
     )

@@ -5,8 +5,9 @@ A factor's name is that of its collective and then its part, as in "allreduce_ne
 
 from collections.abc import Mapping, Sequence
 
+from pamelakit._util.wording import listed
 from pamelakit.builders.calibration import template
-from pamelakit.builders.calibration.notes import NoteCollector, cite, listed
+from pamelakit.builders.calibration.notes import NoteCollector, cite
 from pamelakit.builders.calibration.regression import Timings, fit
 from pamelakit.builders.calibration.results import COLLECTIVES, Collective
 from pamelakit.builders.calibration.values import Basis, ParameterValue, ParameterValues, rounded

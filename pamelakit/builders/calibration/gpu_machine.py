@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from pamelakit._util.wording import listed
 from pamelakit.builders.calibration import agreement, gpu_devices, gpu_figures, layout, quality, routes, template
 from pamelakit.builders.calibration.file_names import hinted_local, hinted_per_node
-from pamelakit.builders.calibration.notes import NoteCollector, cite, listed
+from pamelakit.builders.calibration.notes import NoteCollector, cite
 from pamelakit.builders.calibration.options import Stated, stated_for
 from pamelakit.builders.calibration.results import Collective, Curve, Messages
 from pamelakit.builders.calibration.template import GPU_CLUSTER, GPUS

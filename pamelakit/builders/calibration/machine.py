@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from pamelakit._util.paths import PathNames
+from pamelakit._util.wording import listed
 from pamelakit.builders.calibration import (
     agreement,
     collectives,
@@ -24,7 +25,7 @@ from pamelakit.builders.calibration import (
     template,
     this_computer,
 )
-from pamelakit.builders.calibration.notes import NoteCollector, listed
+from pamelakit.builders.calibration.notes import NoteCollector
 from pamelakit.builders.calibration.options import Stated, require_figures_of
 from pamelakit.builders.calibration.results import Collective, Curve, Flops, Messages, Result, Triad, route_parameter
 from pamelakit.builders.calibration.template import CORES

@@ -7,6 +7,8 @@ when it reads them back, so a machine has the same notes whether it was just cal
 from collections.abc import Iterable, Mapping
 from enum import IntEnum
 
+from pamelakit._util.wording import listed
+
 THIS_COMPUTER = "the measurement of this computer"  # in place of a file's name
 _LONGEST_NAME = 120  # characters
 
@@ -75,16 +77,6 @@ def quoted(file: str) -> str:
 def cite(files: Iterable[str]) -> str:
     """Return the names of one or two files, or the first name and a count of the others."""
     return listed(map(quoted, sorted(set(files))), most=2)
-
-
-def listed(words: Iterable[str], most: int = 12) -> str:
-    """Return the words as in "a, b and c". If there are over `most`, a count replaces the last ones."""
-    shown = list(words)
-    if len(shown) > most:
-        shown[most - 1 :] = [f"{len(shown) - most + 1} more"]
-    if len(shown) < 2:
-        return "".join(shown)
-    return f"{', '.join(shown[:-1])} and {shown[-1]}"
 
 
 def cores_in_words(count: int) -> str:

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pamelakit._util import markup
+from pamelakit._util.wording import listed
 from pamelakit.builders.calibration import memory, routes
 from pamelakit.builders.calibration.collectives import CurvesByName
-from pamelakit.builders.calibration.notes import NoteCollector, Weight, listed, quoted
+from pamelakit.builders.calibration.notes import NoteCollector, Weight, quoted
 from pamelakit.builders.calibration.regression import SMALLEST_RATIO, relative_errors
 from pamelakit.builders.calibration.results import (
     SEVERALFOLD,

@@ -1,34 +1,45 @@
-"""Tells a widget when the cell that made it is run again."""
+"""Tells a widget when the cell that made it is run again, and hands what it leaves to the cell's next widgets."""
 
 from collections.abc import Callable
+from typing import Any
 from weakref import WeakKeyDictionary, WeakMethod
 
 from IPython.core.getipython import get_ipython
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 
-_Callback = WeakMethod[Callable[[], None]]
+Callback = Callable[[list[Any]], None]  # It may add to the cell's store, which it is given.
 
 
-class _RerunCallbacks:
-    """The callbacks that each cell of one shell has left. They are weak, so they keep no widget alive."""
+class _Cells:
+    """The callbacks and the store of each cell of one shell. The callbacks are weak, so they keep no widget alive."""
 
     def __init__(self) -> None:
-        self.of_running_cell: list[_Callback] = []
-        self._by_cell: dict[str, list[_Callback]] = {}
+        self.new_callbacks: list[WeakMethod[Callback]] = []  # those of the running cell
+        self.running: list[str] = []  # A magic such as %%capture runs one cell inside another.
+        self.stores: dict[str, list[Any]] = {}
+        self._callbacks: dict[str, list[WeakMethod[Callback]]] = {}
 
     def before_cell(self, cell: ExecutionInfo) -> None:
-        for reference in self._by_cell.pop(_identity(cell), []):
+        identity = _identity(cell)
+        self.running.append(identity)
+        for reference in self._callbacks.pop(identity, []):
             callback = reference()
             if callback:
-                callback()
+                callback(self.stores.setdefault(identity, []))
 
     def after_cell(self, result: ExecutionResult | None) -> None:
-        if self.of_running_cell and result is not None and result.info is not None:
-            self._by_cell[_identity(result.info)] = self.of_running_cell
-            self.of_running_cell = []
+        if result is None or result.info is None:
+            self.running.clear()
+            return
+        identity = _identity(result.info)
+        if identity in self.running:
+            self.running.remove(identity)
+        if self.new_callbacks and not self.running:
+            self._callbacks[identity] = self.new_callbacks
+            self.new_callbacks = []
 
 
-_callbacks: WeakKeyDictionary[InteractiveShell, _RerunCallbacks] = WeakKeyDictionary()
+_shells: WeakKeyDictionary[InteractiveShell, _Cells] = WeakKeyDictionary()
 
 
 def _identity(cell: ExecutionInfo) -> str:
@@ -36,13 +47,31 @@ def _identity(cell: ExecutionInfo) -> str:
     return str(cell.cell_id or cell.raw_cell)
 
 
-def on_rerun(method: Callable[[], None]) -> None:
-    """Call a bound method when the present cell is about to run again. Outside IPython, nothing happens."""
+def _cells() -> _Cells:
+    """Return the record of the present shell's cells. Outside IPython it is an empty one."""
     shell = get_ipython()
     if shell is None:
-        return
-    if shell not in _callbacks:
-        _callbacks[shell] = _RerunCallbacks()
-        shell.events.register("pre_run_cell", _callbacks[shell].before_cell)
-        shell.events.register("post_run_cell", _callbacks[shell].after_cell)
-    _callbacks[shell].of_running_cell.append(WeakMethod(method))
+        return _Cells()
+    if shell not in _shells:
+        _shells[shell] = _Cells()
+        shell.events.register("pre_run_cell", _shells[shell].before_cell)
+        shell.events.register("post_run_cell", _shells[shell].after_cell)
+    return _shells[shell]
+
+
+def on_rerun(method: Callback) -> None:
+    """Call a bound method when the present cell is about to run again."""
+    _cells().new_callbacks.append(WeakMethod(method))
+
+
+def is_from_running_cell(method: Callback) -> bool:
+    """Return whether the cell that gave this method to `on_rerun` is still running."""
+    return WeakMethod(method) in _cells().new_callbacks
+
+
+def store() -> list[Any]:
+    """Return what earlier runs of the present cell have left. An item stays until it is taken out."""
+    cells = _cells()
+    if not cells.running:
+        return []
+    return cells.stores.get(cells.running[0], [])

@@ -19,6 +19,10 @@ def error_text(error: Exception) -> str:
     return f"pamelakit itself failed, so the view may be out of date. {error!r}"
 
 
+class _OneOff:
+    """The key of a request that equals no other."""
+
+
 class Task(Generic[_T]):
     """One request at a time, which ends in a `result` or an `error`.
 
@@ -50,7 +54,12 @@ class Task(Generic[_T]):
 
     def start(self, work: Callable[[Check], _T]) -> None:
         """Ask for a result, whatever was asked for before."""
-        self._replace_request(object(), work)
+        self._replace_request(_OneOff(), work)
+
+    def dismiss_failure(self) -> None:
+        """Drop the error of a request that `start` made, as the user has moved on. One from `want` still holds."""
+        if self.error and isinstance(self.key, _OneOff):
+            self.forget()
 
     def forget(self) -> None:
         """Drop the request, with its result or its problem."""

@@ -13,6 +13,7 @@ Act = Callable[[Action], None]  # It does what the user asked for, and brings ev
 
 # Classes of CSS.
 STALE = "pamelakit-stale"
+PROSE = "pamelakit-text"
 MATTERS = "pamelakit-matters"
 WIDE = "pamelakit-wide"  # for tables, which scroll sideways in a narrow window
 MATTERED = "pamelakit-mattered"
@@ -60,7 +61,7 @@ def button(description: str, tooltip: str) -> widgets.Button:
 
 def prose() -> widgets.HTML:
     """Return an empty widget for text, tables and pictures."""
-    return widgets.HTML().add_class("pamelakit-text")
+    return widgets.HTML().add_class(PROSE)
 
 
 def set_visible(widget: widgets.Widget, is_visible: bool) -> None:

@@ -23,9 +23,11 @@ from pamelakit.notebook.numerals import rounded_for_boxes
 from pamelakit.notebook.panels.targets import Target, labelled_notes, labelled_problems
 from pamelakit.notebook.panels.x_axis import AxisGrid, grids_of
 from pamelakit.notebook.state import ExplorerState
-from pamelakit.notebook.tabs.base import Tab
+from pamelakit.notebook.tabs.base import Memory, Tab
 from pamelakit.notes import Note
+from pamelakit.plots.curves import side_by_side
 from pamelakit.plots.live import LivePicture
+from pamelakit.plots.picture import Picture
 from pamelakit.symbolic.interruption import checking
 
 Attempt = Callable[[parts.Action], bool]  # It takes a step, keeps any failure for showing, and says if all went well.
@@ -67,6 +69,7 @@ class CurvesTab(Tab):
         self._fit = state.fit_button
         self._selection = MachineSelection(state, lambda: self._x.value, worker.lock)
         self.image = widgets.Image(format="png", layout=widgets.Layout(max_width="100%", height="auto", margin="0"))
+        self.image.picture = self._still
         toolbar = parts.row([self._x, self.metric, self._simulate, self._fit, *self._selection.tools])
         self.children = [toolbar, *self._selection.children, self.image]
         self.tasks = [self._selection.task, self.fitting]
@@ -259,6 +262,12 @@ class CurvesTab(Tab):
             from_zero = self.metric.value == "efficiency"
             self.image.value, self.image.width = self._picture.draw(view.panels, x_label, view.label, from_zero)
 
+    def _still(self) -> Picture:
+        view = self._view()
+        x = self._panels[0].x
+        x_label = self._state.parameters[x].label if x else ""
+        return side_by_side(view.panels, x_label, view.label, self.metric.value == "efficiency", steady=True)
+
     def _view(self) -> speedup.View:
         """Return the panels in the chosen metric."""
         panels = []
@@ -327,6 +336,23 @@ class CurvesTab(Tab):
         for position, fit in self._fits.items():
             unknowns[position] = fit.values
         return code_export.unfitted_models(self._state, unknowns)
+
+    # From one run of the cell to the next
+
+    def remember(self) -> Memory:
+        """Return the choices of axis and metric, the runs and machines that were added, and whether there is a fit."""
+        return {"x": self._x.value, "metric": self.metric.value, "fitted": bool(self._fits) or self.fitting.pending}
+
+    def restore(self, memory: Memory) -> None:
+        """Take in the runs, the machines and the choices. `fit_again` follows once the sliders are back."""
+        if memory.get("x") in self._state.parameters:
+            parts.set_options(self._x, list(self._state.parameters), memory["x"])
+        self.metric.value = memory["metric"]
+
+    def fit_again(self, memory: Memory) -> None:
+        """Start a fit if there was one. The old one cannot be kept, since the model may have changed."""
+        if memory["fitted"] and self._state.runs is not None:
+            self.ask_for_a_fit()
 
     # In the background
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from pamelakit._util.wording import listed
 from pamelakit.builders.calibration.formats.rows import (
     EMPTY_TABLE,
     FAILED,
@@ -14,7 +15,7 @@ from pamelakit.builders.calibration.formats.rows import (
     read_columns,
     sections,
 )
-from pamelakit.builders.calibration.notes import NoteCollector, listed
+from pamelakit.builders.calibration.notes import NoteCollector
 from pamelakit.builders.calibration.results import COLLECTIVES, Collective, Messages, Result
 
 _COLLECTIVES_BY_TITLE = {name: name for name in COLLECTIVES} | {"bcast": "broadcast"}

@@ -12,8 +12,9 @@ from dataclasses import replace
 from statistics import median, mode
 from typing import NamedTuple
 
+from pamelakit._util.wording import listed
 from pamelakit.builders.calibration.formats.rows import BROKEN_ROWS, EMPTY_TABLE, FAILED, NUMBER
-from pamelakit.builders.calibration.notes import NoteCollector, listed
+from pamelakit.builders.calibration.notes import NoteCollector
 from pamelakit.builders.calibration.results import Collective, Curve, Messages, Result
 
 

@@ -1,8 +1,10 @@
 """Python that makes the explorer's models and runs again. Users' text appears only in string literals."""
 
 import keyword
+import math
 import textwrap
 from collections.abc import Collection, Mapping, Sequence
+from datetime import date
 from numbers import Real
 
 import pandas as pd
@@ -121,6 +123,21 @@ def _string_literal(text: str) -> str:
 def _runs_definition(runs: pd.DataFrame | None) -> list[str]:
     if runs is None:
         return ["runs = None"]
-    cells = runs.astype(object).where(runs.notna(), None)  # A column may be a parameter of only some machines.
-    columns = [f"    {name!r}: {column.tolist()!r}," for name, column in cells.items()]
-    return ["runs = pd.DataFrame({", *columns, "})"]
+    return f"runs = {table_expression(runs)}".split("\n")
+
+
+def table_expression(table: pd.DataFrame) -> str:
+    """Return an expression for a table, with a line for each column."""
+    cells = table.astype(object).where(table.notna(), None)  # A column may be a parameter of only some machines.
+    columns = [f"    {name!r}: [{', '.join(map(_cell_literal, column))}]," for name, column in cells.items()]
+    return "\n".join(["pd.DataFrame({", *columns, "})"])
+
+
+def _cell_literal(cell: object) -> str:
+    if isinstance(cell, date):
+        return f"pd.Timestamp({cell.isoformat()!r})"
+    if isinstance(cell, float) and math.isinf(cell):
+        return f"float({str(cell)!r})"
+    if isinstance(cell, int | float | None):
+        return repr(cell)
+    return repr(str(cell))

@@ -68,7 +68,7 @@ def dominant_sentence(breakdown: pd.DataFrame, names: list[str], total: str) -> 
 def totals(table: pd.DataFrame, heading: str) -> Titled:
     """Return a table of runs or of forecasts, without the totals that it never has."""
     table = table.dropna(axis=1, how="all")
-    rows = [[_figure(str(name), value) for name, value in row.items()] for row in table.to_dict("records")]
+    rows = [[stated_figure(str(name), value) for name, value in row.items()] for row in table.to_dict("records")]
     return heading, list(table.columns), rows
 
 
@@ -112,7 +112,8 @@ def _first_point(table: pd.DataFrame, names: list[str]) -> str:
     return described({name: table[name].iloc[0] for name in names})
 
 
-def _figure(column: str, value: float) -> str:
+def stated_figure(column: str, value: float) -> str:
+    """Return a value of one of the runs' columns for people to read."""
     if math.isnan(value):
         return "unknown"
     if column in ("time", "work"):

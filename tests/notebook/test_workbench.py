@@ -12,7 +12,7 @@ import pytest
 import pamelakit as pk
 from pamelakit.notebook.controls.settings import typed_sizes
 from tests.helpers.explorers import AMDAHL, box_of, choose, made_by_code, parts, press
-from tests.helpers.workbench import shown, turn_to
+from tests.helpers.workbench import assert_code_gives_the_table, shown, turn_to
 
 pytestmark = pytest.mark.slow
 
@@ -35,10 +35,6 @@ def in_a_new_folder(tmp_path, monkeypatch):
 def slide(explorer, name, value, position=0):
     box_of(explorer, name, position).value = str(value)
     explorer._worker.wait()
-
-
-def assert_code_gives_the_table(explorer):
-    pd.testing.assert_frame_equal(pd.DataFrame(made_by_code(explorer)["table"]), explorer.table, check_dtype=False)
 
 
 def planning(model, runs, **options):

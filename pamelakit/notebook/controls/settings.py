@@ -54,6 +54,19 @@ def more_button() -> widgets.ToggleButton:
     return widgets.ToggleButton(description="More options", layout=layout)
 
 
+def automatic_or(*names: str) -> list[tuple[str, str]]:
+    """Return the options of a dropdown whose first choice, with the value "", leaves it to the library."""
+    return [("automatic", ""), *((name, name) for name in names)]
+
+
+def with_remedy(error: PamelaError, remedies: Mapping[str, str]) -> PamelaError:
+    """Return the error with advice that names a control. Each key is how the library's advice names the argument."""
+    for argument, remedy in remedies.items():
+        if argument in error.remedy:
+            return PamelaError(error.message, remedy, error.span)
+    return error
+
+
 def typed_sizes(text: str, label: str) -> list[float]:
     """Read a list such as "1, 2, 8..64", in which a range stands for doublings. `label` names the box."""
     sizes: list[float] = []

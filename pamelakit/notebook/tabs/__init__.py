@@ -10,6 +10,8 @@ LATER_TABS = {
     "Trace": "pamelakit.notebook.tabs.trace:TraceTab",
     "Screening": "pamelakit.notebook.tabs.screening:ScreeningTab",
     "Breakdown": "pamelakit.notebook.tabs.breakdown:BreakdownTab",
+    "Study": "pamelakit.notebook.tabs.study:StudyTab",
     "Plan": "pamelakit.notebook.tabs.plan:PlanTab",
+    "Compare": "pamelakit.notebook.tabs.compare:CompareTab",
     "Report": "pamelakit.notebook.tabs.report:ReportTab",
 }

@@ -22,6 +22,7 @@ class Exhibit(NamedTuple):
     variable: str  # its name in the code
     make: Callable[[], object]  # It is called in the background, so it must not read any widget.
     code: Callable[[], list[str]]  # the statements that define the variable
+    measured: object = None  # the result itself, if it is a trace or a study, which can be one side of a comparison
 
 
 class Tab(ABC):

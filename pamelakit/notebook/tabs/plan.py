@@ -19,7 +19,14 @@ from pamelakit.fitting.decisions.scaling import STRONG, WEAK, whole_nodes
 from pamelakit.notebook import code_export
 from pamelakit.notebook.background.tasks import Check, Task
 from pamelakit.notebook.controls import parts
-from pamelakit.notebook.controls.settings import Settings, more_button, number_in, typed_sizes
+from pamelakit.notebook.controls.settings import (
+    Settings,
+    automatic_or,
+    more_button,
+    number_in,
+    typed_sizes,
+    with_remedy,
+)
 from pamelakit.notebook.panels.targets import Target, share_unknowns
 from pamelakit.notebook.state import ExplorerState
 from pamelakit.notebook.tabs.answers import Answer, AnswerPane
@@ -79,10 +86,10 @@ class PlanTab(Tab):
             efficiency=parts.text_box("least efficiency", 200, "such as 70%"),
             deadline=parts.text_box("deadline", 170, "such as 12h", "Such as 90min, 12h or 2 days"),
             budget=parts.text_box("budget", 170, "node-hours", "Such as 5000 or 5k"),
-            prefer=parts.labelled(widgets.Dropdown, "prefer", 170, options=_automatic_or(*PREFERENCES)),
+            prefer=parts.labelled(widgets.Dropdown, "prefer", 170, options=automatic_or(*PREFERENCES)),
             runs=parts.text_box("campaign", 160, "1 run", "How many runs follow each other. Limits are on the total."),
             baseline=parts.text_box("baseline", 190, "the smallest run", "The size that efficiency is relative to"),
-            scaling=parts.labelled(widgets.Dropdown, "scaling", 170, options=_automatic_or(STRONG, WEAK)),
+            scaling=parts.labelled(widgets.Dropdown, "scaling", 170, options=automatic_or(STRONG, WEAK)),
         )
         self._more = more_button()
         self._rare = self._settings.row("prefer", "runs", "baseline", "scaling")
@@ -244,10 +251,6 @@ class PlanTab(Tab):
         self._factor.value = memory.get("factor", "")
 
 
-def _automatic_or(*names: str) -> list[tuple[str, str]]:
-    return [("automatic", ""), *((name, name) for name in names)]
-
-
 def _size_name(current: CurrentFit) -> str | None:
     return sizes.count_of_processors(current.found.own, {})
 
@@ -320,8 +323,7 @@ def _make_plan(request: _Request, target: Target) -> plans.Plan:
     try:
         plan = current.fit.plan(**arguments)
     except PamelaError as error:
-        remedies = [remedy for argument, remedy in _REMEDIES.items() if argument in error.remedy]
-        raise PamelaError(error.message, next(iter(remedies), error.remedy), error.span) from None
+        raise with_remedy(error, _REMEDIES) from None
     x = _size_name(current)
     if x and of_kind(plan.notes, DecisionNote.ASSUMED_NODES) and _nodes_in_runs(target, x) is not None:
         raise PamelaError(f"The runs show that {x} does not count nodes, but not how large a node is.", _PER_NODE)

@@ -1,0 +1,151 @@
+"""The tabs for a study and a comparison, with no browser."""
+
+import html
+import re
+import zipfile
+from pathlib import Path
+
+import ipywidgets as widgets
+import pandas as pd
+import pytest
+
+import pamelakit as pk
+from tests.helpers.explorers import AMDAHL, choose, parts, press, upload
+from tests.helpers.paths import STORED
+from tests.helpers.workbench import AFTER, BEFORE, assert_code_gives_the_table, shown, turn_to, write_study
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_a_study_that_is_found_nearby_forecasts_and_gives_its_model():
+    write_study(Path("runs"))
+    explorer = pk.parse(AMDAHL).explore()
+    page = turn_to(explorer, "Study")
+    assert "Choose its folder" in shown(page)
+    choose(explorer, "study", "runs")
+    choose(explorer, "at P =", "64, 1024")
+    assert shown(page).startswith("At P = 1024, the forecast of the run time is 10.3 s.")  # 64 / P + 0.01 P
+    pd.testing.assert_frame_equal(explorer.table, pk.read_study("runs").predict(P=[64, 1024]))
+    assert_code_gives_the_table(explorer)
+    choose(explorer, "at P =", "2.5")
+    assert shown(explorer).count("cannot be") == 1
+
+    expected = {
+        "runs": "Study of 4 runs",
+        "regions": "solve took most: 96% of the time",  # 4 s of 4.16 s
+        "efficiencies": "the global efficiency is 96%",  # 2 x 32.02 s over 16 x 4.16 s
+        "self-test": "errors at P = 16",
+        "model": "%%pamela program",
+    }
+    for view, words in expected.items():
+        choose(explorer, "show", view, page)
+        assert words in shown(page)
+        assert "cannot be" not in shown(page)
+        assert_code_gives_the_table(explorer)
+    listing = next(each.value for each in parts(page, widgets.HTML) if "%%pamela" in each.value)
+    _, text = html.unescape(re.sub("<[^>]*>", "", listing)).split("\n", 1)
+    assert pk.parse(text).on("archer2").reduce().time(P=1024) == pytest.approx(10.3025, rel=1e-3)
+
+
+def test_an_uploaded_study_lends_its_runs_and_the_old_ones_come_back():
+    write_study(Path("elsewhere/runs"))
+    files = {f"runs/{file.name}": file.read_bytes() for file in Path("elsewhere/runs").iterdir()}
+    explorer = pk.parse(AMDAHL).explore(BEFORE)
+    page = turn_to(explorer, "Study")
+    upload(explorer, "Upload folder", files)
+    press(explorer, "Use as runs")
+    assert explorer.runs["time"].tolist() == pytest.approx([32.02, 16.04, 8.08, 4.16])
+    press(explorer, "Put runs back")
+    assert explorer.runs["time"].tolist() == BEFORE["time"].tolist()
+
+    upload(explorer, "Upload folder", {"runs/notes.txt": "nothing"})
+    assert "runs holds no traces" in shown(page)
+    assert "pamelakit-upload" not in shown(page)
+
+
+def test_a_study_of_ranks_that_shared_cores_gives_no_runs():
+    zipfile.ZipFile(STORED / "study-1.zip").extractall("recorded")
+    assert pk.read_study("recorded").runs["time"].isna().all()
+    explorer = pk.parse(AMDAHL).explore()
+    page = turn_to(explorer, "Study")
+    choose(explorer, "study", "recorded")
+    assert "no run times" in shown(page)
+    assert parts(page, widgets.Button, "Use as runs")[0].layout.display == "none"
+    press(explorer, "Use as runs")
+    assert explorer.runs is None
+
+
+def test_a_path_that_failed_can_be_read_again_with_its_parameters():
+    explorer = pk.parse(AMDAHL).explore()
+    page = turn_to(explorer, "Study")
+    choose(explorer, "or path", "later", page)
+    assert "later does not exist" in shown(page)
+    write_study(Path("later"))
+    press(explorer, "Reload")
+    choose(explorer, "parameters", "N = 5, 10, 20, 40 steps=3")
+    choose(explorer, "show", "runs", page)
+    assert explorer.table[["N", "steps"]].to_numpy().tolist() == [[5, 3], [10, 3], [20, 3], [40, 3]]
+    assert_code_gives_the_table(explorer)
+
+
+def test_a_comparison_of_the_loaded_runs_with_a_file_is_the_library_s():
+    AFTER.to_csv("after.csv", index=False)
+    explorer = pk.parse(AMDAHL).explore(BEFORE)
+    page = turn_to(explorer, "Compare")
+    choose(explorer, "before", "the loaded runs")
+    assert shown(page) == "Now choose the runs from after the change."
+    choose(explorer, "after", "after.csv")
+    assert shown(page).startswith("Slower: the run time changed by +9.0%")
+    choose(explorer, "tolerance", "25%")
+    pd.testing.assert_frame_equal(explorer.table, pk.compare(BEFORE, AFTER, tolerance=0.25).table)
+    assert not shown(page).startswith("Slower")
+    assert_code_gives_the_table(explorer)
+
+    choose(explorer, "or path", "missing.csv", page)
+    assert shown(explorer).count("Before: ") == 1
+    assert explorer.table is None
+    upload(explorer, "Upload files", {"old.csv": BEFORE.to_csv(index=False)})
+    assert "Before: " not in shown(explorer)
+    assert "uploaded, so put a copy" in explorer.code
+
+
+def test_two_panels_can_be_compared():
+    runs = pd.concat([BEFORE.assign(machine="old"), AFTER.assign(machine="new")])
+    explorer = pk.parse(AMDAHL).explore(runs.assign(date=pd.Timestamp("2024-05-01")))
+    page = turn_to(explorer, "Compare")
+    choose(explorer, "before", "the runs of new")
+    choose(explorer, "after", "the runs of old")
+    assert shown(page).startswith("Faster")
+    assert_code_gives_the_table(explorer)
+
+
+def test_advice_on_pairing_names_its_box():
+    BEFORE.assign(N=1).to_csv("a.csv", index=False)
+    AFTER.assign(N=2).to_csv("b.csv", index=False)
+    explorer = pk.parse(AMDAHL).explore()
+    page = turn_to(explorer, "Compare")
+    choose(explorer, "before", "a.csv")
+    choose(explorer, "after", "b.csv")
+    assert 'type P in the box "pair by"' in shown(page)
+    choose(explorer, "pair by", "P")
+    assert shown(page).startswith("Slower")
+
+
+def test_a_study_and_its_comparison_go_into_the_report():
+    write_study(Path("old"))
+    write_study(Path("new"), work=96)
+    explorer = pk.parse(AMDAHL).explore()
+    turn_to(explorer, "Study")
+    choose(explorer, "study", "old")
+    turn_to(explorer, "Compare")
+    choose(explorer, "before", "the loaded study")
+    choose(explorer, "after", "new")
+    turn_to(explorer, "Report")
+    press(explorer, "Save")
+    assert re.findall("<h3>(.*?)</h3>", Path("report.html").read_text("utf-8")) == ["Comparison", "Study"]
+    assert "pk.report(model, study, comparison, path='report.html')" in explorer.code

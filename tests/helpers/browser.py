@@ -9,7 +9,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
@@ -17,6 +17,7 @@ import nbformat
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 PATIENCE = 120_000  # ms
 SETTINGS = {
     "notebook-extension/tracker": {"windowingMode": "none"},
@@ -28,6 +29,12 @@ QUIET_BROWSER = ["--disable-background-networking", "--disable-component-update"
 @pytest.fixture
 def lab(tmp_path):
     """The address of a JupyterLab that `pamelakit lab` has started on loopback."""
+    with started_lab(tmp_path) as address:
+        yield address
+
+
+@contextmanager
+def started_lab(tmp_path, *options):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -49,6 +56,7 @@ def lab(tmp_path):
         *("--no-browser", f"--port={port}", f"--IdentityProvider.token={token}"),
         *("--LabApp.news_url=None", "--LabApp.extension_manager=readonly"),
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        *options,
     ]
     server = subprocess.Popen(
         command, env=os.environ | {name: str(tmp_path / name) for name in folders}, start_new_session=True
@@ -66,10 +74,16 @@ def lab(tmp_path):
 
 @pytest.fixture
 def page():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+    with opened_page() as page:
+        yield page
+
+
+@contextmanager
+def opened_page():
+    if not CHROMIUM:
         pytest.skip("Chromium is not on the PATH")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET_BROWSER)
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET_BROWSER)
         page = browser.new_page(viewport={"width": 1420, "height": 1300})
         page.set_default_timeout(PATIENCE)
         expect.set_options(timeout=PATIENCE)

@@ -60,8 +60,11 @@ class Scorecard:
 
 def headline(table: pd.DataFrame) -> str:
     """Return the verdict on a scorecard's table, in one line."""
-    verdict = "Passed" if table["passed"].all() else "Failed"
-    return f"{verdict}: {table['passed'].sum()} of {counted(len(table), 'test')} in full"
+    tests = counted(len(table), "test")
+    failures = len(table) - table["passed"].sum()
+    if failures:
+        return f"Failed {failures} of {tests}"
+    return f"Passed {len(table)} of {tests}"
 
 
 def cells(table: pd.DataFrame) -> tuple[list[str], list[list[str]]]:
@@ -111,7 +114,7 @@ def scorecard(
     Examples
     --------
     >>> pk.ats.scorecard(tests=pk.ats.late_sender())
-    <Passed: 1 of 1 test in full>
+    <Passed 1 of 1 test>
     """
     require_language(language)
     if analyser is None:

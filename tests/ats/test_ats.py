@@ -154,10 +154,7 @@ def test_the_scorecard_fails_wrong_analysers(runs):
         runs
     )
     card = ats.scorecard(lambda trace: 1 / 0, runs["late_sender"])
-    assert (
-        repr(card)
-        == "<Failed: 0 of 1 test in full>\nlate_sender: the analyser raised ZeroDivisionError: division by zero"
-    )
+    assert repr(card) == "<Failed 1 of 1 test>\nlate_sender: the analyser raised ZeroDivisionError: division by zero"
     with refused("findings cannot be read"):
         ats.scorecard(lambda trace: pd.DataFrame({"what": ["x"]}), runs)
 
@@ -219,7 +216,7 @@ def test_written_programs_run_on_their_own(tmp_path):
 
 def test_the_command(tmp_path, capsys, monkeypatch):
     assert main(["ats", "late_sender+serial_in_single", "right_order", "--ranks", "6", "--severity", "0.5"]) == 0
-    assert capsys.readouterr().out.endswith("Passed: 2 of 2 tests in full\n")
+    assert capsys.readouterr().out.endswith("Passed 2 of 2 tests\n")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     Path("blind_tool.py").write_text("def analyse(trace): return []")

@@ -79,7 +79,7 @@ def _picture(table: pd.DataFrame, ax: "Axes | None") -> "Picture | Axes":
         return bars(list(zip(table["part"], limits, strict=True)), table["time"].to_numpy(), ax)
     x = varying[0]
     if len(table[varying].drop_duplicates()) > table[x].nunique():
-        message = f"The breakdown has several points for each {x}, and areas go along one parameter."
+        message = f"The breakdown has several points for each {x}, but the plot can show only one varying parameter."
         raise PamelaError(message, f"Give an array for only one of {', '.join(varying)}.")
     times = table["time"].groupby([table["part"], limits, table[x].astype(float)]).sum().unstack(fill_value=0)
     return areas(list(times.index), times.to_numpy(), x, times.columns.to_numpy(), ax)

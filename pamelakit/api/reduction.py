@@ -25,7 +25,7 @@ _LONGEST_SHOWN = 3000
 _LONGEST_IN_A_REDUCTION = 200
 _MOST_TERMS_SHOWN = 6
 _TOLERANCES_SHOWN = (TOLERANCE, 0.2)  # The first that leaves so few terms is used, or else the last.
-_NO_POINT = "(long; dominant(…) gives its main terms at any values)"
+_NO_POINT = "(too long to show; call dominant(…) with values to see its main terms)"
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -26,7 +26,10 @@ def check(program: ast.Program) -> None:
             raise PamelaError(message, "Write it in terms of the model's parameters.", declaration.span)
         for node in declaration.descendants:
             if isinstance(node, ast.Using) and getattr(program[node.resource.name], "discipline", None) == "ps":
-                message = f"'using' holds a server, and '{node.resource.name}' is shared (ps), so it has none to hold."
+                message = (
+                    f"'using' holds a server, and '{node.resource.name}' is a processor-sharing (ps) resource, which "
+                    "has no server to hold."
+                )
                 raise PamelaError(message, "Declare it with fcfs, or write use(resource, time).", node.resource.span)
 
 
@@ -73,7 +76,9 @@ def require_main(program: ast.Program) -> ast.Process:
         if name not in program:
             remedy = f"Run the program on a machine that defines it, with .on(machine), or declare 'process {name}'."
             name = name.removeprefix("machine.")
-            raise PamelaError(f"'{name}' is left to a machine, and no machine here defines it.", remedy, use.span)
+            raise PamelaError(
+                f"'{name}' is a machine operation, and the model has no machine that defines it.", remedy, use.span
+            )
     return main
 
 

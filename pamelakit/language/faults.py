@@ -16,7 +16,7 @@ class RequirementSpan(Span):
         """Return the error for values that do not meet the requirement."""
         declared, _, condition = self.text.partition("=")
         message = f"The model requires {declared.split()[-1]}: {' '.join(condition.split())}."
-        return PamelaError(message, "Choose values for which that holds.", self)
+        return PamelaError(message, "Choose parameter values that meet this requirement.", self)
 
 
 class Fault(Enum):
@@ -26,7 +26,8 @@ class Fault(Enum):
     NEGATIVE_TIME = "Negative time.", "A time must be 0 or more. Correct it, or write max(0, …)."
     NEGATIVE_AMOUNT = (
         "Negative amount of work.",
-        "Flops, bytes and lengths must be 0 or more. Check that a share is at most 1 (5% is 0.05), or write max(0, …).",
+        "Flops, bytes and lengths must be 0 or more. Check that every fraction is at most 1 (5% is 0.05), or write "
+        "max(0, …).",
     )
     NEGATIVE_ON_AVERAGE = (
         "Negative time or amount of work, even with each random value at its mean.",
@@ -38,15 +39,18 @@ class Fault(Enum):
     )
     SERVER_CONFLICT = (
         "One resource is given two different numbers of servers.",
-        "Equal indices are one resource, so write the servers in terms of the index.",
+        "Uses with the same index refer to the same resource, so write the number of servers in terms of the index.",
     )
-    LOGARITHM = "The logarithm of a number that is not above 0.", "Guard it with an 'if', or write max(1, …)."
-    ROOT = "A root of a negative number.", "Guard it with an 'if', or use abs(…) or max(0, …)."
-    GCD = "gcd of a number that is not whole.", "Round with floor(…) or ceil(…)."
+    LOGARITHM = (
+        "This takes the logarithm of a number that is 0 or negative.",
+        "Guard it with an 'if', or write max(1, …).",
+    )
+    ROOT = "This takes a root of a negative number.", "Guard it with an 'if', or use abs(…) or max(0, …)."
+    GCD = "This takes the gcd of a number that is not whole.", "Round with floor(…) or ceil(…)."
     GRID = (
-        "This is not a side of a process grid.",
-        "The sides of a halo, and a collective's stride and groups, are whole numbers from 1, such as dims(P, n, i) "
-        "gives. That needs whole numbers too: P from 1 to 2^31 - 1, n from 1 to 8, and i from 0 to n - 1.",
+        "This number is not valid for a process grid.",
+        "The sides of a halo, and a collective's stride and groups, must be whole numbers of at least 1. dims(P, n, "
+        "i) needs whole numbers too: P from 1 to 2^31 - 1, n from 1 to 8, and i from 0 to n - 1.",
     )
     TOO_LARGE = "A number here is too large: the limit is 1e300.", "Check the units and the exponents."
     NEGATIVE_SHAPE = "This distribution has a negative mean or spread.", "Make it 0 or more, or write max(0, …)."
@@ -55,12 +59,12 @@ class Fault(Enum):
         "lognormal(mean, sd) takes the mean and standard deviation of the value, not of its logarithm. "
         "If you have those of the logarithm, write exp(normal(mu, sigma)).",
     )
-    UNIFORM = "The upper end of uniform(a, b) is below its lower end.", "Swap the two."
+    UNIFORM = "The upper end of uniform(a, b) is below its lower end.", "Swap the two arguments."
     PROBABILITY = "This is not a probability.", "bernoulli(p) needs p from 0 to 1."
-    STAGES = "This is not a number of stages.", "erlang(k, mean) needs a whole k from 1 up."
+    STAGES = "This is not a valid number of stages.", "erlang(k, mean) needs a whole k from 1 up."
     RECURSION = (
         f"Endless recursion: this call repeats itself, or is more than {RECURSION_DEPTH:,} calls deep.",
-        "Give it an 'if' that stops it, and arguments that move towards that case; or use a loop.",
+        "Add an 'if' that ends the recursion, and make each call's arguments move towards that case. Or use a loop.",
     )
 
     def error(self, span: Span | None, value: float | Fraction | None = None) -> PamelaError:

@@ -75,7 +75,7 @@ class Importer:
             key = posixpath.normpath(posixpath.join(posixpath.dirname(importer), wanted))
         if key in self._open:
             cycle = " → ".join([*self._open[self._open.index(key) :], key])
-            remedy = "Move what they both need to a third file, which each imports."
+            remedy = "Move the declarations that they share to a separate file, and import that from each."
             raise PamelaError(f"These files import each other in a cycle: {cycle}.", remedy, place)
         if key not in self._units:
             source = self._source(key, in_library, place)
@@ -97,9 +97,11 @@ class Importer:
         self._characters += len(source)
         if len(self.files) > _MOST_IMPORTS or self._characters > limits.SOURCE_CHARACTERS:
             limit = f"{_MOST_IMPORTS} files and {limits.SOURCE_CHARACTERS:,} characters"
-            raise PamelaError(f"The model imports more than the limit of {limit}.", "Import less.", place)
+            raise PamelaError(
+                f"The model imports more than the limit of {limit}.", "Import fewer or smaller files.", place
+            )
         if sections.has_several(source):
-            message = f"'{key}' holds a machine or other files beside its own declarations, so it cannot be imported."
+            message = f"'{key}' has an 'on machine' or 'with file' section, so it cannot be imported."
             raise PamelaError(message, "Load it with pk.load, or save the part that you need on its own.", place)
         return source
 
@@ -145,4 +147,4 @@ def _later_of(one: Declared, other: Declared, place: Span) -> Declared:
     if one[0] in other[0].everything():
         return other
     message = f"'{name_of(one[1])}' is declared both in {one[0].origin} and in {other[0].origin}."
-    raise PamelaError(message, "Declare it here too, which replaces both, or rename it in one of them.", place)
+    raise PamelaError(message, "Rename it in one of those files, or declare it here to replace both.", place)

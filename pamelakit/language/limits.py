@@ -26,6 +26,8 @@ def deep_stack() -> Iterator[None]:
         try:
             yield
         except RecursionError:
-            raise DeclinedError("The model is nested too deeply to analyse.", "Flatten it, or simulate it.") from None
+            raise DeclinedError(
+                "The model is nested too deeply to analyse.", "Use fewer levels of nesting, or simulate the model."
+            ) from None
         finally:
             sys.setrecursionlimit(before)

@@ -20,11 +20,12 @@ _NOTES = {
         "The machine does not define read and write, so all ranks are assumed to share one file_bandwidth.",
     ),
     "cached_compute": Note(
-        ModelNote.DEFAULT_OPERATION, "The machine has no cache, so the working sets given to compute change nothing."
+        ModelNote.DEFAULT_OPERATION, "The machine has no cache, so the working sets given to compute are ignored."
     ),
     "pass": Note(
         ModelNote.DEFAULT_OPERATION,
-        "Collectives that the machine does not price for these ranks are made of its moves, by textbook algorithms.",
+        "The machine does not define some collectives for these ranks, so they are modelled as point-to-point "
+        "messages, by textbook algorithms.",
     ),
 }
 

@@ -54,5 +54,5 @@ def chief_note(machine_name: str | None, notes: Notes) -> Notes:
         return ()
     chief = (of_kind(notes, ModelNote.ASSUMED_FIGURE) or notes)[0].labelled(machine_name or "The machine")
     if len(notes) > 1:
-        chief = chief.reworded(f"{chief} Its notes have {len(notes) - 1} more.")
+        chief = chief.reworded(f"{chief} See the machine's notes for {len(notes) - 1} more.")
     return (chief,)

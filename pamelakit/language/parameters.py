@@ -98,7 +98,11 @@ def _figures(declared: ast.Parameter, constants: PlainEvaluator) -> list[Exact |
     default, low, high = figures = [_constant(node, constants) if node else None for node in nodes]
     for node, figure in zip(nodes, figures, strict=True):
         if node and figure and figure < 0:
-            raise PamelaError("A parameter cannot be negative.", "Subtract it where it is used.", node.span)
+            raise PamelaError(
+                "A parameter cannot be negative.",
+                "Make it positive, and put the minus sign where it is used.",
+                node.span,
+            )
     if declared.low and low is not None and high is not None:
         if low > high:
             raise PamelaError("This range is empty.", "Write the smaller end first.", declared.low.span)
@@ -113,7 +117,7 @@ def _constant(node: ast.Node, constants: PlainEvaluator) -> Exact:
     except UndefinedError as error:
         raise error.at(error.span) from None
     except NoValueError as error:
-        remedy = "Use numbers and constants. For a value that follows other parameters, drop the word 'parameter'."
+        remedy = "Use numbers and constants. For a value that depends on other parameters, drop the word 'parameter'."
         raise PamelaError("A parameter's default and range must be plain numbers.", remedy, error.node.span) from None
 
 
@@ -150,7 +154,7 @@ def checked_value(parameter: Parameter, value: object) -> Exact:
         number = exact(Fraction(str(value))) if math.isfinite(value) else None
     else:
         message = f"The parameter '{parameter.name}' needs a number, not {type(value).__name__}."
-        raise PamelaError(message, "Give it one number; for several, use model.sweep.", parameter.span)
+        raise PamelaError(message, "Give it one number. To try several values, use model.sweep.", parameter.span)
     if number is None or not 0 <= number <= limits.LARGEST_NUMBER:
         shown = "that large" if number and max(number, -number) > limits.LARGEST_NUMBER else value
         message = f"The parameter '{parameter.name}' cannot be {shown}."

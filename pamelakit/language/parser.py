@@ -26,7 +26,7 @@ _USE_MOD = "'%' starts a comment. For a remainder write 'mod'; if a comment was 
 # What to write in place of the signs of other languages
 _HABITS = {
     "**": "Write a power with '^'.",
-    "//": "Write 'div' for whole division, and start a comment with '%' or '#'.",
+    "//": "Write 'div' for integer division, and start a comment with '%' or '#'.",
     "/*": "Start a comment with '%' or '#'.",
     "&": "Write 'and'.",
     "|": "Write '||' between parallel processes, and 'or' between conditions.",
@@ -170,7 +170,7 @@ class _Text:
         if token == "else" and previous == ";":
             return "Remove the ';' before 'else', or put braces round the steps of the 'if'."
         if token in KEYWORDS and previous in (*_DECLARATIONS, "parameter"):
-            return f"'{token}' is a word of the language. Choose another name."
+            return f"'{token}' is a reserved word. Choose another name."
         if token in UNITS and getattr(previous, "type", "") == "NUMBER":
             return f"Write the unit with no space: {previous}{token}."
         if token == "=" and after_number and self._open_brackets:

@@ -77,7 +77,7 @@ def placed(machine: ast.Program, placement: Placement) -> ast.Program:
     if has_nodes and all(_is_constant(machine.get(name)) for name in ("ranks_per_node", "threads")):
         if placement.threads > 1 and "compute" in machine and not _compute_uses_threads(machine):
             message = "The machine declares 'threads', but its compute does not use them."
-            remedy = "Divide the time on the cores by threads there, or leave threads out of the placement."
+            remedy = "In the machine's compute, divide the time by threads. Or leave threads out of the placement."
             raise PamelaError(message, remedy, machine["compute"].span)
         return {
             **machine,

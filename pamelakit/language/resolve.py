@@ -343,7 +343,7 @@ class Resolver:
                 return ast.If(span, *map(self._number, parts))
             case "fold":
                 if parts[0] not in ("sum", "max"):
-                    remedy = "Only sum and max do. For the smallest value, write -max (i = a, b) { -e }."
+                    remedy = "Only sum and max take a range. For the smallest value, write -max (i = a, b) { -e }."
                     raise self._error(parts[0], f"'{parts[0]}' does not run over a range.", remedy)
                 return self._loop(tree, self._number)
         name, arguments = self._checked_call(tree, "number")

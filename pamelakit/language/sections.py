@@ -61,7 +61,9 @@ def _placement(divider: re.Match[str], place: Span) -> Placement:
     for words in divider["placement"].split(","):
         setting = _SETTING.fullmatch(words)
         if setting is None:
-            raise PamelaError("This is not a placement.", "Write it like (ranks_per_node = 16, threads = 8).", place)
+            raise PamelaError(
+                "This is not a valid placement.", "Write it like (ranks_per_node = 16, threads = 8).", place
+            )
         settings[setting[1]] = int(setting[2])
     return checked_placement(settings.get("ranks_per_node"), settings.get("threads"))
 

@@ -80,8 +80,8 @@ def _clash(declaration: ast.Parameter) -> PamelaError:
     name = declaration.name
     message = f"The program and the machine both have a parameter '{name}', and one would replace the other."
     remedy = (
-        f"If they are different things, rename the program's. If they are the same, declare it as "
-        f"'numeric shared parameter {name}': it takes the machine's value, unless you give it a default."
+        "If they are different things, rename the program's. If they are the same, declare it as 'numeric shared "
+        f"parameter {name}'. It then takes the machine's value, unless you give it a default."
     )
     return PamelaError(message, remedy, declaration.span)
 
@@ -94,7 +94,10 @@ def unmatched_notes(program: ast.Program, machine: Mapping[str, Parameter]) -> l
     notes = []
     for name, declaration in program.items():
         if isinstance(declaration, ast.Parameter) and declaration.shared and name not in machine:
-            note = f"'{name}' is declared as shared, but the machine has no such parameter, and is not affected by it."
+            note = (
+                f"'{name}' is declared as shared, but the machine has no such parameter, so its value does not affect "
+                "the machine."
+            )
             text = f"{note} {did_you_mean(name, machine)}".strip()
             notes.append(Note(ModelNote.UNSHARED_PARAMETER, text, about=[name]))
     return notes

@@ -28,7 +28,7 @@ _POINTS_AT_FULL_COST = 60  # A call with more points that need a choice allows e
 _STEPS_FOR_A_COMPARISON = 100_000_000
 _NARROW_BRACKET = 0.05  # An estimate between bounds so close cannot be far out, whatever its weaknesses.
 
-_NO_FORMULA = "its formula cannot be worked out"
+_NO_FORMULA = "the model cannot be reduced to a formula"
 
 
 class Accuracy(NamedTuple):

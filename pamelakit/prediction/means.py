@@ -89,7 +89,7 @@ def simulate_points(
 def _job_at(model: BoundProgram, point: Values, common: Job, plan: Plan) -> Job | PamelaError:
     """Return the job for one point, or the reason why it cannot run."""
     if common.max_steps and plan.steps > _STEP_COUNT_MARGIN * common.max_steps:
-        return DeclinedError(f"It would pass its limit of {common.max_steps:,} steps.")
+        return DeclinedError(f"The simulation would exceed its limit of {common.max_steps:,} steps.")
     try:
         given = {name: checked_value(model.parameters[name], value) for name, value in point.items()}
     except PamelaError as error:

@@ -71,7 +71,9 @@ def evaluate_each(formula: TimeFunction, points: Points) -> tuple[Array, Faults]
             if len(rows) == 1:
                 faults[int(rows[0])] = error
             elif len(faults) >= MOST_FAULTS:
-                given_up = PamelaError(f"Not worked out, since a point near it and {MOST_FAULTS:,} before it failed.")
+                given_up = PamelaError(
+                    f"This point was skipped, because a point near it failed after {MOST_FAULTS:,} earlier failures."
+                )
                 faults.update(dict.fromkeys(rows.tolist(), given_up))
             else:
                 evaluate(rows[: len(rows) // 2])

@@ -30,7 +30,7 @@ _WORTH_SHORTENING = 50_000  # steps
 LONGEST_RUN = 20_000_000  # steps, unless the caller sets max_steps
 _QUICK_RUNS_FOR_A_MEAN = 5  # Where the estimate could serve, replications may cost so many quick simulations.
 
-_UNCONFIRMED = "simulations of shorter runs do not confirm its estimate"
+_UNCONFIRMED = "simulations of shorter runs do not confirm the estimate"
 
 
 @dataclass(frozen=True)
@@ -246,19 +246,21 @@ class Predictor:
             prediction.faults[row] = error
         elif reason:
             message = f"The time is unknown. Only simulation can give it, because {reason}. {error.message}"
-            prediction.faults[row] = DeclinedError(message, f"{remedy} Its method='bound' gives a lower bound.")
+            prediction.faults[row] = DeclinedError(
+                message, f"{remedy} For a lower bound, use model.sweep with method='bound'."
+            )
         else:
             prediction.method[row] = ESTIMATE
 
 
 def _unsettled_error(mean: Mean) -> DeclinedError:
     """Return the error for a mean that is too noisy. Its remedy has the replications that would settle it."""
-    message = f"Its runs vary so much that {mean.replications:,} of them do not settle their mean."
+    message = f"The simulated times vary so much that their mean is still uncertain after {mean.replications:,} runs."
     if math.isinf(mean.standard_error):
         return DeclinedError(
             message,
-            "Use smaller values, or give model.sweep enough replications to meet its rare events some thousands of "
-            "times.",
+            "Use smaller values, or give model.sweep enough replications for the model's rare events to happen a few "
+            "thousand times.",
         )
     # The error falls as the root of the count. That count is doubled, since the error is itself only an estimate.
     needed = 2 * mean.replications * (mean.standard_error / WORST_STANDARD_ERROR) ** 2

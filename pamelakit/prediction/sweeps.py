@@ -89,7 +89,7 @@ def _notes_on_method(predictor: Predictor, points: Points, prediction: Predictio
     if predictor.method == ESTIMATE and not prediction.faults:
         weaknesses = np.atleast_1d(formulas_of(predictor.model).weakness(points.values))
         for reason in sorted(set(weaknesses) - {""}):
-            text = f"The estimate may be far out, because {reason}. Use method='auto'."
+            text = f"The estimate may be very inaccurate, because {reason}. Use method='auto'."
             notes.append(Note(SweepNote.UNTRUSTED_ESTIMATE, text))
     return notes
 
@@ -120,7 +120,7 @@ def _combinations(model: BoundProgram, grid: object) -> pd.DataFrame:
     if count > MOST_POINTS:
         raise PamelaError(f"The grid has more than {MOST_POINTS:,} points, which is the limit.", "Sweep it in parts.")
     if any(isinstance(axis, np.ndarray) and axis.ndim > 1 for axis in axes):
-        raise PamelaError("A parameter's values must be in one row.", "Flatten the array.")
+        raise PamelaError("A parameter's values must be a one-dimensional list or array.", "Flatten the array.")
 
     indices = np.indices([len(axis) for axis in axes], np.int32).reshape(len(axes), count)
     columns = {}

@@ -31,7 +31,7 @@ class HugeIndexError(Exception):
 
 def too_long(max_steps: int, span: Span, needed: int = 0) -> StepsError:
     """Return the error for a run that would pass its limit of steps at this place."""
-    message = f"The simulation would pass its limit of {max_steps:,} steps."
+    message = f"The simulation would exceed its limit of {max_steps:,} steps."
     error = StepsError(message, "Use smaller values, raise max_steps, or take the bound from reduce().", span)
     error.needed = needed
     return error

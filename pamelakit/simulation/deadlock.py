@@ -53,7 +53,10 @@ def deadlock(blocked: list[Blocked], time: float) -> PamelaError:
         lines.append(f"  {_described(process)} waits for {_WANTED[kind]} {station} on {process.waits_at.span.place}")
     if len(blocked) > len(named):
         lines.append(f"  and {len(blocked) - len(named):,} more")
-    remedy = "Give each wait a signal and each recv a send, and take nested resources in one order everywhere."
+    remedy = (
+        "Check that each wait has a signal and each recv has a send, and that nested 'using' blocks always take "
+        "their resources in the same order."
+    )
     return PamelaError("\n".join(lines), remedy, blocked[0].process.waits_at.span)
 
 

@@ -50,7 +50,10 @@ def collectives(calls: list[Call], location: Array, time: Array, notes: list[Not
     rows = _members(named, location, time)
     if len(rows) < len(named):
         names = some(call.name for call in named)
-        text = f"Calls of {names} do not wait as collectives do, so their tokens show as messages."
+        text = (
+            f"Calls of {names} do not wait for each other as a collective's members do, so the trace shows their "
+            "sends as separate messages."
+        )
         notes.append(Note(SimulationNote.NOT_COLLECTIVES, text))
     return rows
 

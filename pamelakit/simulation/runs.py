@@ -84,8 +84,8 @@ def _notes(draws: Draws, replications: int) -> Notes:
         notes.append(Note(SimulationNote.ONE_RANDOM_RUN, text))
     if draws.negative:
         text = (
-            f"{draws.negative:,} of {draws.held:,} times or amounts of work from normal draws were negative and "
-            "counted as 0, which raises their mean."
+            f"{draws.negative:,} of {draws.held:,} times or amounts of work drawn from a normal distribution were "
+            "negative. They were counted as 0, which raises the mean."
         )
         notes.append(Note(SimulationNote.NEGATIVE_DRAWS, text, amount=draws.negative))
     return tuple(notes)

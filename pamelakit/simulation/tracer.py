@@ -275,7 +275,7 @@ class Tracer:
             text = f"{counted(unreceived, 'token', 'was', 'were')} sent and never received."
             notes.append(Note(SimulationNote.UNRECEIVED_TOKENS, text, amount=unreceived))
         if self._has_sharing:
-            text = "Time lost to other users of a ps resource shows as work."
+            text = "The trace shows the time lost to other users of a ps resource as work, not as waiting."
             notes.append(Note(SimulationNote.SHARING_AS_WORK, text))
         return notes
 

@@ -214,16 +214,17 @@ def _caveats(reducer: Reducer) -> tuple[str, ...]:
     notes = []
     if any(isinstance(node, ast.Synchronise) for node in nodes):
         notes.append(
-            "wait, signal, send and recv count as nothing, so the bound is true but may be loose, and the estimate "
-            "too low. Simulate to see what they cost, and whether they deadlock."
+            "The formulas ignore the time spent in wait and recv, so the lower bound may be loose and the estimate "
+            "too low. Simulate the model to include that time and to find any deadlock."
         )
     if "main" in ast.random_names(program):
         notes.append(
-            "The model has random values: this is a lower bound on the mean time. Simulate for the mean itself."
+            "The model has random values, so this is a lower bound on the mean time. Simulate it to get the mean "
+            "itself."
         )
     notes += [
-        f"On {span.place}, the mean of a random value cannot be proved to keep the bound true, so a smaller value "
-        "stands in and the bound may be loose. Simulate."
+        f"On {span.place}, reduction cannot safely replace a random value by its mean. It uses a smaller value, so "
+        "the bound may be loose. Simulate the model for a more accurate time."
         for span in analysis.unaveraged
     ]
     return tuple(dict.fromkeys(notes))
@@ -238,7 +239,9 @@ def _legends(reducer: Reducer) -> tuple[str, ...]:
         definition, wanted = atom.detail
         name = definition.name
         if wanted == PEAK:
-            notes.append(f"demand_{name} is the largest demand on one '{name}', counted at evaluation.")
+            notes.append(
+                f"demand_{name} is the largest demand on one '{name}'. It is computed when the formula is evaluated."
+            )
         else:
             notes.append(f"'{name}' is recursive, and is worked out when the formula is evaluated.")
     return tuple(dict.fromkeys(notes))
@@ -253,11 +256,13 @@ def _blind_spots(reducer: Reducer) -> tuple[str, ...]:
     for definition, body in analysis.bodies.items():
         if has_forks and (definition.random or body.visits):
             notes.append(
-                f"The estimate follows '{definition.name}' for some dozens of calls, "
-                "and takes the bound for deeper ones."
+                f"The estimate follows '{definition.name}' for a few dozen calls, and uses the lower bound for deeper "
+                "ones."
             )
     if any(_has_inexact_random_fold(part, has_forks) for part in parts):
-        notes.append("The estimate takes a random sum or max over a range as constant, so it may be far out.")
+        notes.append(
+            "The estimate treats a random sum or max over a range as a constant, so it may be very inaccurate."
+        )
     return tuple(dict.fromkeys(notes))
 
 

@@ -109,7 +109,7 @@ def test_programs(source, time):
         ("numeric N = 1 process main = delay(»2N)", "2 * N"),
         ("process main = delay(»$x)", "no meaning"),
         ("»proces main = delay(1)", "Did you mean 'process'?"),
-        ("numeric parameter »in", "word of the language"),
+        ("numeric parameter »in", "reserved word"),
         ("numeric t = 1»;", "Remove the ';'"),
         ("numeric total = 1\nprocess main = delay(»totl)", "Did you mean 'total'?"),
         ("process main = »dealy(1)", "Did you mean 'delay'?"),
@@ -124,7 +124,7 @@ def test_programs(source, time):
         ("numeric t = 1 process main = »t", "delay(t)"),
         ("process main = use(»1, 1)", "a resource belongs here"),
         ("resource r = »fifo(1)", "fcfs(servers)"),
-        ("resource r = ps(1) process main = using (»r) delay(1)", "shared (ps)"),
+        ("resource r = ps(1) process main = using (»r) delay(1)", "processor-sharing (ps)"),
         ("resource »r = fcfs(1 + bernoulli(0.5))", "random"),
         ("process main = delay(»min (i = 1, 2) { i })", "Only sum and max"),
         ("numeric a = 1\nprocess »a = delay(1)", "already declared on line 1"),
@@ -197,7 +197,7 @@ each_engine = pytest.mark.parametrize(
         ("numeric f(n) = if (n > 0) »f(n) else 1 process main = delay(0 * f(N))", "Endless recursion"),
         ("process f(n) = if (n > 0) f(n - 1) else delay(»n - 1) process main = f(N)", "Negative time"),
         ("numeric parameter »M process main = delay(M)", "'M' has no value"),
-        ("process main = »barrier(N)", "left to a machine"),
+        ("process main = »barrier(N)", "a machine operation"),
         ("process »mian = delay(N)", "no process called 'main'"),
     ],
     ids=lambda value: value[:40],
@@ -322,7 +322,7 @@ class TestMachines:
     def test_mismatches_are_named(self):
         with refused("process barrier(P)"):
             pk.parse(self.PROGRAM).on(pk.parse("process barrier = delay(1)"))
-        with refused("'compute' is left to a machine"):
+        with refused("'compute' is a machine operation"):
             pk.parse(self.PROGRAM).on(model("process barrier(n) = delay(1)")).reduce()
 
 

@@ -49,7 +49,7 @@ def test_dims_in_both_engines(engine):
 def test_dims_refuses_what_is_no_grid(arguments):
     model = pk.parse(f"numeric parameter x = 1  process main = delay(dims(x * {arguments}))")
     for run in (model.simulate, lambda: model.reduce().time()):
-        with refused("not a side of a process grid"):
+        with refused("not valid for a process grid"):
             run()
 
 
@@ -60,7 +60,7 @@ def test_dims_refuses_what_is_no_grid(arguments):
 def test_sides_strides_and_groups_are_whole_numbers_from_one(call):
     model = pk.parse(f"numeric parameter x = 1  process main = {call}").on(WIRES)
     for run in (model.simulate, lambda: model.reduce().time()):
-        with refused("not a side of a process grid"):
+        with refused("not valid for a process grid"):
             run()
 
 

@@ -133,4 +133,4 @@ def test_a_program_carries_only_the_machine_s_notes_that_bear_on_it():
     computing, sending = (pk.parse(f"process main = {call}(0, 1, 8)").on(machine) for call in ("compute", "move"))
     assert computing.notes == (timed,)
     assert sending.notes == (timed, assumed)
-    assert sending.reduce().notes == (f"The machine: {assumed} Its notes have 1 more.",)
+    assert sending.reduce().notes == (f"The machine: {assumed} See the machine's notes for 1 more.",)

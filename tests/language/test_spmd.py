@@ -134,9 +134,9 @@ def test_a_process_keeps_its_name_in_a_trace():
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("par (g = 1, 64) allreduce(1024, 8)", "as many branches as it has members"),
-        ("par (p = 0, min(P, N) - 1) barrier(P)", "as many branches as it has members"),
-        ("par (x = 1, N) par (y = 1, P) barrier(P)", "as many branches as it has members"),
+        ("par (g = 1, 64) allreduce(1024, 8)", "as many branches as the collective has members"),
+        ("par (p = 0, min(P, N) - 1) barrier(P)", "as many branches as the collective has members"),
+        ("par (x = 1, N) par (y = 1, P) barrier(P)", "as many branches as the collective has members"),
         ("par (p = 1, P) if (p == 1) barrier(P)", "only some of the branches"),
         ("par (p = 1, P) if (bernoulli(0.5)) barrier(P)", "only some of the branches"),
         ("par (p = 1, P) seq (i = 1, p) barrier(P)", "different numbers of times"),

@@ -241,7 +241,7 @@ class TestMagic:
             == "<Explorer of box>"
         )
         assert shell.user_ns["job"].reduce().time() == 6
-        assert "left to a machine" in repr(shell.run_cell_magic("pamela", "job", "process main = barrier(2)"))
+        assert "a machine operation" in repr(shell.run_cell_magic("pamela", "job", "process main = barrier(2)"))
 
     @pytest.mark.parametrize(
         ("body", "words"), [("delay(oops)", "Unknown name 'oops'"), ("delay(1 / 0)", "Division by zero")]

@@ -296,7 +296,7 @@ def test_an_uploaded_table_makes_panels_and_keeps_the_sliders(drawn):
 def test_library_machines_come_and_go_and_take_no_other_machine_s_runs(drawn):
     runs = pd.DataFrame({"P": [1, 2], "time": [4.0, 2.0]})
     explorer = model("process main = compute(0, 1e9 / P, 0)", "P").explore(runs)
-    assert "left to a machine" in repr(explorer) and "This program needs a machine" in text_of(explorer)
+    assert "a machine operation" in repr(explorer) and "This program needs a machine" in text_of(explorer)
     for name in ("archer2", "cirrus"):
         choose(explorer, "", name, parts(explorer, widgets.Tab)[0])
     assert [(panel.title, bool(panel.measured)) for panel in drawn] == [("archer2", True), ("cirrus", False)]

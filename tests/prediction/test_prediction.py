@@ -29,7 +29,7 @@ def test_a_chain_of_messages_takes_as_long_as_all_its_links():
 def test_the_bound_is_still_there_on_request_and_says_what_it_leaves_out():
     table = model(CHAIN, "P w").sweep({"P": [16], "w": [0.5]}, "bound")
     assert (list(table), table["time"][0], table.attrs["method"]) == (["P", "w", "time"], 0.5, "bound")
-    assert "count as nothing" in repr(table)
+    assert "ignore the time spent in wait and recv" in repr(table)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_where_the_estimate_is_wrong_simulation_takes_over(main):
     truth = program.simulate(progress=False).time
     assert predicted(program) == (pytest.approx(truth), "simulation")
     assert program.reduce().estimate() != pytest.approx(truth, rel=0.1)
-    assert "may be far out" in repr(program.sweep({}, "estimate"))
+    assert "may be very inaccurate" in repr(program.sweep({}, "estimate"))
 
 
 @pytest.mark.slow

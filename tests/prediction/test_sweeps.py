@@ -138,7 +138,7 @@ def test_a_formula_keeps_its_points_among_many_faults():
     assert table["time"][:2].tolist() == [1, 3]
     with pytest.warns(UserWarning, match="points failed"):
         table = model("process main = delay(1 / (N mod 2))", "N").sweep({"N": range(1, 2100)})
-    assert table["time"].sum() >= 1000 and "Not worked out" in table["error"].iloc[-2]
+    assert table["time"].sum() >= 1000 and "was skipped" in table["error"].iloc[-2]
 
 
 @pytest.mark.slow

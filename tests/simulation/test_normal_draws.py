@@ -91,7 +91,7 @@ def test_the_bound_stays_below_the_mean(body, least):
 
 def test_the_note_counts_the_durations_that_were_held():
     run = simulated(built("work(noise) ; delay(0)"))
-    assert run.notes[0].startswith(f"{(run.times == 0).sum():,} of 2,000 times or amounts of work from normal draws")
+    assert run.notes[0].startswith(f"{(run.times == 0).sum():,} of 2,000 times or amounts of work drawn from a normal")
     assert simulated(built("delay(10 + noise)"), 100).notes == ()
 
 

@@ -121,4 +121,4 @@ def test_a_process_named_as_a_collective_is_recorded_as_one():
     assert (len(trace.messages), set(trace.links.kind), trace.notes) == (0, {"fork", "join"}, ())
     leaky = pk.parse(text.replace("LAST", "1")).simulate(trace=True).trace
     assert (len(leaky.collectives), len(leaky.messages), leaky.duration) == (0, 4, 4)
-    assert "do not wait as collectives do" in leaky.notes[0]
+    assert "do not wait for each other" in leaky.notes[0]

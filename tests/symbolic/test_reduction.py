@@ -303,7 +303,7 @@ class TestRandomValues:
         assert self.built("if (normal(10, 1) > 12) delay(5) else delay(3)").reduce().time() == 3
 
     def test_what_cannot_be_proved_is_said(self):
-        assert "line 4, the mean of a random value cannot be proved" in repr(
+        assert "line 4, reduction cannot safely replace a random value" in repr(
             self.built("delay(sqrt(exponential(4)))").reduce()
         )
         with refused("Simulate it"):

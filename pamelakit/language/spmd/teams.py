@@ -95,7 +95,7 @@ class Team:
         # The outermost range cannot use an index, though it may use an outer name that an index then hides.
         inner_ends = [end for loop in self.loops[1:] for end in (loop.first, loop.last)]
         if any(map(self._varies, inner_ends)) or self.collectives.is_random(self.size):
-            return "the number of branches is not plain"
+            return "the number of branches is random, or an inner par's range depends on an outer index"
         if set(free_locals(self.size)) & set(self.indices) or len(set(self.indices)) < len(self.indices):
             return "an index of the par hides a name that its ranges use"
         return ""
@@ -137,14 +137,16 @@ class Team:
     def _check_call(self, call: ast.Reference, obstacle: str) -> None:
         operation = MACHINE_OPERATIONS[call.operation]
         if not operation.is_collective:
-            message = f"'{call.operation}' stands for all the ranks, but each branch of a par would call it."
+            message = (
+                f"'{call.operation}' covers all the ranks in one call, but here each branch of a par would call it."
+            )
             raise PamelaError(message, "Call it once, between one par and the next.", call.span)
         arguments = dict(zip(operation.formals + operation.optional, call.arguments, strict=False))
         members = trees.multiply(arguments["P"], arguments.get("groups", 1))
         if not obstacle and not set(free_locals(call)).isdisjoint(self.indices):
             obstacle = "its arguments differ from branch to branch"
         if not obstacle and not _are_equal(members, self.size, self.collectives.tree):
-            obstacle = "the par does not have as many branches as it has members"
+            obstacle = "the par does not have as many branches as the collective has members"
         if obstacle:
             message = f"The branches of the par on {self.loops[0].span.place} cannot join this {call.operation}"
             raise PamelaError(f"{message}, because {obstacle}.", _SPELLINGS, call.span)

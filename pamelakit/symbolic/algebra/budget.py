@@ -69,5 +69,5 @@ class Budget:
         """Count some steps, and decline the model if it has taken too many in all."""
         self.steps += steps
         if self.steps > _STEPS_IN_ALL:
-            message = f"The model is too intricate to reduce: its algebra passed the limit of {_STEPS_IN_ALL:,} steps."
+            message = f"The model is too complex to reduce: its algebra exceeded the limit of {_STEPS_IN_ALL:,} steps."
             raise DeclinedError(message, "Write repeated parts as loops, or simulate it.")

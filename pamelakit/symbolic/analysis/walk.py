@@ -453,6 +453,8 @@ def _require_consistent_servers(resource: ast.Resource) -> None:
         return any(map(bypasses_index, node.children()))
 
     if bypasses_index(resource.servers):
-        message = "Reduction cannot tell that uses with equal indices agree on the number of servers."
-        remedy = "Write the servers in terms of the index, as in fcfs(p div 8, 1 + p div 8), or simulate."
+        message = (
+            "Reduction cannot prove that all uses of this resource with the same index have the same number of servers."
+        )
+        remedy = "Write the number of servers in terms of the index, as in fcfs(p div 8, 1 + p div 8), or simulate."
         raise DeclinedError(message, remedy, resource.servers.span)

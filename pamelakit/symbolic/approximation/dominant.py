@@ -92,8 +92,8 @@ def dominant(reducer: Reducer, key: Key, values: Mapping[str, Any], tolerance: f
     With no values, they are checked near the default of P, or else of the first count.
     """
     if not isinstance(tolerance, Real) or not _LEAST_TOLERANCE <= tolerance < 1:
-        message = f"The tolerance must be a share from {_LEAST_TOLERANCE} to below 1."
-        raise PamelaError(message, "Write it first, as in dominant(0.01, P=4096).")
+        message = f"The tolerance must be at least {_LEAST_TOLERANCE} and less than 1."
+        raise PamelaError(message, "Give it as the first argument, as in dominant(0.01, P=4096).")
     constants, columns, _ = checked_inputs(reducer.parameters, values)
     if columns:
         message = f"The terms that matter differ from point to point, and '{next(iter(columns))}' has several values."

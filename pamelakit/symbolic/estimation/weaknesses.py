@@ -38,10 +38,10 @@ class Weakness(StrEnum):
     DEADLOCK = "processes that hold one resource ask for another, and might deadlock"
     RECURSION = "a recursion forks, queues or draws random values"
     RANDOM_FOLD = "a sum or a max over a range is random"
-    FEW_COLLISIONS = "a few branches collide a few times, so that their exact order decides"
+    FEW_COLLISIONS = "a few branches compete only a few times, so the time depends on their exact order"
     CONVOY = "branches make several visits to one resource, and then move on together to the next"
-    SPECIAL_ROUNDS = "a few rounds of a long loop may differ from the others"
-    UNUSUAL_TAIL = "the slowest branch may be set by rare random events"
+    SPECIAL_ROUNDS = "a few iterations of a long loop may differ from the others"
+    UNUSUAL_TAIL = "rare random events may decide which branch is slowest"
 
 
 def weaknesses(program: ast.Program, root: Part, bodies: Mapping[Definition, Part]) -> dict[Weakness, Poly]:

@@ -46,7 +46,7 @@ def forget_if_full(cache: dict[Any, Any], most: int) -> None:
 
 def too_much_work(limit: int) -> DeclinedError:
     """Return the error for an evaluation that would pass a limit on its steps."""
-    message = f"This formula has no closed form, and evaluating it here would pass the limit of {limit:,} steps."
+    message = f"This formula has no closed form, and evaluating it here would exceed the limit of {limit:,} steps."
     return DeclinedError(message, "Use smaller values, or simplify the part of the model that depends on a loop index.")
 
 
@@ -255,6 +255,8 @@ class ExactEvaluator:
 def _endless(definition: Definition) -> PamelaError:
     """Return the error for a recursion that does not end. A random one might end, so it is only declined."""
     if definition.random:
-        message = f"'{definition.name}' recurses without end, or until a random value stops it; that cannot be reduced."
+        message = (
+            f"'{definition.name}' recurses without end, or until a random value stops it, so it cannot be reduced."
+        )
         return DeclinedError(message, "Simulate it, or give the recursion a fixed depth.", definition.span)
     return Fault.RECURSION.error(definition.span)

@@ -62,7 +62,10 @@ def checked_inputs(
         offered = arrays[name].values if name in arrays else constants[name]
         if np.any(np.asarray(offered, float) != float(parameter.value)):
             message = f"'{name}' was bound to {float(parameter.value):.10g} before the model was reduced."
-            raise PamelaError(message, f"Reduce the model without binding it, or bind it anew: model.bind({name}=…).")
+            raise PamelaError(
+                message,
+                f"Reduce the model without binding it, or bind the new value and reduce again: model.bind({name}=…).",
+            )
     try:
         shape = np.broadcast_shapes(*(array.values.shape for array in arrays.values()))
     except ValueError:

@@ -183,7 +183,7 @@ def test_more_threads_than_cores_do_not_set_the_bandwidth(calibrate):
 
 
 def test_an_impossible_figure_is_noted(calibrate):
-    assert noted(calibrate(osu("MPI Latency", line(2e-6, 1e15))), "check the files: bandwidth")
+    assert noted(calibrate(osu("MPI Latency", line(2e-6, 1e15))), "any real machine: bandwidth")
 
 
 def test_stream_and_hpl(calibrate):
@@ -218,7 +218,7 @@ def test_the_source_stands_alone_whatever_the_files_are_called(calibrate, tmp_pa
     machine = calibrate({name: osu("MPI Latency", NETWORK)}, figures={"flop_rate": (7e9, "a data\nsheet")}, cores=5000)
     assert list(machine.parameters) == list(pk.load("cluster").parameters)
     assert "flop_rate = 7e9 in 1e6..1e12  # a data?sheet" in machine.source
-    assert noted(machine, "assumed: core_bandwidth, memory_bandwidth")
+    assert noted(machine, "assumed, not measured: core_bandwidth, memory_bandwidth")
     (tmp_path / "saved.pam").write_text(machine.source, encoding="utf-8")
     assert pk.load(tmp_path / "saved.pam") == machine
 
@@ -282,7 +282,7 @@ def test_the_command_overwrites_nothing(tmp_path, capsys):
     printed = pk.parse(capsys.readouterr().out)
     assert figures(printed, "cores_per_node", "flop_rate", "latency") == pytest.approx([8, 3e9, 0.3e-6], rel=0.03)
     assert main([*words, "--output", str(tmp_path / "mine.pam")]) == 0
-    assert "Note: Not measured" in capsys.readouterr().out
+    assert "Note: The following are assumed, not measured" in capsys.readouterr().out
     assert pk.load(tmp_path / "mine.pam") == printed
     assert main([*words, "--output", str(log)]) == main([*words, "--output", str(log / "x")]) == 1
     assert log.read_text().startswith("\n# OSU")

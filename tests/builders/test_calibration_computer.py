@@ -38,7 +38,7 @@ def test_given_messages_owe_nothing_to_the_pipes(monkeypatch):
         == message.on("cluster").bind(**given, memory_bandwidth=10e9).reduce().time()
     )
     assert "numeric local_handshake = 2  # assumed" in machine.source
-    assert not any("pipes" in note or "Poor fit" in note for note in machine.notes)
+    assert not any("pipes" in note or "poorly" in note for note in machine.notes)
 
 
 @pytest.mark.slow

@@ -154,8 +154,8 @@ class TestReading:
             (lambda text: text.replace("iters: 20", "iters: 20 agg iters: 10"), "share their start-up"),
             (lambda text: text.replace("Rank  7 Group  0", "Rank  7 Group  1"), "split into groups"),
             (lambda text: text.replace("#  Rank  3", "..."), "gaps or repeats"),
-            (lambda text: "\n".join(row for row in text.split("\n") if "node1" not in row), "on its ranks"),
-            (lambda text: text.replace("all_reduce_perf", "hypercube_perf"), "no test that the model has a use for"),
+            (lambda text: "\n".join(row for row in text.split("\n") if "node1" not in row), "its number of ranks"),
+            (lambda text: text.replace("all_reduce_perf", "hypercube_perf"), "none of the supported tests"),
             (lambda text: nccl(nodes=1, per_node=1), "one process"),
         ],
     )
@@ -190,7 +190,7 @@ class TestFitting:
 
     def test_an_unknown_gpu_s_figures_are_assumed_unless_they_are_given(self, calibrate):
         machine = calibrate(nccl(device="Imagined X1"), figures={"flop_rate": 600e12})
-        assert noted(machine, "assumed to be an A100's") and not noted(machine, "Outside the range")
+        assert noted(machine, "assumed to be an A100's") and not noted(machine, "outside the range")
         assert times(machine, "tensor(0, size, 0)", size=600e15) == pytest.approx(1000)
 
     @pytest.mark.parametrize(

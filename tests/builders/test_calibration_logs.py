@@ -348,9 +348,9 @@ def test_runs_that_disagree_are_outvoted_or_refused(calibrate, odd):
 def test_a_table_that_the_machine_misses_is_set_aside(calibrate):
     tables = [imb("Allreduce", 16 * n, allreduce(n, 20 if n == 4 else 1)) for n in (2, 4, 8, 16)]
     machine = calibrate(*tables, cores=16)
-    assert noted(machine, "Set aside allreduce on 64 ranks")
+    assert noted(machine, "Set aside a run of allreduce on 64 ranks")
     assert [times(machine, "allreduce(64, size)", size=2**20)] == near(allreduce(4)[2**20], rel=0.3)
-    with pytest.raises(pk.PamelaError, match="too few other runs agree"):
+    with pytest.raises(pk.PamelaError, match="Too few other runs agree"):
         calibrate(tables[1], tables[2], cores=16)
 
 
@@ -436,7 +436,7 @@ def hpcc_on_nodes(ranks, per_node, remote_share_of_worst):
 )
 def test_a_large_hpcc_job_does_not_show_that_its_nodes_were_full(calibrate, ranks, per_node, remote):
     log = hpcc_on_nodes(ranks, per_node, remote)
-    with pytest.raises(pk.PamelaError, match=r"(?s)decides the memory bandwidth.*ranks_per_node=\{'0.txt': N\}"):
+    with pytest.raises(pk.PamelaError, match=r"(?s)memory bandwidth depends.*ranks_per_node=\{'0.txt': N\}"):
         calibrate(log, cores=16)
     assert figures(calibrate(log, cores=16, ranks_per_node={"0.txt": per_node}), "memory_bandwidth") == [80e9]
 

@@ -102,7 +102,7 @@ def test_a_program_shows_the_notes_that_bear_on_it_and_the_weightiest_first():
 
     assert notes("compute(0, 1, 1)") == ()
     (on_messages,) = notes("move(0, 1, 8)")
-    assert on_messages.startswith("Poor fit of ping-pong")
+    assert on_messages.startswith("The model fits ping-pong within a node poorly")
     for call in ("alltoall(8, 8)", "alltoall(8, 8, 2, 2)"):
         assert notes(call)[0].startswith("The model of alltoall misses")
         assert notes(call)[-1].startswith("Ignored rows")

@@ -72,7 +72,7 @@ def test_names_in_the_runs_are_looked_up_in_the_library():
     assert fit.values == pytest.approx({"bytes_per_cell": 100}, rel=1e-4)
     expected = planted.on("isambard").reduce().time(P=128)
     assert fit.predict(P=128, machine="isambard")["time"][0] == pytest.approx(expected, rel=1e-4)
-    assert "archer2: Not measured, so assumed: flop_rate" in program.on("archer2").reduce().notes[0]
+    assert "archer2: The following are assumed, not measured: flop_rate" in program.on("archer2").reduce().notes[0]
     assert any(note.startswith("archer: ") and note.kind == "assumed-figure" for note in fit.notes)
     with refused("some runs were made on CIRRUS"):
         program.on("archer").fit(table, free="bytes_per_cell")

@@ -40,13 +40,13 @@ def without_outliers(curves: Sequence[Curve], notes: NoteCollector) -> list[Curv
         is_within_node = isinstance(group[0], Messages) and group[0].local
         if len(odd) == len(group) or (2 * len(odd) >= len(group) and not is_within_node):
             raise PamelaError(
-                f"Runs of {_described(group[0])} differ by a factor of {markup.rounded(max(factors), 2)}, so no one "
-                f"machine has them all. They are in {cite(curve.file for curve in group)}.",
+                f"Runs of {_described(group[0])} differ by a factor of {markup.rounded(max(factors), 2)}, so one "
+                f"machine cannot match them all. They are in {cite(curve.file for curve in group)}.",
                 _advice(group[0]),
             )
         for curve, factor in odd:
-            reason = f"which is a factor of {markup.rounded(factor, 2)} from the other runs"
-            notes.add(f"Set aside {_described(curve)}, {reason}.", curve.file)
+            reason = f"which differs from the other runs by a factor of {markup.rounded(factor, 2)}"
+            notes.add(f"Set aside a run of {_described(curve)}, {reason}.", curve.file)
             outliers.append(curve)
     return [curve for curve in curves if curve not in outliers]
 
@@ -80,8 +80,8 @@ def require_majority(given: Sequence[Curve], remaining: Sequence[Curve], missed:
         else:
             continue
         raise PamelaError(
-            f"The best machine for these files misses {_described(curve)} in {cite([curve.file])} by a factor of "
-            f"over {SEVERALFOLD}, and too few other runs agree to set that one aside.",
+            f"The run of {_described(curve)} in {cite([curve.file])} differs from the best-fitting machine by a "
+            f"factor of over {SEVERALFOLD}. Too few other runs agree with each other to set it aside as an outlier.",
             remedy,
         )
 
@@ -157,9 +157,9 @@ def _is_overridden(curve: Curve, fixed: ParameterValues) -> bool:
 
 
 def _note_miss(curve: Curve, factor: float, notes: NoteCollector) -> None:
-    reason = f"which the machine misses by a factor of {markup.rounded(factor, 2)}"
+    reason = f"which differs from the fitted machine by a factor of {markup.rounded(factor, 2)}"
     about = measured_by(curve) if curve.by_nccl else []  # One log of nccl-tests often has every collective.
-    notes.add(f"Set aside {_described(curve)}, {reason}.", curve.file, about=about)
+    notes.add(f"Set aside a run of {_described(curve)}, {reason}.", curve.file, about=about)
 
 
 def _described(curve: Curve) -> str:
@@ -172,8 +172,9 @@ def _advice(curve: Curve) -> str:
     """Return what to do about runs of this benchmark that disagree."""
     other_machine = "Leave out runs that were disturbed, or that used another network or MPI library."
     if isinstance(curve, Messages):
-        return f"{other_machine} Or they were placed differently. {routes.ADVICE}"
+        return f"{other_machine} The runs may instead have been placed differently. {routes.ADVICE}"
     return (
-        f"{other_machine} Or they were placed differently: check cores, and give ranks and ranks_per_node for each "
-        "file, as in ranks={'FILE': N} or --ranks FILE=N. If one log holds several jobs, save each as a file."
+        f"{other_machine} If the runs were instead placed differently, check cores, and give ranks and ranks_per_node "
+        "for each file, as in ranks={'FILE': N} or --ranks FILE=N. If one log holds several jobs, save each as a "
+        "file."
     )

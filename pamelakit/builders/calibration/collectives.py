@@ -77,10 +77,11 @@ def factors_of(
     for name in followers:
         factors |= _following_allreduce(name, factors)
     if followers:
-        notes.add(f"Not measured, so derived from allreduce: {listed(followers)}.")
+        notes.add(f"The following are derived from allreduce, not measured: {listed(followers)}.")
     if missing := [name for name in COLLECTIVES if name not in (*curves, *followers)]:
         notes.add(
-            f"Not measured, so assumed to be typical, and may be out by a factor of 2 or more: {listed(missing)}."
+            "The following are assumed to be typical, not measured, and may be wrong by a factor of 2 or more: "
+            f"{listed(missing)}."
         )
     return factors
 

@@ -59,7 +59,10 @@ def _paths(arguments: Iterable[PathNames]) -> list[Path]:
     found = (path for pattern in _patterns(arguments) for path in _files_at(pattern))
     paths = list(islice(found, FILE_LIMIT + 1))
     if not paths:
-        raise PamelaError("There are no files to calibrate from.", f"{_FORMATS} To measure this computer, name none.")
+        raise PamelaError(
+            "There are no files to calibrate from.",
+            f"{_FORMATS} To measure this computer, call calibrate with no files.",
+        )
     if len(paths) > FILE_LIMIT:
         raise PamelaError(f"There are more than {FILE_LIMIT:,} files, which is the limit.", "Name fewer.")
     _require_size({str(path): path.stat().st_size for path in paths}, BYTE_LIMIT_WITH_DEBUG_LINES)
@@ -144,7 +147,7 @@ def _results(file: str, text: str, notes: NoteCollector) -> list[Result]:
             else:
                 results.append(_as_launched(result, launch))
     if not results and not notes.mentions(file):
-        notes.ignore("what holds no results of OSU, IMB, STREAM, HPCC, HPL or nccl-tests", file)
+        notes.ignore("files that hold no results of OSU, IMB, STREAM, HPCC, HPL or nccl-tests", file)
     return results
 
 

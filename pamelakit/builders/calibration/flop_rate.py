@@ -46,7 +46,7 @@ def _usable(runs: Sequence[Flops], cores: int, notes: NoteCollector) -> list[Flo
             dgemm.append(run)
     if dgemm:
         for run in hpl:
-            notes.ignore("HPL, as DGEMM gives the flop rate", run.file)
+            notes.ignore("HPL, because DGEMM gives the flop rate", run.file)
         return _with_blas_threads(dgemm, cores, notes)
     # A file of several runs is a search for the best settings, so only its fastest counts.
     fastest = {run.file: run for run in sorted(hpl, key=lambda run: run.rate * (run.job or 1))}
@@ -75,8 +75,8 @@ def _with_blas_threads(runs: Sequence[Flops], cores: int, notes: NoteCollector) 
         threads = max(cores // (run.per_node or 1), 1)
         if run.rate / threads > FASTEST_CORE:
             raise PamelaError(
-                f"Each rank in {cite([run.file])} is faster than {cores_in_words(threads)} can be, so it had more "
-                "threads.",
+                f"Each rank in {cite([run.file])} is faster than {cores_in_words(threads)} can be, so it must have "
+                "had more threads.",
                 f"{ask_for_ranks_per_node(run.file)} Check cores too.",
             )
         notes.add(f"Assumed that each rank's DGEMM used {cores_in_words(threads)}. If not, give threads.", run.file)
@@ -102,13 +102,13 @@ def _placed_hpl(run: Flops, cores: int, notes: NoteCollector) -> Flops | None:
         if not run.per_node:
             raise PamelaError(
                 f"The {job} ranks of HPL in {cite([run.file])} are too fast for one core each, and the log does not "
-                "show how many shared a node. That decides the flop rate.",
+                "show how many shared a node. The flop rate depends on that.",
                 ask_for_ranks_per_node(run.file),
             )
     elif run.rate / threads < _SLOWEST_CORE:
         threads = 1
     elif doubt := _doubt_about_threads(run, threads, on_one_node=per_node == job):
-        raise PamelaError(f"{doubt} That decides the flop rate.", ask_for_threads(run.file))
+        raise PamelaError(f"{doubt} The flop rate depends on that.", ask_for_threads(run.file))
     notes.add(f"HPL does not print its threads. Assumed that each rank used {cores_in_words(threads)}.", run.file)
     return replace(run, per_node=per_node, threads=threads)
 

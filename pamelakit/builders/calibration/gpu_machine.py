@@ -59,7 +59,7 @@ def _of_one_library(runs: Sequence[Curve], notes: NoteCollector) -> Sequence[Cur
         if run.by_nccl or gpu_figures.operation_of(run) not in of_nccl:
             kept.append(run)
         else:
-            notes.ignore("MPI's runs of what NCCL ran too", run.file)
+            notes.ignore("MPI's runs of operations that were also run with NCCL", run.file)
     return kept
 
 
@@ -123,17 +123,23 @@ def _notes_on_figures(figures: ParameterValues, curves: Sequence[Curve]) -> list
     lines = []
     if of_device := [name for name in gpu_devices.FIGURES if figures[name].origin == "assumed"]:
         lines.append(
-            f"Not measured, so assumed to be an A100's. For another GPU, give as figures: {listed(of_device)}."
+            "Some values are assumed to be an A100's, not measured. For another GPU, give these in figures: "
+            f"{listed(of_device)}."
         )
     if figures[GPUS].is_assumed:
         lines.append(f"{GPUS} = {figures[GPUS].value:.0f} is {figures[GPUS].origin}. If not, give cores.")
     if assumed := [name for name in _OF_THE_LINKS if figures[name].is_assumed]:
-        lines.append(f"Not measured, so assumed: {listed(assumed)}.")
+        lines.append(f"The following are assumed, not measured: {listed(assumed)}.")
     timed = set(map(gpu_figures.operation_of, curves))
     missing = [name for group in gpu_figures.OPERATIONS.values() if timed.isdisjoint(group) for name in group]
     if missing:
-        lines.append(f"Not measured, so assumed to be typical, and may be out by a factor of 2: {listed(missing)}.")
+        lines.append(
+            "The following are assumed to be typical, not measured, and may be wrong by a factor of 2: "
+            f"{listed(missing)}."
+        )
     names = template.parameters(GPU_CLUSTER)
     if odd := [name for name in names if not template.within_range(name, figures[name].value, GPU_CLUSTER)]:
-        lines.append(f"Outside the range of any real machine, so check the files: {listed(odd)}.")
+        lines.append(
+            f"Check the files, because the following are outside the range of any real machine: {listed(odd)}."
+        )
     return lines

@@ -52,7 +52,7 @@ def find_cores(results: Sequence[Result], stated: Stated) -> ParameterValue | No
         return ParameterValue(cores, f"assumed from {evidence}", Basis.ASSUMED)
     if dependent := [result.file for result in results if _depends_on_cores(result)]:
         raise PamelaError(
-            f"The files do not show how many cores a node has, which decides what {cite(dependent)} measured.",
+            f"The files do not show how many cores a node has, which is needed to interpret {cite(dependent)}.",
             "Give the cores of one node, as cores=N or --cores N. Count a core with several hardware threads once.",
         )
     return None
@@ -162,8 +162,8 @@ def _full_nodes(result: Result, cores: int, notes: NoteCollector) -> int:
         )
     if isinstance(result, Pairs) and pairs.too_far_apart(result, full):
         raise PamelaError(
-            f"The latencies in {cite([result.file])} suggest that fewer than {full} ranks shared a node. That decides "
-            "the memory bandwidth.",
+            f"The latencies in {cite([result.file])} suggest that fewer than {full} ranks shared a node. The memory "
+            "bandwidth depends on how many did.",
             ask_for_ranks_per_node(result.file),
         )
     if isinstance(result, Collective) or job % full:
@@ -209,9 +209,11 @@ def _ranks_by_name(curve: Collective, per_node: int, notes: NoteCollector) -> in
     tool = "The log" if curve.by_nccl else "OSU"
     if not ranks:
         raise PamelaError(
-            f"{tool} does not print how many ranks ran {curve.name} in {cite([curve.file])}, which decides the fit.",
-            ask("ranks", "the ranks of the whole job", curve.file) + " One number, as in ranks=64, is for all files. "
-            "If one log holds jobs of several sizes, save each as a file.",
+            f"{tool} does not print how many ranks ran {curve.name} in {cite([curve.file])}, and the fit needs that "
+            "number.",
+            ask("ranks", "the ranks of the whole job", curve.file)
+            + " A single number, as in ranks=64, applies to all the files. If one log holds jobs of several sizes, "
+            "save each as a file.",
         )
     text = f"{tool} does not print its ranks. Assumed {ranks}, from the file's name. If not, give ranks."
     notes.add(text, curve.file)

@@ -59,7 +59,9 @@ def calibrated_text(
         stated.require_matches(results)
         results = _of_family(family, results, notes)
     elif family == template.GPU_CLUSTER:
-        raise PamelaError("This computer's GPUs cannot be measured.", "Run nccl-tests, and name its output.")
+        raise PamelaError(
+            "This computer's GPUs cannot be measured.", "Run nccl-tests, and calibrate from its output files."
+        )
     if family == template.GPU_CLUSTER:
         return gpu_machine.calibrated_text(_only(Curve, results), cores, stated, fixed, notes)
     return _cluster_text(results, cores, stated, fixed, notes)
@@ -208,7 +210,7 @@ def _made_consistent(figures: ParameterValues) -> ParameterValues:
 
 def _note_on_assumed(names: Sequence[str], figures: ParameterValues) -> list[str]:
     assumed = [name for name in names if figures[name].is_assumed]
-    return [f"Not measured, so assumed: {listed(assumed)}."] if assumed else []
+    return [f"The following are assumed, not measured: {listed(assumed)}."] if assumed else []
 
 
 def _notes_on_figures(figures: ParameterValues) -> list[str]:
@@ -216,14 +218,20 @@ def _notes_on_figures(figures: ParameterValues) -> list[str]:
     lines = []
     cores = figures[CORES]
     if math.isnan(cores.value):
-        lines.append(f"The files do not show the cores of a node, so {CORES} has no value. Give cores, or bind it.")
+        lines.append(
+            f"The files do not show how many cores a node has, so {CORES} has no value. Give cores, or bind it."
+        )
     elif cores.is_assumed:
         lines.append(f"{CORES} = {cores.value:.0f} is {cores.origin}. If not, give cores.")
     others = [name for name in template.parameters() if name != CORES]
     measurable = [name for name in others if name not in _CACHE + _FILES]
     lines += _note_on_assumed(measurable, figures)
     if odd := [name for name in others if not template.within_range(name, figures[name].value)]:
-        lines.append(f"Outside the range of any real machine, so check the files: {listed(odd)}.")
+        lines.append(
+            f"Check the files, because the following are outside the range of any real machine: {listed(odd)}."
+        )
     if derived := [name for name in others if figures[name].basis is Basis.DERIVED]:
-        lines.append(f"Not measured by a ping-pong, so derived roughly from the collectives: {listed(derived)}.")
+        lines.append(
+            f"The following are derived roughly from the collectives, not measured by a ping-pong: {listed(derived)}."
+        )
     return lines

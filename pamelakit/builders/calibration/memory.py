@@ -54,8 +54,8 @@ def _surely_placed(runs: Sequence[Triad], cores: int, fixed: ParameterValues, no
             continue
         if not is_settled:
             raise PamelaError(
-                f"The {run.job} ranks of {cite([run.file])} may have filled their nodes or only part of each. That "
-                "decides the memory bandwidth.",
+                f"The {run.job} ranks of {cite([run.file])} may have filled their nodes or only part of each. The "
+                "memory bandwidth depends on which they did.",
                 ask_for_ranks_per_node(run.file),
             )
         notes.ignore("STREAM in an HPCC job that does not show how many ranks shared a node", run.file, about=FIGURES)
@@ -68,7 +68,7 @@ def _node_bandwidth(runs: Sequence[Triad], cores: int, notes: NoteCollector) -> 
     busy = busiest[0].busy_cores
     measured = _bandwidth("memory_bandwidth", busiest, notes)
     if busy < cores:
-        text = f"memory_bandwidth may be far out, as STREAM used only {busy} of a node's {cores} cores."
+        text = f"memory_bandwidth may be very inaccurate, because STREAM used only {busy} of a node's {cores} cores."
         notes.add(text, *(run.file for run in busiest))
     if _SOCKETS * busy >= cores:
         return measured
@@ -84,7 +84,9 @@ def _without_collapses(runs: Sequence[Triad], notes: NoteCollector) -> list[Tria
     for run in runs:
         with_fewer = max((rate for busy, rate in best_by_cores.items() if busy < run.busy_cores), default=0)
         if with_fewer > SEVERALFOLD * run.node_rate:
-            notes.add(f"Set aside STREAM on {run.busy_cores} cores, as fewer cores were far faster.", run.file)
+            notes.add(
+                f"Set aside STREAM on {run.busy_cores} cores, because a run on fewer cores was far faster.", run.file
+            )
         else:
             kept.append(run)
     return kept
@@ -99,7 +101,7 @@ def _bandwidth(name: str, runs: Sequence[Triad], notes: NoteCollector) -> Parame
     """Return the figure from runs on one number of cores. Those with ample arrays are preferred."""
     ample = [run for run in runs if _times_cache(run) >= _AMPLE_ARRAYS]
     if not ample:
-        text = f"{name} may be too high, as a large cache would hold much of its arrays."
+        text = f"{name} may be too high, because a large cache would hold much of STREAM's arrays."
         notes.add(text, *(run.file for run in runs))
     source = f"streaming with {cores_in_words(runs[0].busy_cores)} busy"
     return node.median_rate(name, source, ample or runs, lambda run: run.node_rate, notes)

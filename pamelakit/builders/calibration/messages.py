@@ -29,7 +29,9 @@ def best_of(curves: Sequence[Messages], notes: NoteCollector) -> list[Messages]:
         chosen += [curve for curve in curves if curve.streamed and curve.has_long_messages]
     for curve in curves:
         if curve.streamed and curve not in chosen:
-            notes.ignore("streaming bandwidths, as a lone message is modelled on ping-pongs", curve.file)
+            notes.ignore(
+                "streaming bandwidths, because ping-pongs give the time of a single message better", curve.file
+            )
     for curve in chosen:
         if curve.guess and curve.local:
             notes.add(
@@ -75,7 +77,8 @@ def _fitted_to_ping_pongs(
         widths |= {name: _PROTOCOL_PRIOR_WIDTH for name in (handshake, eager_limit) if name not in fixed}
     elif curves[0].rough:
         notes.add(
-            f"HPCC times only two sizes, so {handshake} and {eager_limit}, which shape those between, are assumed.",
+            f"HPCC times only two sizes, so {handshake} and {eager_limit}, which affect the sizes in between, are "
+            "assumed.",
             about=[handshake, eager_limit],
         )
 

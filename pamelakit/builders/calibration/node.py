@@ -60,4 +60,4 @@ def is_far_out(ratio: float) -> bool:
 
 
 def note_far_out(name: str, run: Flops | Triad, ratio: float, notes: NoteCollector) -> None:
-    notes.add(f"Set aside a run at {markup.rounded(ratio, 2)} times the others' {name}.", run.file)
+    notes.add(f"Set aside a run whose {name} is {markup.rounded(ratio, 2)} times that of the other runs.", run.file)

@@ -14,7 +14,7 @@ _LONGEST_NAME = 120  # characters
 
 
 class Weight(IntEnum):
-    """How much a note says about a prediction. A result shows only the first note that bears on its program."""
+    """How much a note says about a prediction. A result shows only the first note that affects its program."""
 
     IGNORED_INPUT = 0
     USUAL = 1
@@ -31,7 +31,7 @@ class NoteCollector:
         self._weights: dict[str, Weight] = {}
 
     def add(self, text: str, *files: str, about: Iterable[str] = (), weight: Weight = Weight.USUAL) -> None:
-        """Keep a note. `about` has the figures or operations that it bears on, if not all that its files measure."""
+        """Keep a note. `about` has the figures or operations that it affects, if not all that its files measure."""
         self._files_by_text.setdefault(text, set()).update(files)
         self._subjects.setdefault(text, []).extend(about)
         self._weights[text] = weight
@@ -56,13 +56,13 @@ class NoteCollector:
         for text in sorted(self._files_by_text, key=lambda text: -self._weights[text]):
             of_files = [name for file in sorted(self._files_by_text[text]) for name in measured.get(file, ())]
             subjects = list(dict.fromkeys(self._subjects[text] or of_files))
-            ending = f" It bears on: {listed(subjects, most=len(subjects))}." if subjects else ""
+            ending = f" It affects: {listed(subjects, most=len(subjects))}." if subjects else ""
             lines.append(self._with_files(text) + ending)
         return lines
 
     def _with_files(self, text: str) -> str:
         files = self._files_by_text[text]
-        return f"{text} In {cite(files)}." if files else text
+        return f"{text} This concerns {cite(files)}." if files else text
 
 
 def quoted(file: str) -> str:

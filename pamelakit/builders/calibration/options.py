@@ -43,7 +43,7 @@ class Stated:
         files = {result.file for result in results}
         for pattern in self.patterns:
             if not any(_matches(file, pattern) for file in files):
-                remedy = f"Give a file's name, or a pattern such as '*allreduce*'. There are {cite(files)}."
+                remedy = f"Give a file's name, or a pattern such as '*allreduce*'. The files are {cite(files)}."
                 raise PamelaError(f"No file with results matches {pattern!r}.", remedy)
 
 
@@ -87,7 +87,7 @@ def checked_statements(
     within = _patterns("within_node", within_node)
     between = _patterns("between_nodes", between_nodes)
     if both := set(within) & set(between):
-        raise PamelaError(f"{min(both)!r} is in both within_node and between_nodes.", "Leave it out of one.")
+        raise PamelaError(f"{min(both)!r} is in both within_node and between_nodes.", "Remove it from one of them.")
     return Stated(
         ranks=_counts("ranks", ranks),
         ranks_per_node=_counts("ranks_per_node", ranks_per_node),

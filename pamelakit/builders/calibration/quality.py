@@ -64,16 +64,17 @@ def judge(curves: Sequence[Curve], figures: ParameterValues, notes: NoteCollecto
     for subject, timings in strays.items():
         _note_strays(subject, timings, notes)
     if lines:
-        lines.insert(0, "The median error over sizes, on each run that was fitted:")
+        lines.insert(0, "These are the model's errors on the fitted runs. Each is the median over the message sizes.")
     return lines
 
 
 def _note_poor_fit(subject: str, misfits: list[tuple[float, Curve]], runs: int, notes: NoteCollector) -> None:
     error, worst = max(misfits, key=lambda misfit: misfit[0])
-    extent = ","
     if runs > 1:
-        extent = f" in {len(misfits)} of {runs} runs, at worst"
-    text = f"Poor fit of {subject}{extent} by {error:.0%} (the median over sizes){on_ranks(worst)}."
+        text = f"The model fits {subject} poorly in {len(misfits)} of {runs} runs. The worst median error is"
+    else:
+        text = f"The model fits {subject} poorly. The median error is"
+    text += f" {error:.0%}{on_ranks(worst)}."
     notes.add(text, worst.file, about=measured_by(worst), weight=Weight.POOR_FIT)
 
 
@@ -95,16 +96,16 @@ def note_reach(curves: CurvesByName, cores: int, notes: NoteCollector) -> None:
         names_by_reach[_reach(name, group)].append(name)
     if names_by_reach:
         measured = "; ".join(f"{listed(names)} on {reach}" for reach, names in names_by_reach.items())
-        notes.add(f"Measured {measured}. The rest is extrapolated.", about=curves)
+        notes.add(f"The benchmarks measured {measured}. Other sizes are extrapolated.", about=curves)
     per_node = {curve.per_node or 1 for group in curves.values() for curve in group if curve.spans_nodes}
     if per_node and max(per_node) < cores:
         notes.add(
-            f"The model puts {cores} processes on a node, and the collectives ran with {_span(per_node)}. "
-            "To predict such runs, give that as ranks_per_node.",
+            f"The model puts {cores} processes on a node, but the collectives ran with {_span(per_node)}. To predict "
+            "such runs, pass that number to on() as ranks_per_node.",
             about=curves,
         )
     if lone := [name for name, group in curves.items() if len({curve.ranks for curve in group}) == 1]:
-        notes.add(f"Run on one number of ranks only, so its effect is assumed: {listed(lone)}.")
+        notes.add(f"The following ran on only one number of ranks, so their scaling is assumed: {listed(lone)}.")
 
 
 def _reach(name: str, curves: Sequence[Collective]) -> str:

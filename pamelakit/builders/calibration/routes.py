@@ -127,30 +127,30 @@ def _by_latency(curve: Messages, slowest: float) -> _Guess:
     per_node = curve.per_node or 1
     named_local = hinted_local(curve.file)
     if curve.latency < FASTEST_NETWORK:
-        return _Guess(True, f"as their latency is under {FASTEST_NETWORK * 1e6:g} µs")
+        return _Guess(True, f"because their latency is under {FASTEST_NETWORK * 1e6:g} µs")
     # IMB's -map PxQ pairs ranks 0 and P, and is meant for Q nodes of P ranks. A small P cannot have filled a node.
     if curve.members and 2 * max(curve.members) >= per_node and not named_local:
-        return _Guess(False, f"as -map paired ranks {curve.members[0]} and {curve.members[1]}")
+        return _Guess(False, f"because -map paired ranks {curve.members[0]} and {curve.members[1]}")
     if job > 2 and per_node > 1:
         if curve.latency < SLOWEST_NODE or (job <= per_node and named_local is not False):
-            return _Guess(True, "as ranks 0 and 1 of a larger job")
+            return _Guess(True, "because they were between ranks 0 and 1 of a larger job")
         if not named_local:
-            return _Guess(False, "by their latency, though ranks 0 and 1 seldom do")
+            return _Guess(False, "judging by their latency, although ranks 0 and 1 usually share a node")
     if named_local:
-        return _Guess(True, "by the file's name")
+        return _Guess(True, "judging by the file's name")
     if curve.latency < SLOWEST_NODE and named_local is None:
         if curve.latency * _DISTINCT < slowest:
-            return _Guess(True, "as another ping-pong is far slower")
+            return _Guess(True, "because another ping-pong is far slower")
         if curve.peak_bandwidth > _FASTEST_LINK:
-            return _Guess(True, "as they are faster than most networks")
-    return _Guess(False, "by their latency")
+            return _Guess(True, "because they are faster than most networks")
+    return _Guess(False, "judging by their latency")
 
 
 def _by_bandwidth(curve: Messages, ping_pongs: Sequence[Messages], peaks: Sequence[float]) -> _Guess:
     """Judge a run that shows no latency. `peaks` has the rates of all such runs that have long messages."""
     named_local = hinted_local(curve.file)
     if named_local is not None:
-        return _Guess(named_local, "by the file's name")
+        return _Guess(named_local, "judging by the file's name")
     if not curve.has_long_messages:
         return _Guess(False, _USUAL)
     peak = curve.peak_bandwidth
@@ -162,10 +162,12 @@ def _by_bandwidth(curve: Messages, ping_pongs: Sequence[Messages], peaks: Sequen
     if highest > _DISTINCT * lowest:
         # A node's memory may be slower than a fast network, so only an extreme rate shows which run is which.
         if lowest <= _FASTEST_LINK < highest or lowest <= _SLOWEST_COPY < highest:
-            return _Guess(peak > math.sqrt(lowest * highest), "by their bandwidth beside another run's")
+            return _Guess(
+                peak > math.sqrt(lowest * highest), "judging by how their bandwidth compares with another run's"
+            )
         raise _unknown_route(_range_of_rates(lowest, highest), curve)
     if ping_pongs:
-        return _Guess(all(peer.local for peer in ping_pongs), "like the ping-pong beside them")
+        return _Guess(all(peer.local for peer in ping_pongs), "like the ping-pong that was given with them")
     if peak > _FASTEST_LINK:
         raise _unknown_route(
             f"A rate of {peak / 1e9:.3g} GB/s may be that of a node's memory or of a fast network", curve
@@ -178,14 +180,14 @@ def _by_nearest_ping_pong(peak: float, ping_pongs: Sequence[Messages]) -> _Guess
     nearest = min(ping_pongs, key=lambda peer: abs(math.log(peer.peak_bandwidth / peak)))
     # Many messages at once are never much slower than one at a time on the same route.
     if nearest.local and peak * _DISTINCT < nearest.peak_bandwidth:
-        return _Guess(False, "as they are far slower than a ping-pong within a node")
+        return _Guess(False, "because they are far slower than a ping-pong within a node")
     if not nearest.local and peak > SEVERALFOLD * nearest.peak_bandwidth:
-        return _Guess(True, "as they are far faster than a ping-pong between nodes")
+        return _Guess(True, "because they are far faster than a ping-pong between nodes")
     return _Guess(bool(nearest.local), "like the ping-pong nearest in bandwidth")
 
 
 def _range_of_rates(lowest: float, highest: float) -> str:
-    return f"Runs of two processes reach from {lowest / 1e9:.3g} to {highest / 1e9:.3g} GB/s"
+    return f"The bandwidths between two processes range from {lowest / 1e9:.3g} to {highest / 1e9:.3g} GB/s"
 
 
 def _unknown_route(problem: str, curve: Messages) -> PamelaError:

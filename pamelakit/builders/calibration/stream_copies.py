@@ -103,8 +103,8 @@ def _copies_at_once(run: Triad, stated: Stated) -> int:
     at_once = stated_for(run.file, stated.ranks_per_node)
     if not at_once:
         raise PamelaError(
-            f"The runs of STREAM in {cite([run.file])} may have run side by side, since {run.sign_of_copies}. That "
-            "decides whether each had the memory to itself.",
+            f"The runs of STREAM in {cite([run.file])} may have run side by side, since {run.sign_of_copies}. If so, "
+            "they shared the node's memory bandwidth.",
             ask("ranks_per_node", "the copies that ran at once on a node, which is 1 for repeats", run.file)
             + " That count holds for the whole file, so first move any other benchmarks to a file of their own.",
         )

@@ -50,14 +50,17 @@ def measure(cores: int | None, with_messages: bool, notes: NoteCollector) -> tup
         results.append(Messages(file=THIS_COMPUTER, sizes=sizes, times=times, local=True))
         notes.add(
             "Messages were timed through pipes between Python processes. MPI's shared memory is often ten times "
-            "faster: for MPI, calibrate from osu_latency."
+            "faster, so for an MPI program, calibrate from osu_latency."
         )
     notes.add(f"Above P = {cores}, processes run on further computers like this one, over an assumed network.")
     best_rates = [max(samples) for samples in repeats.values()]
     results += [_rate_as_result(sample, footprint) for sample in best_rates]
     share = min(sample.core_share for sample in best_rates)
     if share < _FAIR_SHARE:
-        notes.add(f"The measurement got only {share:.0%} of its cores' time, so rates are low. Repeat it when idle.")
+        notes.add(
+            f"The measurement got only {share:.0%} of its cores' time, so the rates are too low. Repeat it when the "
+            "computer is idle."
+        )
     return results, node_size
 
 
@@ -75,7 +78,9 @@ def _footprint(cores: int) -> int:
     """Return the bytes of STREAM's arrays. Refuse if there is no room even for the matrices."""
     room = system_limits.free_memory() * _SHARE_OF_FREE_MEMORY
     if room < probe.MATRIX_BYTES * (cores + _SPARE_MATRICES):
-        raise PamelaError("Too little memory is free to measure this computer.", "Free some, or give fewer cores.")
+        raise PamelaError(
+            "Too little memory is free to measure this computer.", "Free some memory, or give fewer cores."
+        )
     wanted = max(FOOTPRINT, _TIMES_CACHE * memory.CACHE_BYTES_PER_CORE * cores)
     return int(min(wanted, room))
 
@@ -108,4 +113,7 @@ def _samples(cores: int, footprint: int, sizes: Sequence[int]) -> Iterator[tuple
         if run.returncode:
             errors.seek(0)
             lines = errors.read().splitlines() or [f"it ended with status {run.returncode}"]
-            raise PamelaError(f"Measuring this computer failed: {lines[-1]}.", "Try fewer cores, or benchmark files.")
+            raise PamelaError(
+                f"Measuring this computer failed: {lines[-1]}.",
+                "Try fewer cores, or calibrate from the output of benchmarks.",
+            )

@@ -44,7 +44,7 @@ def read(file: str, text: str, notes: NoteCollector) -> Iterator[Result]:
             for curve in _read_table(file, collective, ranks, section, notes):
                 yield replace(curve, on_gpu=memory == "device")
     if unused:
-        notes.ignore(f"IMB's {listed(sorted(unused))}, for which the model has no use", file)
+        notes.ignore(f"IMB's {listed(sorted(unused))}, which calibration does not use", file)
 
 
 def _memory(heading: str) -> str:

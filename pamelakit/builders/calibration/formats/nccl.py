@@ -222,11 +222,11 @@ def _curve(file: str, heading: str, job: _Job, rows: list[_Row], notes: NoteColl
     longest = max(rows)
     names = _possible_tests(file, heading, longest, job.ranks)
     if len(names) != 1:
-        advice = "Put the test's name in the file's, or echo its command"
+        advice = "Put the test's name in the file's name, or echo its command in the log"
         if names:
             notes.ignore(f"a table of nccl-tests that may be {listed(names).replace(' and ', ' or ')}. {advice}", file)
         else:
-            notes.ignore("a table of nccl-tests that is of no test that the model has a use for, on its ranks", file)
+            notes.ignore("a table of nccl-tests that matches none of the supported tests for its number of ranks", file)
         return
     (name,) = names
     ranks = job.ranks

@@ -37,7 +37,7 @@ def read(file: str, text: str, notes: NoteCollector) -> Iterator[Result]:
         test = re.sub(r"^(?:MPI|[NRX]CCL)\S*", "MPI", title)  # On GPUs, titles are such as "MPI-CUDA Latency".
         buffers = _buffers(title, section)
         if test not in (_PING_PONG, *_STREAMS, *_COLLECTIVES):
-            notes.ignore(f"OSU's {title} test, for which the model has no use", file)
+            notes.ignore(f"OSU's {title} test, which calibration does not use", file)
         elif buffers not in ({"HOST"}, {"DEVICE"}):
             notes.ignore(f"OSU's {title} test, as {PARTLY_ON_GPU}", file)
         elif re.search(r"^\d.* Fail\b|DATA VALIDATION ERROR", section, re.MULTILINE):
@@ -87,7 +87,11 @@ def _read_table(file: str, test: str, columns: list[str], table: str, notes: Not
         if _LONGEST_TIME in columns:
             value_column = _LONGEST_TIME
         else:
-            notes.add(f"{collective} is the mean over processes, which understates it. Run OSU with -f.", file)
+            notes.add(
+                f"{collective} was timed as the mean over processes, which is too low. Run OSU with -f to get the "
+                "slowest process's time.",
+                file,
+            )
 
     rows = read_columns(file, table, columns, size_column, value_column, notes)
     if size_column and test != _PING_PONG:

@@ -7,7 +7,7 @@ from pamelakit.builders.calibration.formats.rows import FAILED, NUMBER, number_a
 from pamelakit.builders.calibration.notes import NoteCollector
 from pamelakit.builders.calibration.results import Result, Triad
 
-COPIES = "copies of STREAM that ran side by side without MPI, and so not in step"
+COPIES = "copies of STREAM that ran side by side without MPI, because they were not synchronised"
 _ARRAYS = 3
 _PREFIXES = {"M": 1e6, "G": 1e9}
 

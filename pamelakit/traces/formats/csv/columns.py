@@ -200,7 +200,7 @@ class Sheet:
         return Notation(self._options.decimal, own_marks, self._decimal_marks, self.table.point_is_decimal, counts)
 
     def _unit(self, name: str) -> str:
-        """Return the unit in a column's heading. Failing that, it is the caller's, or seconds if no other is mentioned."""
+        """Return the unit in a column's heading. Failing that it is the caller's, or seconds if none is mentioned."""
         heading = self._heading(name)
         unit = split_unit(heading)[1]
         if unit in SECONDS:

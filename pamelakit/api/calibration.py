@@ -23,7 +23,7 @@ def calibrate(
 ) -> Model:
     """Make a cluster from the output of OSU, IMB, STREAM, HPCC, HPL, nccl-tests and rccl-tests, or from this computer.
 
-    The keywords settle what the files leave open. An error asks for any of them that decides the result. `ranks`,
+    The keywords say how the benchmarks were run. An error asks for one if the result depends on it. `ranks`,
     `ranks_per_node` and `threads` take one number for all files, or one for each name or pattern, as in {"*np64*": 64}.
 
     Parameters
@@ -45,7 +45,7 @@ def calibrate(
     family : {"cluster", "gpu_cluster"}, optional
         Whether to describe the hosts or their GPUs. By default it is the GPUs if NCCL ran, or if all runs timed them.
     name : str, optional
-        What messages and plots call the machine.
+        The machine's name in messages and plots.
 
     Returns
     -------

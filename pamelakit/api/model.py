@@ -46,7 +46,7 @@ class Model:
 
     @property
     def source(self) -> str:
-        """Its PAMELA text, which `pk.parse` turns back into a model that gives the same times.
+        """The model's PAMELA text, which `pk.parse` turns back into a model that gives the same times.
 
         Bound values are written as defaults, and the machine's text follows the program's.
         """
@@ -54,17 +54,17 @@ class Model:
 
     @property
     def name(self) -> str | None:
-        """What messages and plots call it."""
+        """The model's name in messages and plots."""
         return self.program.name
 
     @cached_property
     def machine(self) -> "Model | None":
-        """The machine that it is on, if any."""
+        """The machine that the program is on, or None."""
         return None if self.program.machine is None else Model(self.program.machine)
 
     @property
     def parameters(self) -> Mapping[str, Parameter]:
-        """Its parameters by name. Each has its `default`, its range from `low` to `high`, and its `value` if bound."""
+        """The parameters, by name. Each has a `default`, a range from `low` to `high`, and a `value` if it is bound."""
         return MappingProxyType(self.program.parameters)
 
     @property
@@ -136,7 +136,7 @@ class Model:
         Parameters
         ----------
         path : str or path
-            The file, whose name should end in .pam. An earlier file there is replaced, once the new one is whole.
+            The file, whose name should end in .pam. An existing file is replaced only after the write succeeds.
 
         Raises
         ------
@@ -167,7 +167,7 @@ class Model:
         Raises
         ------
         PamelaError
-            If the model has a mistake, or is beyond what reduction can do. Simulation may still run it.
+            If the model has a mistake, or cannot be reduced. Simulation may still run it.
 
         Examples
         --------
@@ -219,7 +219,7 @@ class Model:
         Raises
         ------
         PamelaError
-            If a parameter has no value, or the run deadlocks, meets a mistake or passes its limit.
+            If a parameter has no value, or the run deadlocks, reaches a mistake in the model or exceeds a limit.
 
         Examples
         --------
@@ -255,8 +255,8 @@ class Model:
         seed : int, default 0
             The seed of the random values, which is the same at every point.
         replications : int, optional
-            How often "simulation" runs a random model, which by default is once. "auto" makes at least so many
-            runs, and more if the mean needs them.
+            How often "simulation" runs a random model, which by default is once. "auto" makes at least this many
+            runs, and more if the mean is still uncertain.
         engine : {"auto", "simpy", "compiled"}, default "auto"
             The simulator, as for `simulate`.
         max_steps : int, optional
@@ -274,7 +274,7 @@ class Model:
         Raises
         ------
         PamelaError
-            If a name is no parameter, a parameter has no value, the grid is too large, or every point fails.
+            If a name is not a parameter, a parameter has no value, the grid is too large, or every point fails.
 
         Examples
         --------
@@ -563,7 +563,7 @@ def parse(source: str, *, name: str | None = None) -> Model:
     source : str
         The text of a program or of a machine.
     name : str, optional
-        What messages and plots call it.
+        The model's name in messages and plots.
 
     Returns
     -------

@@ -93,7 +93,7 @@ class Formula:
 
     @cached_property
     def expr(self) -> "sympy.Expr":
-        """The SymPy expression. It holds under the reduction's `assumptions`; a call is right outside them too."""
+        """The SymPy expression. Unlike a call of the formula, it holds only under the reduction's `assumptions`."""
         # SymPy is slow to import, and evaluation does without it.
         from pamelakit.symbolic.display.export import opaque, to_sympy
 
@@ -127,13 +127,13 @@ class Reduction:
     upper : Formula or None
         A proven upper bound, if the model has one.
     estimate : Formula
-        The best guess at the mean run time.
+        An estimate of the mean run time.
     outputs : dict of str to Formula
         The numbers that the model declares with `numeric output`, such as the memory that it needs.
     assumptions : str
         What the printed formulas assume of the parameters.
     notes : tuple of Note
-        Why the bound may be loose or the estimate far out.
+        Why the bound or the estimate may be inaccurate.
     """
 
     formulas: Formulas
@@ -158,7 +158,7 @@ class Reduction:
 
     @cached_property
     def estimate(self) -> Formula:
-        """The best guess at the mean run time, which allows for queueing and for the slowest of parallel branches."""
+        """An estimate of the mean run time, which allows for queueing and for the slowest of parallel branches."""
         return Formula(self.formulas.estimate)
 
     @property
@@ -168,11 +168,11 @@ class Reduction:
 
     @property
     def notes(self) -> Notes:
-        """Why the bound may be loose or the estimate far out, and what the model and its machine assume."""
+        """Why the bound or the estimate may be inaccurate, and what the model and its machine assume."""
         return self.formulas.notes
 
     def bottleneck(self, /, **values: "ArrayLike") -> Any:
-        """Name what sets the largest part of the bound.
+        """Name the resource that limits the largest part of the run time's lower bound.
 
         Parameters
         ----------
@@ -202,10 +202,11 @@ class Reduction:
         return self.formulas.bottleneck(**values)
 
     def breakdown(self, /, **values: "ArrayLike") -> "pd.DataFrame":
-        """Split the bound by who spends the time, and by what limits each part.
+        """Split the lower bound among the parts of the program, and name what limits each part.
 
         Time goes to the innermost named process of the program, or to a machine operation that communicates. A fork
-        counts as its slowest branch. If a resource limits it, it is shared by the demands on the busiest member.
+        counts as its slowest branch. If a resource limits the fork instead, the time is divided among the
+        parts in proportion to their demands on the busiest member of that resource.
 
         Parameters
         ----------
@@ -247,7 +248,7 @@ class Reduction:
         Parameters
         ----------
         tolerance : float, default 0.05
-            The share of `time` by which the terms may differ from it. It has no keyword.
+            The relative error that is allowed. Give it as the first argument, with no keyword.
         **values : float
             One value for each parameter, by name. Defaults fill the rest.
 

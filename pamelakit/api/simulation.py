@@ -29,7 +29,7 @@ class Simulation:
     Attributes
     ----------
     notes : tuple of Note
-        What to know before trusting the time.
+        Warnings about the result.
     """
 
     _runs: Runs
@@ -54,7 +54,7 @@ class Simulation:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """The 95% confidence interval of the mean. One random run rules nothing out."""
+        """The 95% confidence interval of the mean. It is (0, inf) for a single run of a random model."""
         if not self.is_random:
             return self.time, self.time
         count = len(self.times)
@@ -77,7 +77,7 @@ class Simulation:
 
     @cached_property
     def resources(self) -> "pd.DataFrame":
-        """A row for each resource, in a mean run. `wait` is the seconds for one visit, and `total_wait` for all."""
+        """A row for each resource, averaged over the runs. `wait` is per visit, and `total_wait` covers all visits."""
         import pandas as pd
 
         makers, indices, servers, visits, busy, waited = self._runs.usage

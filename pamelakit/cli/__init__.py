@@ -14,6 +14,8 @@ import pamelakit as pk
 from pamelakit.cli import decisions, diagnosis, lab, models, profiles, running, studies
 from pamelakit.errors import PamelaError
 
+_EPILOG = "Run `pamelakit COMMAND --help` for the options of a command. To start with the lessons, run `pamelakit lab`."
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command with these arguments, or else with the process's own, and return its exit status."""
@@ -34,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def make_parser() -> argparse.ArgumentParser:
     """Return the parser of the command line, from which the manual's reference is made too."""
-    parser = argparse.ArgumentParser(prog="pamelakit", description=pk.__doc__)
+    parser = argparse.ArgumentParser(prog="pamelakit", description=pk.__doc__, epilog=_EPILOG)
     parser.add_argument("--version", action="version", version=pk.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (lab, models, decisions, running, diagnosis, profiles, studies):

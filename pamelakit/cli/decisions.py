@@ -11,6 +11,7 @@ import pamelakit as pk
 from pamelakit.cli import fitting, models
 from pamelakit.cli.options import (
     Commands,
+    add_command,
     add_repeatable,
     name_and_list,
     name_and_number,
@@ -51,7 +52,10 @@ def _fit(options: argparse.Namespace) -> "pk.Fit":
     if options.model:
         return fitting.fit(models.chosen_model(options), options)
     if options.machine or options.set or options.free or options.ranks_per_node or options.threads != 1:
-        raise PamelaError("A machine, a placement, --set and --free need a model.", "Name one before the runs.")
+        raise PamelaError(
+            "--machine, --ranks-per-node, --threads, --set and --free need a model.",
+            "Name a model before the file of runs.",
+        )
     return fitting.fit(None, options)
 
 
@@ -67,7 +71,7 @@ def _planned(fit: "pk.Fit", options: argparse.Namespace) -> "pk.Plan":
 
 def _gains(fit: "pk.Fit", options: argparse.Namespace) -> "pd.DataFrame":
     if not options.scale and not options.to:
-        raise PamelaError("Nothing is changed.", "Add --scale NAME=FACTOR, or --to MACHINE.")
+        raise PamelaError("No change was given.", "Add --scale NAME=FACTOR, or --to MACHINE.")
     return fit.what_if(dict(options.scale), **(dict(options.at) | {"machine": options.to}))
 
 
@@ -167,71 +171,148 @@ def _report(options: argparse.Namespace) -> None:
     print(pk.report(*options.text, *results, path=options.output, title=options.title))
 
 
-def _add_fit_command(commands: Commands, name: str, purpose: str) -> argparse.ArgumentParser:
+def _add_fit_command(commands: Commands, name: str, summary: str, details: str) -> argparse.ArgumentParser:
     """Add a command that starts from a fit."""
-    command = commands.add_parser(name, help=purpose)
-    command.add_argument("model", nargs="?", help="a .pam file or a library name; by default, one is discovered")
+    command = add_command(commands, name, summary, details)
+    command.add_argument(
+        "model", nargs="?", help="a .pam file or a program in the library (default: discover a model from the runs)"
+    )
     models.add_model_options(command)
     fitting.add_options(command)
-    add_repeatable(command, "--at", _name_and_numbers, "NAME=1,2,4", "the sizes to ask about, or another parameter")
-    command.add_argument("--x", action="append", metavar="COLUMN", help="a variable of the model to discover")
-    command.add_argument("--scaling", choices=("strong", "weak"), help="by default, the runs and the model tell")
+    add_repeatable(
+        command, "--at", _name_and_numbers, "NAME=1,2,4", "the sizes to predict, or the value of another parameter"
+    )
+    command.add_argument(
+        "--x", action="append", metavar="COLUMN", help="a column that the discovered model depends on (repeatable)"
+    )
+    command.add_argument(
+        "--scaling",
+        choices=("strong", "weak"),
+        help="the kind of scaling (default: inferred from the runs and the model)",
+    )
     return command
 
 
 def _add_limits(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--efficiency", type=_share, metavar="SHARE", help="the least, such as 0.7 or 70%%")
-    command.add_argument("--deadline", metavar="TIME", help="such as 90min, 12h, 2days or 1-12:00:00")
-    command.add_argument("--budget", metavar="NODE_HOURS", help="such as 5000 or 5k")
-    command.add_argument("--per-node", type=number, metavar="N", help="how many of P fit on a node")
-    command.add_argument("--campaign", type=number, default=1, metavar="RUNS", help="how many runs, one after another")
-    command.add_argument("--baseline", type=number, metavar="P", help="by default, the smallest measured size")
-    command.add_argument("--prefer", choices=("fastest", "cheapest", "largest"))
+    command.add_argument(
+        "--efficiency", type=_share, metavar="SHARE", help="the minimum parallel efficiency, such as 0.7 or 70%%"
+    )
+    command.add_argument(
+        "--deadline", metavar="TIME", help="the longest time allowed, such as 90min, 12h, 2days or 1-12:00:00"
+    )
+    command.add_argument("--budget", metavar="NODE_HOURS", help="the most node-hours to spend, such as 5000 or 5k")
+    command.add_argument("--per-node", type=number, metavar="N", help="the number of processes that fit on a node")
+    command.add_argument(
+        "--campaign",
+        type=number,
+        default=1,
+        metavar="RUNS",
+        help="plan for this many runs, one after another (default: 1)",
+    )
+    command.add_argument(
+        "--baseline",
+        type=number,
+        metavar="P",
+        help="the size that speed-up and efficiency are relative to (default: the smallest measured)",
+    )
+    command.add_argument(
+        "--prefer",
+        choices=("fastest", "cheapest", "largest"),
+        help="which size to choose of those that meet the limits "
+        "(default: the largest in weak scaling, the cheapest with a deadline, and otherwise the fastest)",
+    )
 
 
 def _add_changes(command: argparse.ArgumentParser) -> None:
-    add_repeatable(command, "--scale", name_and_number, "NAME=FACTOR", "multiply a parameter")
-    command.add_argument("--to", metavar="MACHINE", help="move to this machine")
+    add_repeatable(command, "--scale", name_and_number, "NAME=FACTOR", "multiply a parameter by this factor")
+    command.add_argument("--to", metavar="MACHINE", help="predict the gain from moving to this machine")
 
 
 def _add_outputs(command: argparse.ArgumentParser) -> None:
     command.add_argument("--csv", action="store_true", help="print the table as CSV")
-    command.add_argument("--plot", type=Path, metavar="FILE", help="write a new PNG file")
-    command.add_argument("--report", type=Path, metavar="FILE", help="write a new HTML file")
+    command.add_argument("--plot", type=Path, metavar="FILE", help="write the plot to a new PNG file")
+    command.add_argument("--report", type=Path, metavar="FILE", help="write a report to a new HTML file")
 
 
 def add_commands(commands: Commands) -> None:
     """Add `plan`, `what-if`, `compare` and `report`."""
-    plan = _add_fit_command(commands, "plan", "choose how many nodes to use, and say what they cost")
+    plan = _add_fit_command(
+        commands,
+        "plan",
+        "choose how many nodes to use, and say what they cost",
+        "The exit status is 1 if no size meets the limits.",
+    )
     _add_limits(plan)
     _add_outputs(plan)
     plan.set_defaults(run=_plan)
 
-    what_if = _add_fit_command(commands, "what-if", "predict the gain from changed parameters or another machine")
+    what_if = _add_fit_command(
+        commands,
+        "what-if",
+        "predict the gain from changed parameters or another machine",
+        "The range of the gain covers all the fits that the runs allow.",
+    )
     _add_changes(what_if)
     _add_outputs(what_if)
     what_if.set_defaults(run=_what_if)
 
-    compare = commands.add_parser("compare", help="tell whether it got slower; if so, the exit status is 1")
-    compare.add_argument("before", help="a file of runs, a folder or a quoted pattern of traces, or a study")
-    compare.add_argument("after")
-    compare.add_argument("--profiles", action="store_true", help="each side is a profile, or a quoted pattern of them")
-    compare.add_argument("--on", metavar="P,N", help="the columns in which paired runs agree")
-    compare.add_argument("--confidence", type=_share, default=0.99, metavar="SHARE")
-    compare.add_argument("--tolerance", type=_share, default=0, metavar="SHARE", help="a change that does not matter")
-    compare.add_argument("--noise", type=_share, metavar="SHARE", help="one run's standard deviation, if it is known")
-    compare.add_argument("--strict", action="store_true", help="fail unless a loss beyond the tolerance is ruled out")
+    compare = add_command(
+        commands,
+        "compare",
+        "tell whether a program got slower or faster",
+        "The exit status is 1 if it is surely slower, 2 after an error, and otherwise 0.",
+    )
+    compare.add_argument(
+        "before", help="the old runs: a file of timings, a study, or a folder or quoted pattern of traces"
+    )
+    compare.add_argument("after", help="the new runs, in the same form")
+    compare.add_argument(
+        "--profiles", action="store_true", help="read each side as a profile, or as a quoted pattern of profiles"
+    )
+    compare.add_argument(
+        "--on", metavar="P,N", help="compare runs that agree in these columns (default: all the settings)"
+    )
+    compare.add_argument(
+        "--confidence",
+        type=_share,
+        default=0.99,
+        metavar="SHARE",
+        help="the confidence level of the intervals (default: 99%%)",
+    )
+    compare.add_argument(
+        "--tolerance", type=_share, default=0, metavar="SHARE", help="the largest change to ignore, such as 2%%"
+    )
+    compare.add_argument(
+        "--noise",
+        type=_share,
+        metavar="SHARE",
+        help="the relative standard deviation of one run, such as 3%%, if you know it",
+    )
+    compare.add_argument(
+        "--strict", action="store_true", help="also fail if a slowdown beyond the tolerance cannot be ruled out"
+    )
     fitting.add_reading_options(compare)
     _add_outputs(compare)
     compare.set_defaults(run=_compare)
 
-    report = _add_fit_command(commands, "report", "write a fit, a plan and more as one HTML file")
+    report = _add_fit_command(
+        commands,
+        "report",
+        "write a fit, a plan and other results as one HTML file",
+        "The file needs no network and no Jupyter.",
+    )
     _add_limits(report)
     _add_changes(report)
     add_repeatable(report, "--study", str, "FOLDER", "add a study")
     add_repeatable(report, "--trace", str, "PATH", "add a trace and its diagnosis")
     add_repeatable(report, "--profile", str, "PATH", "add a profile")
     add_repeatable(report, "--text", str, "WORDS", "add a paragraph of your own")
-    report.add_argument("--title")
-    report.add_argument("--output", type=Path, default=Path("report.html"), metavar="FILE", help="a new HTML file")
+    report.add_argument("--title", help="the heading of the page")
+    report.add_argument(
+        "--output",
+        type=Path,
+        default=Path("report.html"),
+        metavar="FILE",
+        help="the new file to write (default: %(default)s)",
+    )
     report.set_defaults(run=_report)

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import pamelakit as pk
 from pamelakit.cli.options import (
     Commands,
+    add_command,
     add_repeatable,
     any_name_and_text,
     number,
@@ -31,8 +32,15 @@ if TYPE_CHECKING:
 
     from pamelakit.ats import Test
 
-# The arguments of `ats.suite`, and their types.
-_SUITE_OPTIONS = {"severity": float, "distribution": str, "ranks": int, "threads": int, "repeats": int, "work": float}
+# The arguments of `ats.suite`, with the type of each and the help on it.
+_SUITE_OPTIONS = {
+    "severity": (float, "the seconds that the problem lasts in each round"),
+    "distribution": (str, "how the problem is spread: same, cyclic2, cyclic3, block2, block3, linear or peak"),
+    "ranks": (int, "the number of ranks in the MPI tests"),
+    "threads": (int, "the number of threads in the OpenMP tests"),
+    "repeats": (int, "the number of rounds"),
+    "work": (float, "the seconds of ordinary work in each round"),
+}
 
 
 def _region_and_factor(word: str) -> tuple[str, float]:
@@ -117,29 +125,72 @@ def _analyser(name: str | None) -> "Callable[[pk.Trace], pd.DataFrame] | None":
 
 def add_commands(commands: Commands) -> None:
     """Add `diagnose` and `ats`."""
-    diagnose = commands.add_parser("diagnose", help="say who waits in a trace, where, and for what")
-    diagnose.add_argument("trace", nargs="+", help="a file, a folder, or a file for each rank")
-    diagnose.add_argument("--threshold", type=float, default=0.01, metavar="SHARE", help="of the run, for a finding")
-    for name in ("--start", "--end"):
-        diagnose.add_argument(name, type=float, metavar="SECONDS")
+    diagnose = add_command(
+        commands,
+        "diagnose",
+        "find which ranks wait in a trace, where, and for what",
+        "It also prints the critical path and the parallel efficiency.",
+    )
+    diagnose.add_argument("trace", nargs="+", help="the trace: a file, a folder, or a file for each rank")
+    diagnose.add_argument(
+        "--threshold",
+        type=float,
+        default=0.01,
+        metavar="SHARE",
+        help="report waits that take this share of the run (default: 0.01)",
+    )
+    diagnose.add_argument("--start", type=float, metavar="SECONDS", help="ignore the trace before this time")
+    diagnose.add_argument("--end", type=float, metavar="SECONDS", help="ignore the trace after this time")
     diagnose.add_argument("--compensate", action="store_true", help="first take out the recorder's overhead")
-    add_repeatable(diagnose, "--scale", _region_and_factor, "REGION=FACTOR", "first replay with that")
-    diagnose.add_argument("--machine", help="first replay on its network")
-    diagnose.add_argument("--ranks-per-node", type=int, metavar="N", help="on that machine; by default, all its cores")
+    add_repeatable(
+        diagnose,
+        "--scale",
+        _region_and_factor,
+        "REGION=FACTOR",
+        "first replay the run with this region's time multiplied by the factor",
+    )
+    diagnose.add_argument("--machine", help="first replay the run on this machine's network")
+    diagnose.add_argument(
+        "--ranks-per-node",
+        type=int,
+        metavar="N",
+        help="the ranks on each node of that machine (default: one for each core)",
+    )
     diagnose.add_argument("--csv", action="store_true", help="print all the findings as CSV")
-    diagnose.add_argument("--plot", type=Path, metavar="FILE", help="a new PNG file for the timeline")
-    diagnose.add_argument("--model", type=Path, metavar="FILE", help="a new .pam file for a model of the run")
+    diagnose.add_argument("--plot", type=Path, metavar="FILE", help="write the timeline to a new PNG file")
+    diagnose.add_argument("--model", type=Path, metavar="FILE", help="write a model of the run to a new .pam file")
     diagnose.set_defaults(run=_diagnose)
 
-    ats = commands.add_parser("ats", help="score a diagnosis on programs whose problems are known")
-    ats.add_argument("tests", nargs="*", metavar="TEST", help="a name, or several joined by +; by default, all")
-    for name, kind in _SUITE_OPTIONS.items():
-        ats.add_argument(f"--{name}", type=kind)
+    ats = add_command(
+        commands,
+        "ats",
+        "score an analyser on programs with known performance problems",
+        "The exit status is 1 if any test fails.",
+    )
+    ats.add_argument(
+        "tests",
+        nargs="*",
+        metavar="TEST",
+        help="a test's name, or several joined by + to make one test (default: the whole suite)",
+    )
+    for name, (kind, purpose) in _SUITE_OPTIONS.items():
+        ats.add_argument(f"--{name}", type=kind, help=purpose)
     action = ats.add_mutually_exclusive_group()
-    action.add_argument("--list", action="store_true", help="only name the tests")
-    action.add_argument("--write", type=Path, metavar="DIR", help="only write each test's programs in a folder there")
-    action.add_argument("--real", action="store_true", help="run the programs here, in place of their models")
-    ats.add_argument("--analyser", metavar="MODULE:FUNCTION", help="from a Trace to findings; by default, ours")
-    ats.add_argument("--launcher", metavar="WORDS", help="in place of mpiexec")
-    ats.add_argument("--language", choices=["python", "c"], default="python", help="of the MPI programs")
+    action.add_argument("--list", action="store_true", help="list the tests without running them")
+    action.add_argument(
+        "--write", type=Path, metavar="DIR", help="write each test's programs under this folder without running them"
+    )
+    action.add_argument("--real", action="store_true", help="run the real programs instead of simulating their models")
+    ats.add_argument(
+        "--analyser",
+        metavar="MODULE:FUNCTION",
+        help="a function that takes a Trace and returns findings (default: pamelakit's diagnosis)",
+    )
+    ats.add_argument("--launcher", metavar="WORDS", help="the command that starts MPI programs (default: mpiexec)")
+    ats.add_argument(
+        "--language",
+        choices=["python", "c"],
+        default="python",
+        help="the language of the MPI programs (default: python)",
+    )
     ats.set_defaults(run=_ats)

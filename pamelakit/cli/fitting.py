@@ -24,34 +24,43 @@ if TYPE_CHECKING:
     from pamelakit.fitting.series import MixedRunsError
 
 _READING_HINTS = {
-    "unit": "the unit of times that state none",
-    "decimal": "the decimal mark, where the file leaves it open",
-    "sheet": "the sheet of a workbook",
+    "unit": "the unit of the times, such as ms, if the file does not state it",
+    "decimal": "the decimal mark, if a number such as 1,234 could be read either way",
+    "sheet": "the sheet to read from a workbook",
     "metric": "the Extra-P metric to read",
-    "rate": "a column of rates, which gives the time for one unit of work",
-    "across": "what differs between several columns of times, such as machine",
-    "failed": "'skip' leaves out the runs that failed",
-    "window": "what counts of a trace: whole, a region's name, or START:END in seconds",
+    "rate": "a column of rates to use instead of times; the time is then that of one unit of work",
+    "across": "what several columns of times stand for, such as machine",
+    "failed": "give 'skip' to leave out the runs that failed, which are otherwise an error",
+    "window": "the part of each trace to time: 'whole', a region's name, or START:END in seconds",
 }
 
 
 def add_options(command: argparse.ArgumentParser) -> None:
     """Add the options of `fit`."""
-    command.add_argument("runs", help="a file of measurements")
-    command.add_argument("--free", action="append", metavar="NAME", help="an unknown; by default, all with no value")
-    command.add_argument("--by", action="append", metavar="COLUMN", help="fit each of its values apart")
+    command.add_argument("runs", help="a file of timed runs")
     command.add_argument(
-        "--processes", metavar="COUNT", help="what counts the processes: a column, or a product such as 'nodes*128'"
+        "--free",
+        action="append",
+        metavar="NAME",
+        help="a parameter to fit (repeatable; default: all that have no value)",
     )
-    command.add_argument("--method", default="auto", choices=METHODS, help="how the run time is predicted")
+    command.add_argument(
+        "--by", action="append", metavar="COLUMN", help="make a separate fit for each value of this column (repeatable)"
+    )
+    command.add_argument(
+        "--processes", metavar="COUNT", help="the number of processes, as a column or a product such as 'nodes*128'"
+    )
+    command.add_argument(
+        "--method", default="auto", choices=METHODS, help="how to predict the run time (default: auto)"
+    )
     add_reading_options(command)
 
 
 def add_reading_options(command: argparse.ArgumentParser) -> None:
     """Add the options that say how to read a file of runs, and which of them to keep."""
     add_repeatable(command, "--column", any_name_and_text, "OLD=NEW", "rename a column")
-    add_repeatable(command, "--only", name_and_text, "COLUMN=VALUE", "keep the runs with this value")
-    add_repeatable(command, "--drop", str, "COLUMN", "leave a column out")
+    add_repeatable(command, "--only", name_and_text, "COLUMN=VALUE", "keep only the runs with this value")
+    add_repeatable(command, "--drop", str, "COLUMN", "ignore a column")
     for name, purpose in _READING_HINTS.items():
         command.add_argument(f"--{name}", help=purpose)
 
@@ -123,7 +132,7 @@ def _column(runs: "pd.DataFrame", name: str) -> str:
     columns = [str(column) for column in runs if column != "time"]
     alike = [column for column in columns if column.lower() == name.lower()]
     if not alike:
-        listing = f"Beside the time, they have: {', '.join(columns) or 'none'}."
+        listing = f"Their columns other than the time are: {', '.join(columns) or 'none'}."
         raise PamelaError(f"The runs have no column {name!r}.", did_you_mean(name, columns, listing))
     if name in alike:
         return name
@@ -166,7 +175,9 @@ def _product(runs: "pd.DataFrame", text: str) -> "pd.Series[float] | float":
             continue
         column = runs[_column(runs, factor)]
         if column.dtype.kind not in "iuf":
-            raise PamelaError(f"The column {factor!r} does not hold numbers.", "Name one that counts something.")
+            raise PamelaError(
+                f"The column {factor!r} does not hold numbers.", "Name a column that holds a count, such as the nodes."
+            )
         result = result * column
     return result
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from pamelakit._util.paths import checked_path
 from pamelakit.cli.options import (
     Commands,
+    add_command,
 )
 from pamelakit.errors import PamelaError
 
@@ -77,7 +78,15 @@ def open_lessons(options: argparse.Namespace) -> int:
 
 def add_commands(commands: Commands) -> None:
     """Add `lab`."""
-    command = commands.add_parser("lab", help="copy the lessons to a folder, overwriting nothing, and open them")
-    command.add_argument("folder", type=Path, nargs="?", default=Path("pamelakit-lessons"))
-    command.add_argument("--no-open", action="store_true", help="only copy them; any other option goes to JupyterLab")
+    command = add_command(
+        commands,
+        "lab",
+        "copy the lessons to a folder and open them in JupyterLab",
+        "No file is overwritten. JupyterLab listens on 127.0.0.1 unless you give --ip. "
+        "Any other option is passed to JupyterLab, and must be written as in --port=8890.",
+    )
+    command.add_argument(
+        "folder", type=Path, nargs="?", default=Path("pamelakit-lessons"), help="the folder (default: %(default)s)"
+    )
+    command.add_argument("--no-open", action="store_true", help="copy the lessons without starting JupyterLab")
     command.set_defaults(run=open_lessons)

@@ -9,6 +9,7 @@ import pamelakit as pk
 from pamelakit.cli import fitting
 from pamelakit.cli.options import (
     Commands,
+    add_command,
     add_repeatable,
     name_and_number,
     require_new,
@@ -24,11 +25,14 @@ _MOST_RESOURCES = 40  # so that the table fits a terminal
 
 # Arguments of `calibrate`, and the help on each.
 _COUNTS = {
-    "ranks": "of OSU's collectives",
-    "ranks_per_node": "of the jobs, if not all cores",
-    "threads": "of each rank of HPL",
+    "ranks": "the number of ranks in OSU's collective benchmarks, for all files or for those that match FILE",
+    "ranks_per_node": "the ranks on each node, if the jobs did not fill their nodes",
+    "threads": "the threads of each rank of HPL",
 }
-_ROUTES = {"within_node": "a ping-pong that ran within a node", "between_nodes": "one that ran between nodes"}
+_ROUTES = {
+    "within_node": "a file whose ping-pong ran within a node",
+    "between_nodes": "a file whose ping-pong ran between nodes",
+}
 
 
 def chosen_model(options: argparse.Namespace) -> "pk.Model":
@@ -42,7 +46,10 @@ def chosen_model(options: argparse.Namespace) -> "pk.Model":
             machine = machine.bind(**{CORES: values[CORES]})  # The placement must fit when it is made.
         model = model.on(machine, ranks_per_node=options.ranks_per_node, threads=options.threads)
     elif has_placement:
-        raise PamelaError("A placement needs a machine.", "Add --machine, with a name from the library or a .pam file.")
+        raise PamelaError(
+            "--ranks-per-node and --threads need a machine.",
+            "Add --machine, with a name from the library or a .pam file.",
+        )
     return model.bind(**values)
 
 
@@ -106,11 +113,11 @@ def _calibrate(options: argparse.Namespace) -> None:
 
 
 def _add_model_command(
-    commands: Commands, name: str, run: Callable[[argparse.Namespace], None], purpose: str
+    commands: Commands, name: str, run: Callable[[argparse.Namespace], None], summary: str, details: str
 ) -> argparse.ArgumentParser:
     """Add a command that takes a model, its machine and its values."""
-    command = commands.add_parser(name, help=purpose)
-    command.add_argument("model", help=f"a .pam file, or one of {', '.join(pk.library.programs())}")
+    command = add_command(commands, name, summary, details)
+    command.add_argument("model", help=f"the program: a .pam file, or one of {', '.join(pk.library.programs())}")
     add_model_options(command)
     command.set_defaults(run=run)
     return command
@@ -118,10 +125,12 @@ def _add_model_command(
 
 def add_model_options(command: argparse.ArgumentParser) -> None:
     """Add the options that put a model on a machine and bind its values."""
-    command.add_argument("--machine", help=f"a .pam file, or one of {', '.join(pk.library.machines())}")
-    command.add_argument("--ranks-per-node", type=int, metavar="N", help="by default, ranks fill the nodes")
-    command.add_argument("--threads", type=int, default=1, metavar="N", help="the cores that each rank computes on")
-    add_repeatable(command, "--set", name_and_number, "NAME=VALUE", "bind a parameter")
+    command.add_argument("--machine", help=f"the machine: a .pam file, or one of {', '.join(pk.library.machines())}")
+    command.add_argument(
+        "--ranks-per-node", type=int, metavar="N", help="the ranks on each node (default: as many as fit)"
+    )
+    command.add_argument("--threads", type=int, default=1, metavar="N", help="the threads of each rank (default: 1)")
+    add_repeatable(command, "--set", name_and_number, "NAME=VALUE", "give a parameter a value")
 
 
 def _option(argument: str) -> str:
@@ -130,22 +139,59 @@ def _option(argument: str) -> str:
 
 def add_commands(commands: Commands) -> None:
     """Add `reduce`, `simulate`, `fit` and `calibrate`."""
-    _add_model_command(commands, "reduce", _reduce, "print a model's formulas")
-    simulate = _add_model_command(commands, "simulate", _simulate, "simulate a model")
-    simulate.add_argument("--seed", type=int, default=0)
-    simulate.add_argument("--replications", type=int, default=1)
-    simulate.add_argument("--engine", default="auto", choices=("auto", "simpy", "compiled"))
-    simulate.add_argument("--max-steps", type=int)
-    fitting.add_options(_add_model_command(commands, "fit", _fit, "fit a model to measured runs"))
+    _add_model_command(
+        commands,
+        "reduce",
+        _reduce,
+        "print the formulas for a model's run time",
+        "If every parameter has a value, it also prints the bounds, the bottleneck and the predicted time.",
+    )
+    simulate = _add_model_command(
+        commands, "simulate", _simulate, "simulate a model", "It prints the run time and the use of each resource."
+    )
+    simulate.add_argument("--seed", type=int, default=0, help="the seed of the random values (default: 0)")
+    simulate.add_argument(
+        "--replications", type=int, default=1, metavar="N", help="the number of runs of a random model (default: 1)"
+    )
+    simulate.add_argument(
+        "--engine",
+        default="auto",
+        choices=("auto", "simpy", "compiled"),
+        help="the simulator (default: the compiled one for long runs, if Numba is installed)",
+    )
+    simulate.add_argument("--max-steps", type=int, metavar="N", help="the most steps that one run may take")
+    fitting.add_options(
+        _add_model_command(
+            commands, "fit", _fit, "fit a model to timed runs", "It prints each unknown with its 90% interval."
+        )
+    )
 
-    calibrate = commands.add_parser("calibrate", help="make a machine from benchmarks, or from this computer")
-    calibrate.add_argument("files", nargs="*", help="output of OSU, IMB, STREAM, HPCC, HPL or nccl-tests, or folders")
-    calibrate.add_argument("--output", type=Path, metavar="FILE", help="a new .pam file; by default, print the text")
-    calibrate.add_argument("--cores", type=int, metavar="N", help="of a node, or its GPUs")
-    calibrate.add_argument("--family", choices=("cluster", "gpu_cluster"), help="describe the hosts, or their GPUs")
+    calibrate = add_command(
+        commands, "calibrate", "describe a machine from benchmark output", "With no files, it measures this computer."
+    )
+    calibrate.add_argument(
+        "files", nargs="*", help="files or folders with the output of OSU, IMB, STREAM, HPCC, HPL or nccl-tests"
+    )
+    calibrate.add_argument(
+        "--output", type=Path, metavar="FILE", help="write the machine to a new .pam file instead of printing it"
+    )
+    calibrate.add_argument(
+        "--cores", type=int, metavar="N", help="the cores of one node, or its GPUs for a GPU cluster"
+    )
+    calibrate.add_argument(
+        "--family",
+        choices=("cluster", "gpu_cluster"),
+        help="whether to describe the hosts or their GPUs (default: what the benchmarks measured)",
+    )
     for name, purpose in _COUNTS.items():
         add_repeatable(calibrate, _option(name), _count_for_files, "[FILE=]N", purpose)
     for name, purpose in _ROUTES.items():
         add_repeatable(calibrate, _option(name), str, "FILE", purpose)
-    add_repeatable(calibrate, "--set", name_and_number, "NAME=VALUE", "a figure known from elsewhere")
+    add_repeatable(
+        calibrate,
+        "--set",
+        name_and_number,
+        "NAME=VALUE",
+        "set a figure that you know from elsewhere, such as latency=2e-6",
+    )
     calibrate.set_defaults(run=_calibrate)

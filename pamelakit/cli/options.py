@@ -20,18 +20,25 @@ if TYPE_CHECKING:
 Commands: TypeAlias = "_SubParsersAction[argparse.ArgumentParser]"
 
 
+def add_command(commands: Commands, name: str, summary: str, details: str = "") -> argparse.ArgumentParser:
+    """Add a subcommand. The list of commands shows its summary, and its own help shows the details too."""
+    return commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}. {details}".strip())
+
+
 def add_repeatable(
     command: argparse.ArgumentParser, option: str, convert: Callable[[str], object], metavar: str, purpose: str
 ) -> None:
     """Add an option that may be given any number of times. Its value is a list."""
-    command.add_argument(option, type=convert, action="append", default=[], metavar=metavar, help=purpose)
+    command.add_argument(
+        option, type=convert, action="append", default=[], metavar=metavar, help=f"{purpose} (repeatable)"
+    )
 
 
 def name_and_text(word: str) -> tuple[str, str]:
     """Return the two sides of NAME=VALUE."""
     name, sign, value = word.partition("=")
     if not sign:
-        raise argparse.ArgumentTypeError(f"'{word}' is not NAME=VALUE")
+        raise argparse.ArgumentTypeError(f"'{word}' is not of the form NAME=VALUE")
     return name, value
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pamelakit as pk
 from pamelakit.cli.options import (
     Commands,
+    add_command,
     add_repeatable,
     name_and_text,
     print_csv,
@@ -21,14 +22,21 @@ from pamelakit.errors import PamelaError
 
 def add_commands(commands: Commands) -> None:
     """Add `profile`."""
-    profile = commands.add_parser("profile", help="name the bottlenecks in the output of perf, Valgrind and others")
-    profile.add_argument("profile", nargs="+", help="a file, or a file for each rank")
-    profile.add_argument("--machine", help="the one that it ran on")
-    profile.add_argument("--cores", type=int, help="how many the run was given")
-    add_repeatable(profile, "--define", name_and_text, "NAME=FORMULA", "add a metric")
+    profile = add_command(
+        commands,
+        "profile",
+        "find the bottlenecks in a profiler's output",
+        "It reads perf stat, Callgrind, Cachegrind, gprof, cProfile, LIKWID, Score-P and Caliper.",
+    )
+    profile.add_argument("profile", nargs="+", help="the profile: a file, or a file for each rank")
+    profile.add_argument("--machine", help="the machine that the program ran on: a .pam file or a name in the library")
+    profile.add_argument("--cores", type=int, metavar="N", help="the number of cores that the run was given")
+    add_repeatable(profile, "--define", name_and_text, "NAME=FORMULA", "add a metric, such as cpi=cycles/instructions")
     profile.add_argument("--csv", action="store_true", help="print all the regions as CSV")
-    profile.add_argument("--roofline", type=Path, metavar="FILE", help="a new PNG file for the roofline")
-    profile.add_argument("--model", type=Path, metavar="FILE", help="a new .pam file for a model of the work")
+    profile.add_argument(
+        "--roofline", type=Path, metavar="FILE", help="write the roofline to a new PNG file; this needs --machine"
+    )
+    profile.add_argument("--model", type=Path, metavar="FILE", help="write a model of the work to a new .pam file")
     profile.set_defaults(run=_profile)
 
 

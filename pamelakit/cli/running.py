@@ -14,6 +14,7 @@ from pathlib import Path
 import pamelakit as pk
 from pamelakit.cli.options import (
     Commands,
+    add_command,
     add_repeatable,
     name_and_list,
     name_and_text,
@@ -141,29 +142,92 @@ def _screen(options: argparse.Namespace) -> int:
 
 def add_commands(commands: Commands) -> None:
     """Add `measure`, `record` and `screen`."""
-    measure = commands.add_parser("measure", help="time a command over a grid, and print the runs as CSV")
-    measure.add_argument("--repeats", type=int, default=5)
-    measure.add_argument(
-        "--output", "-o", type=Path, metavar="FILE", help="a new CSV file, which gets each run as it ends"
+    measure = add_command(
+        commands,
+        "measure",
+        "time a command at several settings, and print the runs as CSV",
+        "The runs are made in random order. The exit status is 1 if any run fails.",
     )
-    record = commands.add_parser("record", help="trace a program's MPI calls and marked regions")
-    record.add_argument("--output", "-o", type=Path, metavar="PATH", help="a new folder, or a .json or .json.gz file")
-    record.add_argument("--cpu-time", action="store_true", help="take work from CPU time, for more ranks than cores")
-    screen = commands.add_parser("screen", help="find which marked regions hold a program back, by delaying them")
-    screen.add_argument("--factor", action="append", metavar="REGION", help="by default, all that the pilot finds")
-    screen.add_argument("--repeats", type=int, help="by default, until the result is conclusive")
-    screen.add_argument("--budget", type=float, default=120, metavar="SECONDS", help="after which it stops repeating")
-    screen.add_argument("--log", type=Path, metavar="FILE", help="gets each run; resumes, or with no command is read")
-    screen.add_argument("--delay", type=float, metavar="SHARE", help="of the run; by default, sized from the noise")
-    screen.add_argument("--spin", action=argparse.BooleanOptionalAction, help="whether a delay works or sleeps")
-    screen.add_argument("--no-explain", action="store_false", dest="explain", help="only rank, and look for no causes")
-    screen.add_argument("--plot", type=Path, metavar="FILE", help="a new PNG file for the Pareto plot")
+    measure.add_argument(
+        "--repeats", type=int, default=5, metavar="N", help="the number of runs at each setting (default: 5)"
+    )
+    measure.add_argument(
+        "--output", "-o", type=Path, metavar="FILE", help="also save each run in a new CSV file as soon as it ends"
+    )
+    record = add_command(
+        commands,
+        "record",
+        "trace a program's MPI calls and marked regions",
+        "The program needs no change. The exit status is the program's own.",
+    )
+    record.add_argument(
+        "--output",
+        "-o",
+        type=Path,
+        metavar="PATH",
+        help="where to save the trace: a new folder, or a new .json or .json.gz file (default: a new folder here)",
+    )
+    record.add_argument(
+        "--cpu-time", action="store_true", help="measure work as CPU time, so that there can be more ranks than cores"
+    )
+    screen = add_command(
+        commands,
+        "screen",
+        "find which regions of a program are worth optimising",
+        "It runs the program many times with small delays in its regions, and ranks them by their effect.",
+    )
+    screen.add_argument(
+        "--factor",
+        action="append",
+        metavar="REGION",
+        help="a region to delay (repeatable; default: the longest regions)",
+    )
+    screen.add_argument(
+        "--repeats",
+        type=int,
+        metavar="N",
+        help="how often to run the whole design (default: until the result is conclusive)",
+    )
+    screen.add_argument(
+        "--budget",
+        type=float,
+        default=120,
+        metavar="SECONDS",
+        help="stop repeating after this long, unless --repeats is given (default: 120)",
+    )
+    screen.add_argument(
+        "--log",
+        type=Path,
+        metavar="FILE",
+        help="save each run in this file, and resume from it; with no command, only read it",
+    )
+    screen.add_argument(
+        "--delay",
+        type=float,
+        metavar="SHARE",
+        help="the delay in a region, as a share of the run (default: chosen from the noise)",
+    )
+    screen.add_argument(
+        "--spin",
+        action=argparse.BooleanOptionalAction,
+        help="whether a delay keeps a core busy or sleeps (default: as the program does)",
+    )
+    screen.add_argument(
+        "--no-explain", action="store_false", dest="explain", help="rank the regions without looking for causes"
+    )
+    screen.add_argument("--plot", type=Path, metavar="FILE", help="write the Pareto plot to a new PNG file")
     for command in (measure, screen):
-        add_repeatable(command, "--grid", name_and_list, "NAME=1,2", "fills in {NAME}")
-        add_repeatable(command, "--env", name_and_text, "NAME=VALUE", "may hold {NAME}")
-        command.add_argument("--seed", type=int, help="of the order of the runs")
+        add_repeatable(command, "--grid", name_and_list, "NAME=1,2", "the values that replace {NAME} in the command")
+        add_repeatable(
+            command,
+            "--env",
+            name_and_text,
+            "NAME=VALUE",
+            "set an environment variable, whose value may contain a {NAME} of the grid",
+        )
+        command.add_argument("--seed", type=int, help="the seed for the order of the runs")
     for command, run in ((measure, _measure), (record, _record), (screen, _screen)):
-        command.add_argument("--timeout", type=float, metavar="SECONDS")
+        command.add_argument("--timeout", type=float, metavar="SECONDS", help="stop a run after this long")
         word_count = "*" if run is _screen else "+"  # With a log to read, `screen` needs no command.
-        command.add_argument("command", nargs=word_count, metavar="WORD", help="the command, after --")
+        command.add_argument("command", nargs=word_count, metavar="WORD", help="the command to run, written after --")
         command.set_defaults(run=run)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pamelakit as pk
 from pamelakit.cli.options import (
     Commands,
+    add_command,
     add_repeatable,
     name_and_list,
     name_and_number,
@@ -26,24 +27,56 @@ _TABLES = ("runs", "regions", "efficiency", "laws", "self_test")
 
 def add_commands(commands: Commands) -> None:
     """Add `study`."""
-    study = commands.add_parser(
+    study = add_command(
+        commands,
         "study",
-        help="record or read one program at several sizes, and show how it scales",
-        usage="%(prog)s RUNS... [options]\n       %(prog)s --output FOLDER --grid NAME=1,2... [options] -- COMMAND",
+        "record or read one program at several sizes, and show how it scales",
+        "To record, give --output, --grid and a command after --. The exit status is 1 if any run is missing.",
     )
-    study.add_argument("words", nargs="*", metavar="RUNS", help="a folder of runs, or a trace or a profile for each")
-    study.add_argument("--output", "-o", type=Path, metavar="FOLDER", help="gets each run as it ends; resumes")
-    add_repeatable(study, "--grid", name_and_list, "NAME=1,2", "fills in {NAME} in the command")
-    add_repeatable(study, "--env", name_and_text, "NAME=VALUE", "may hold {NAME}")
-    study.add_argument("--repeats", type=int, default=1)
-    study.add_argument("--timeout", type=float, metavar="SECONDS")
-    study.add_argument("--cpu-time", action=argparse.BooleanOptionalAction, help="by default, if ranks exceed cores")
-    add_repeatable(study, "--parameter", name_and_list, "NAME=1,2", "its value in each run, or its name in the files")
-    study.add_argument("--scaling", choices=["strong", "weak"], help="by default, as the runs show")
-    add_repeatable(study, "--predict", name_and_number, "NAME=VALUE", "a size to forecast")
+    study.usage = "%(prog)s RUNS... [options]\n       %(prog)s --output FOLDER --grid NAME=1,2... [options] -- COMMAND"
+    study.add_argument(
+        "words", nargs="*", metavar="RUNS", help="a folder of runs, or a trace or a profile for each run"
+    )
+    study.add_argument(
+        "--output",
+        "-o",
+        type=Path,
+        metavar="FOLDER",
+        help="save each run in this folder, and resume from the runs that it has",
+    )
+    add_repeatable(study, "--grid", name_and_list, "NAME=1,2", "the values that replace {NAME} in the command")
+    add_repeatable(
+        study,
+        "--env",
+        name_and_text,
+        "NAME=VALUE",
+        "set an environment variable, whose value may contain a {NAME} of the grid",
+    )
+    study.add_argument(
+        "--repeats", type=int, default=1, metavar="N", help="the number of runs at each setting (default: 1)"
+    )
+    study.add_argument("--timeout", type=float, metavar="SECONDS", help="stop a run after this long")
+    study.add_argument(
+        "--cpu-time",
+        action=argparse.BooleanOptionalAction,
+        help="whether to measure work as CPU time (default: only if a run has more ranks than cores)",
+    )
+    add_repeatable(
+        study,
+        "--parameter",
+        name_and_list,
+        "NAME=1,2",
+        "when reading runs, a parameter's value in each of them, or what the files call it",
+    )
+    study.add_argument(
+        "--scaling", choices=["strong", "weak"], help="the kind of scaling (default: inferred from the runs)"
+    )
+    add_repeatable(study, "--predict", name_and_number, "NAME=VALUE", "forecast the run with this value")
     study.add_argument("--csv", choices=_TABLES, help="print this table as CSV")
-    study.add_argument("--plot", type=Path, metavar="FILE", help="a new PNG file for the regions' laws")
-    study.add_argument("--model", type=Path, metavar="FILE", help="a new .pam file for the program's model")
+    study.add_argument(
+        "--plot", type=Path, metavar="FILE", help="write a plot of the regions' scaling laws to a new PNG file"
+    )
+    study.add_argument("--model", type=Path, metavar="FILE", help="write the program's model to a new .pam file")
     study.set_defaults(run=_study, command=[])
 
 

@@ -38,3 +38,4 @@ html_title = f"pamelakit {release}"
 html_extra_path = ["_sphinx/root"]
 html_show_copyright = False
 html_copy_source = False
+html_show_search_summary = False  # A page that is opened from a file may not fetch the others to quote them.

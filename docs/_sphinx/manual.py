@@ -9,6 +9,7 @@ from functools import cached_property
 
 from docutils import nodes
 from pygments.lexer import RegexLexer, words
+from pygments.lexers.special import TextLexer
 from pygments.token import Comment, Keyword, Name, Number, Text
 from sphinx.addnodes import desc_signature, pending_xref
 from sphinx.transforms import SphinxTransform
@@ -123,6 +124,12 @@ def shorten_property_functions(app, what, name, obj, options, lines):
         del lines[2:]
 
 
+def restore_property_text(app, what, name, obj, options, lines):
+    """Show a property's docstring as it was written. Napoleon takes the words before its first colon for a type."""
+    if what == "property":
+        lines[:] = [*inspect.getdoc(obj).splitlines(), ""]
+
+
 def check_completeness(app, env):
     """Warn of each page that the contents lack, and of each public name that the reference lacks."""
     listed = {page for pages in env.toctree_includes.values() for page in pages}
@@ -137,9 +144,11 @@ def check_completeness(app, env):
 
 def setup(app):
     app.add_lexer("pamela", PamelaLexer)
+    app.add_lexer("csv", TextLexer)
     app.add_transform(LinkPublicNames)
     app.connect("source-read", add_contents)
     app.connect("autodoc-skip-member", skip_constructors)
     app.connect("autodoc-process-docstring", shorten_property_functions)
+    app.connect("autodoc-process-docstring", restore_property_text)
     app.connect("env-check-consistency", check_completeness)
     return {"parallel_read_safe": True}

@@ -1,7 +1,7 @@
 // The entry point that JupyterLab loads. It is written by hand as a federated module, so it needs no build.
 // Each module's default export takes `shared`, which loads one of JupyterLab's own packages, and returns a plugin.
 (() => {
-  const MODULES = ["highlighting.js", "saved_view.js"];
+  const MODULES = ["highlighting.js", "lessons.js", "saved_view.js"];
   const here = document.currentScript.src;
 
   let scope;

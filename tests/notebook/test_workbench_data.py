@@ -136,16 +136,37 @@ def test_advice_on_pairing_names_its_box():
     assert shown(page).startswith("Slower")
 
 
-def test_a_study_and_its_comparison_go_into_the_report():
+def test_what_is_loaded_goes_into_the_report_and_outlasts_a_rerun(shell):
     write_study(Path("old"))
     write_study(Path("new"), work=96)
-    explorer = pk.parse(AMDAHL).explore()
+    explorer = shell.run_cell(f"%%pamela amdahl\n{AMDAHL}", cell_id="a").result
+    turn_to(explorer, "Compare")
     turn_to(explorer, "Study")
     choose(explorer, "study", "old")
-    turn_to(explorer, "Compare")
+    choose(explorer, "at P =", "256")
+    press(explorer, "Use as runs")
     choose(explorer, "before", "the loaded study")
     choose(explorer, "after", "new")
+    turn_to(explorer, "Plan")
+    press(explorer, "Fit")
+    choose(explorer, "least efficiency", "90%")
+    choose(explorer, "what if", "work")
+    turn_to(explorer, "Report")
+    choose(explorer, "fit", False)
+    choose(explorer, "title", "Kept")
+
+    explorer = shell.run_cell(f"%%pamela amdahl\n{AMDAHL}\n% edited", cell_id="a").result
+    explorer._worker.wait()
+    assert shown(turn_to(explorer, "Plan")).startswith("Choose P = ")
+    choose(explorer, "or path", "old/run_p4.json", turn_to(explorer, "Trace"))
+    press(explorer, "Fit")  # The trace is a further run.
     turn_to(explorer, "Report")
     press(explorer, "Save")
-    assert re.findall("<h3>(.*?)</h3>", Path("report.html").read_text("utf-8")) == ["Comparison", "Study"]
-    assert "pk.report(model, study, comparison, path='report.html')" in explorer.code
+    report = Path("report.html").read_text("utf-8")
+    assert sorted(re.findall("<h3>(.*?)</h3>", report)) == ["Comparison", "Plan", "Study", "Trace", "What-if"]
+    assert all(words in report for words in ("<h1>Kept</h1>", "at least 90%", "<td>256</td>"))
+    code = explorer.code
+    made = {}
+    exec(code[: code.index("pk.report(")], made)  # noqa: S102
+    assert all(made[name].summary.split("\n")[0] in html.unescape(report) for name in ("plan", "gains", "comparison"))
+    explorer.close()

@@ -24,6 +24,11 @@ class Exhibit(NamedTuple):
     code: Callable[[], list[str]]  # the statements that define the variable
     measured: object = None  # the result itself, if it is a trace or a study, which can be one side of a comparison
 
+    @classmethod
+    def of_measured(cls, title: str, variable: str, result: object, code: Callable[[], list[str]]) -> "Exhibit":
+        """Return the exhibit of a trace or a study."""
+        return cls(title, variable, lambda: result, code, result)
+
 
 class Tab(ABC):
     """One page of the explorer.

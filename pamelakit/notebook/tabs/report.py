@@ -24,7 +24,7 @@ from pamelakit.notebook.tabs.fits import fit_exhibits
 _USUAL_NAME = "report.html"
 # Jupyter's connection is slow with larger messages, and a saved notebook would hold the link. It is a judgement.
 _LARGEST_LINK = 5_000_000  # bytes
-_HOW_TO_ADD = "A fit, a breakdown, a trace, a study, a plan or a comparison joins the list once you have made it."
+_HOW_TO_ADD = "Another tab's result joins this list once you have made it."
 
 
 class _Saved(NamedTuple):

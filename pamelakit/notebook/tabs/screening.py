@@ -7,13 +7,13 @@ import ipywidgets as widgets
 import pandas as pd
 
 from pamelakit._util import markup
-from pamelakit.api.screening import short_tables
+from pamelakit.api.screening import Screening, short_tables
 from pamelakit.errors import PamelaError
 from pamelakit.notebook.background.tasks import Check, Task
 from pamelakit.notebook.controls import parts
 from pamelakit.notebook.notes import ExplorerNote
 from pamelakit.notebook.state import ExplorerState, Snapshot
-from pamelakit.notebook.tabs.base import ResultPane, Tab
+from pamelakit.notebook.tabs.base import Exhibit, ResultPane, Tab
 from pamelakit.notes import Note, as_html
 from pamelakit.plots.effects import Effects, pareto
 from pamelakit.prediction.settings import METHODS
@@ -38,6 +38,7 @@ class _Outcome(NamedTuple):
     request: _Request
     effects: pd.DataFrame
     html: str
+    screening: Screening
 
 
 class ScreeningTab(Tab):
@@ -150,6 +151,13 @@ class ScreeningTab(Tab):
         call = f"screening = model.screen({request.factors!r}, {request.method!r}, change={request.change!r})"
         return [call, "table = screening.effects", "screening"]
 
+    def exhibits(self) -> list[Exhibit]:
+        """Offer the screening, while it is that of the present sliders."""
+        outcome = self._task.result
+        if outcome is None:
+            return []
+        return [Exhibit("screening", "screening", lambda: outcome.screening, lambda: self.code()[:1])]
+
 
 def _screen(request: _Request, check: Check) -> _Outcome:
     """Screen the model, and draw the result."""
@@ -159,7 +167,7 @@ def _screen(request: _Request, check: Check) -> _Outcome:
     notes = [note for note in screening.notes if note not in model.program.machine_notes]  # Those have a fold.
     picture = pareto(_sensitivities(screening.effects), "the time", None, _AXIS_LABEL)
     html = markup.report(screening.summary.split("\n"), as_html(notes), picture, "sensitivities", [])
-    return _Outcome(request, screening.effects, html + parts.folded_tables(short_tables(screening)))
+    return _Outcome(request, screening.effects, html + parts.folded_tables(short_tables(screening)), screening)
 
 
 def _sensitivities(effects: pd.DataFrame) -> Effects:

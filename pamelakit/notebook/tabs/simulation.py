@@ -15,7 +15,7 @@ from pamelakit.notebook.controls import parts
 from pamelakit.notebook.curves.simulated import REPLICATIONS, STEPS_FOR_A_POINT
 from pamelakit.notebook.notes import ExplorerNote
 from pamelakit.notebook.state import ExplorerState, Snapshot
-from pamelakit.notebook.tabs.base import ResultPane, Tab
+from pamelakit.notebook.tabs.base import Exhibit, ResultPane, Tab
 from pamelakit.notes import Note, as_html
 from pamelakit.plots.utilisation import utilisation
 
@@ -94,6 +94,12 @@ class SimulationTab(Tab):
         if self._timeline.result:
             return [*lines, "model.simulate(trace=True).trace.plot()"]
         return [*lines, "simulation"]
+
+    def exhibits(self) -> list[Exhibit]:
+        """Offer a simulation at the present values."""
+        model = self._state.snapshot().model
+        simulate = partial(model.simulate, replications=REPLICATIONS, max_steps=STEPS_FOR_A_POINT, progress=False)
+        return [Exhibit("simulation", "simulation", simulate, lambda: self.code()[:1])]
 
 
 def simulated_trace(model: Model, check: Check) -> Trace | None:

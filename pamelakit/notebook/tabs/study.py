@@ -41,7 +41,8 @@ _EXAMPLE = "N=20,30,20,30"
 _NAME_AND_VALUES = re.compile(r"[,;\s]*(\w+)\s*=\s*([^=;]+?)(?=[,;\s]+\w+\s*=|[,;\s]*$)")
 # The library's advice names arguments. Here the same advice names their controls.
 _REMEDIES = {
-    "window=": 'If nothing of the run is missing, type whole in the box "window", under More options.',
+    "pass window=": 'If nothing of the run is missing, type whole in the box "window", under More options.',
+    "window=": 'Empty the box "window", under More options.',
     "Leave out `parameters`": 'Empty the box "parameters", under More options.',
     "parameters=": f'Under More options, type a value for each run in the box "parameters", as in {_EXAMPLE}. '
     "If nothing differs among the runs but their ranks, type N=1.",
@@ -208,7 +209,7 @@ class StudyTab(Tab):
         study = self._study
         if study is None:
             return []
-        exhibits = [Exhibit("study", "study", lambda: study, self._reading_code, measured=study)]
+        exhibits = [Exhibit.of_measured("study", "study", study, self._reading_code)]
         view = self._view.result
         if view and self._kind.value == _USUAL_VIEW and any(box.value.strip() for box in self._boxes.values()):
             code = [*self._reading_code(), view.code[0].replace("table", "forecast", 1)]

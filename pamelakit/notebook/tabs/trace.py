@@ -21,7 +21,7 @@ from pamelakit.notebook.controls import parts
 from pamelakit.notebook.controls.uploads import Upload, UploadButton
 from pamelakit.notebook.panels.traced import TracedRun
 from pamelakit.notebook.state import ExplorerState
-from pamelakit.notebook.tabs.base import ResultPane, Tab
+from pamelakit.notebook.tabs.base import Exhibit, ResultPane, Tab
 from pamelakit.notebook.tabs.trace_search import traces_nearby
 from pamelakit.notebook.tabs.trace_views import PLOT_KINDS, TraceView, beside_the_model, diagnosed
 
@@ -250,14 +250,24 @@ class TraceTab(Tab):
         """Return lines that read the chosen trace and show it again."""
         if not self._view.result:
             return ["table = None"]
-        run = self._runs[self._choice.value]
+        return [*self._reading_code(self._runs[self._choice.value], "trace"), *self._view.result.code]
+
+    def _reading_code(self, run: TracedRun, variable: str) -> list[str]:
         paths = run.paths[0] if len(run.paths) == 1 else list(run.paths)
-        lines = [f"trace = pk.read_trace({paths!r})"]
+        lines = [f"{variable} = pk.read_trace({paths!r})"]
         if run.uploaded:
             lines[0] += "  # uploaded, so put a copy here first"
         if run.trace is not self._loaded[run.label].trace:
-            lines.append(f"trace = trace.compensate(overhead={self._overhead_seconds()!r})")
-        return [*lines, *self._view.result.code]
+            lines.append(f"{variable} = {variable}.compensate(overhead={self._overhead_seconds()!r})")
+        return lines
+
+    def exhibits(self) -> list[Exhibit]:
+        """Offer each loaded trace."""
+        exhibits = []
+        for number, (label, run) in enumerate(self._runs.items(), 1):
+            code = partial(self._reading_code, run, f"trace_{number}")
+            exhibits.append(Exhibit.of_measured(f"trace {label}", f"trace_{number}", run.trace, code))
+        return exhibits
 
 
 def _path_of(run: TracedRun) -> Path:

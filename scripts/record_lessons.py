@@ -1,4 +1,6 @@
-"""Records the lessons' data again, in notebooks/studies. It needs two idle cores, gcc, Valgrind and the mpi extra.
+"""Records the lessons' data again, in notebooks/studies.
+
+It needs two idle cores, gcc, patch, Valgrind and the mpi extra.
 
     python scripts/record_lessons.py [PART ...]
 
@@ -20,6 +22,7 @@ import pamelakit as pk
 
 STUDIES = Path(__file__).resolve().parents[1] / "notebooks" / "studies"
 LAUNCHER = Path(sys.executable).with_name("mpiexec.gforker")  # unlike mpiexec, it listens on no network
+COMPILER = Path(sys.executable).with_name("mpicc")
 UNDISTURBED, TRIES = 0.95, 200
 
 
@@ -133,13 +136,44 @@ def pingpong():
     save("pingpong.csv", "Seconds for one message of pingpong.py.", ["bytes", "time (s)"], rows)
 
 
+def plate():
+    """Records CPU time, so other work may share the cores. The two versions of the program take turns."""
+
+    def record(program, P, path, folder):
+        recorder = [Path(sys.executable).with_name("pamelakit"), "record", "--cpu-time", "--output", path, "--"]
+        output(*recorder, LAUNCHER, "-n", P, f"./{program}", cwd=folder)
+
+    programs = ("plate", "plate2")
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copy(STUDIES / "plate.c", folder)
+        output("patch", "-o", "plate2.c", "plate.c", STUDIES / "plate.patch", cwd=folder)
+        for program in programs:
+            output(COMPILER, "-O2", "-I", pk.include_dir(), f"{program}.c", "-o", program, "-lm", cwd=folder)
+            Path(folder, f"{program}-runs").mkdir()
+        for repeat, P in shuffled(itertools.product((1, 2, 3), (2, 4, 8, 16)), 1):
+            for program in programs:
+                record(program, P, f"{program}-runs/p{P}.r{repeat}.json.gz", folder)
+
+        # The traces of the large runs would double the size of the lessons, so only their totals are kept.
+        rows = []
+        for program in programs:
+            record(program, 128, f"{program}-large", folder)
+            run = pk.read_study([Path(folder, f"{program}-large")]).runs.iloc[0]
+            rows.append((program, 128, f"{run['work']:.5g}", int(run["messages"]), int(run["bytes"])))
+        for program in programs:
+            shutil.copytree(Path(folder, f"{program}-runs"), STUDIES / f"{program}-runs", dirs_exist_ok=True)
+    comment = "One run of each version of plate.c. The work is a rank's mean CPU seconds outside MPI."
+    save("plate-later.csv", comment, ["program", "P", "work", "messages", "bytes"], rows)
+
+
 def machine():
     await_lull()
     (STUDIES / "two-cores.pam").write_text(pk.calibrate(cores=2, name="two-cores").source)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (clients, layouts, loops, particles, waits, heat, pingpong, machine)}
+    in_order = (clients, layouts, loops, particles, waits, heat, pingpong, plate, machine)
+    parts = {part.__name__: part for part in in_order}
     if unknown := set(sys.argv[1:]) - set(parts):
         sys.exit(f"There is no part {', '.join(sorted(unknown))}. Choose from {', '.join(parts)}.")
     os.environ.update(UCX_TLS="self,sm", OPENBLAS_NUM_THREADS="1", PYTHONDONTWRITEBYTECODE="1")

@@ -21,7 +21,7 @@ def _lessons() -> dict[Path, Path]:
     folder = package / "lessons"
     if not folder.is_dir():  # A wheel holds them in the package, and a checkout beside it.
         folder = package.parent / "notebooks"
-    paths = sorted([*folder.glob("*"), *folder.glob("studies/*")])
+    paths = sorted([*folder.glob("*"), *folder.glob("studies/*"), *folder.glob("studies/*-runs/*")])
     return {path.relative_to(folder): path for path in paths if path.is_file()}
 
 

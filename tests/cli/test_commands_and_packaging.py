@@ -45,6 +45,7 @@ def test_lab_overwrites_nothing(tmp_path):
     assert main(["lab", str(tmp_path), "--no-open"]) == 0
     assert (tmp_path / LESSON).read_text() == "my answers"
     assert (tmp_path / "opensbli.csv").is_file()
+    assert (tmp_path / "studies" / "plate-runs" / "p16.r1.json.gz").is_file()
 
 
 @pytest.mark.parametrize(
@@ -106,7 +107,8 @@ def test_an_installed_copy_has_the_grammar_the_library_and_the_lessons(tmp_path,
         (tmp_path / "site/pamelakit/recording" / file).is_file()
         for file in ("include/pamelakit.h", "boot/sitecustomize.py")
     )
-    assert (tmp_path / "course" / LESSON).read_bytes() == (ROOT / "notebooks" / LESSON).read_bytes()
+    for name in (LESSON, "studies/bloom.csv", "studies/plate.patch", "studies/plate2-runs/p16.r3.json.gz"):
+        assert (tmp_path / "course" / name).read_bytes() == (ROOT / "notebooks" / name).read_bytes()
 
 
 def test_the_conda_environments_hold_the_package_s_dependencies():

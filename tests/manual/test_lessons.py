@@ -91,7 +91,7 @@ def test_a_lesson_is_listed_and_its_links_lead_on(path):
 
 
 def test_the_recordings_are_small_and_hold_no_path_of_the_recording_computer():
-    for path in filter(Path.is_file, (FOLDER / "studies").iterdir()):
+    for path in filter(Path.is_file, (FOLDER / "studies").rglob("*")):
         content = path.read_bytes()
         assert len(content) < 300_000, path.name
         text = gzip.decompress(content) if path.suffix == ".gz" else content

@@ -44,14 +44,17 @@ class Comparison:
     Attributes
     ----------
     findings : Findings
-        The data that the other attributes are copied from. Their layout may change between versions.
+        Internal data, whose layout may change between versions.
     """
 
     findings: Findings
 
     @property
     def verdict(self) -> Literal["faster", "slower", "can't tell"]:
-        """What the overall change shows. If it shows nothing, sizes that all changed in one direction decide."""
+        """One of "faster", "slower" and "can't tell".
+
+        The overall change decides it. If that is within the noise, sizes that all changed in one direction decide it.
+        """
         return self.findings.verdict
 
     @property
@@ -66,7 +69,7 @@ class Comparison:
 
     @property
     def change(self) -> float:
-        """The overall change, which is that of the geometric mean over the sizes."""
+        """The relative change in the geometric mean of the times over all the sizes."""
         return self.findings.change
 
     @property
@@ -76,7 +79,7 @@ class Comparison:
 
     @property
     def scaling(self) -> Literal["better", "worse", "can't tell"]:
-        """Whether the change falls or grows with the number of processors."""
+        """One of "better", "worse" and "can't tell", by whether the change falls or grows with P."""
         verdict = self.findings.scaling and self.findings.scaling.verdict
         if verdict == SLOWER:
             return "worse"
@@ -86,7 +89,7 @@ class Comparison:
 
     @property
     def runs_needed(self) -> int | None:
-        """About how many runs at each size, on each side, would settle it, or None if it is settled."""
+        """About how many runs at each size, on each side, would give a verdict, or None if there is one."""
         return self.findings.runs_needed
 
     @property
@@ -104,7 +107,7 @@ class Comparison:
 
     @property
     def regions(self) -> pd.DataFrame:
-        """A row for each chief region over all the sizes, with the most time gained or lost first."""
+        """A row for each main region over all the sizes, with the most time gained or lost first."""
         return self.findings.regions.copy()
 
     @property
@@ -168,16 +171,17 @@ def compare(
     Parameters
     ----------
     before, after : DataFrame, path, Trace, Profile, Study, or a list of times, paths, Traces or Profiles
-        The two sets of runs. Repeats may be unequal. Runs that the other side has no like of are left out.
+        The two sets of runs. Repeats may be unequal. A run with no match on the other side is left out.
     on : str or list of str, optional
-        The columns in which two runs must agree to be alike. By default they are the settings, such as P, N and the
-        machine, but for one that tells the sides apart, as a commit does.
+        The columns in which two runs must agree to be compared. By default they are the settings, such as P, N and
+        the machine. A column that only tells the two sides apart, such as a commit, is not a setting.
     confidence : float, default 0.99
         The chance that an interval holds the true change.
     tolerance : float, default 0
         A change that does not matter, such as 0.02 or "2%". A verdict needs the whole interval to lie beyond it.
     noise : float, optional
-        The relative standard deviation of one run, such as 0.03, if you know it. One run a side then serves.
+        The relative standard deviation of one run, such as 0.03, if you know it. One run on each side is
+        then enough.
 
     Returns
     -------
@@ -187,7 +191,7 @@ def compare(
     Raises
     ------
     PamelaError
-        If no runs are alike, or the two sides hold different kinds of measurement.
+        If no runs match, or the two sides hold different kinds of measurement.
 
     Examples
     --------

@@ -37,7 +37,7 @@ def discover(
     Raises
     ------
     PamelaError
-        If it is not plain what the time depends on, a variable has only one value, or the times depend on a column
+        If it is not clear what the time depends on, a variable has only one value, or the times depend on a column
         that is in neither `x` nor `by`.
 
     Examples

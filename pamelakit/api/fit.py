@@ -38,7 +38,7 @@ Limits = str | NDArray[np.object_]
 class Fit:
     """The values of a model's unknowns that match some runs, how sure they are, and what they predict.
 
-    Where several machines or the values of a column are fitted apart, each attribute but `machines`, `notes` and
+    Where several machines or the values of a column are fitted apart, every attribute except `machines`, `notes` and
     `model` is a dict by label. `error`, `method` and `regions` are dicts for a shared fit too. `fit[label]` is one
     label's Fit.
 
@@ -59,7 +59,7 @@ class Fit:
     model : Model
         The model with the unknowns bound.
     machines : tuple of str
-        The labels.
+        The labels of the machines, or of the values that were fitted separately.
     notes : tuple of Note
         What to know before trusting the fit.
     """
@@ -68,7 +68,7 @@ class Fit:
 
     @property
     def machines(self) -> tuple[str, ...]:
-        """The labels of the machines, or of the values that were fitted apart. It is empty if the runs have none."""
+        """The labels of the machines, or of the values that were fitted separately. It may be empty."""
         return self.fits.labels
 
     def __getitem__(self, machine: str) -> "Fit":
@@ -76,7 +76,7 @@ class Fit:
 
     @property
     def values(self) -> dict[str, float] | dict[str, dict[str, float]]:
-        """The value of each unknown. One that the runs can do without is where it costs no time."""
+        """The value of each unknown. If the runs do not need an unknown, it gets the value at which it adds no time."""
         return self._of_unknowns(lambda fit: dict(fit.values))
 
     @property
@@ -96,7 +96,7 @@ class Fit:
 
     @property
     def method(self) -> str | dict[str, str]:
-        """How the run times were predicted: "bound", "estimate" or "simulation". Of several, it names the last."""
+        """How the run times were predicted: "bound", "estimate" or "simulation". It is the costliest one used."""
         return _one_or_each(self.fits.by_label, lambda fit: max(fit.methods, key=METHODS.index))
 
     @property
@@ -229,12 +229,12 @@ class Fit:
     ) -> Plan:
         """Work out what each size would take and cost, and choose the best one that meets some limits.
 
-        Where a size was measured, the measurement counts, and not the fitted curve.
+        For a size that was measured, the plan uses the measurement and not the fitted curve.
 
         Parameters
         ----------
         efficiency : float or str, optional
-            The least parallel efficiency, such as 0.7 or "70%".
+            The minimum parallel efficiency, such as 0.7 or "70%".
         deadline : float, str or datetime.timedelta, optional
             The longest time, in seconds or as in "90min", "12h", "2 days" and "1-12:00:00".
         budget : float or str, optional
@@ -303,7 +303,7 @@ class Fit:
         Parameters
         ----------
         changes : dict of str to float, optional
-            The factor that multiplies each parameter, as in `{"memory_bandwidth": 2}`. A machine may stand here too.
+            The factor that multiplies each parameter, as in `{"memory_bandwidth": 2}`. A machine is accepted here too.
         machine : Model, str or path, optional
             The machine to move to: one of the fit's labels, a name in the library, a path or a Model. Any changes
             apply there. To choose the machine to start from, use `fit[label]`.

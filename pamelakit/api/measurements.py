@@ -58,7 +58,7 @@ def read_measurements(
     columns : mapping of str to str, optional
         New names for the file's columns, as in `{"nodes": "P", "solve": "time"}`.
     unit : str, optional
-        The unit of times that state none: "ns", "us", "ms", "s", "min", "h", "m:ss" or "h:mm".
+        The unit of the times, if the file has none: "ns", "us", "ms", "s", "min", "h", "m:ss" or "h:mm".
     decimal : {".", ","}, optional
         The decimal mark, where a number such as 1,234 could be read either way.
     sheet : str, optional
@@ -72,7 +72,7 @@ def read_measurements(
     failed : {"skip"}, optional
         Leave out the runs that failed, with a warning. They are otherwise an error.
     window : str or (float, float), optional
-        What counts of a trace: "whole", a region's name, or a start and an end in seconds, of which one may be None.
+        The part of a trace to time: "whole", a region's name, or a start and an end in seconds, of which one may be None.
         By default it is all but start-up, shut-down and the recorded overhead.
 
     Returns

@@ -34,7 +34,7 @@ class Plan:
     Attributes
     ----------
     by_label, request, fits
-        The data that the other attributes are copied from. Their layout may change between versions.
+        Internal data, whose layout may change between versions.
     """
 
     by_label: Mapping[str, MachinePlan]
@@ -52,7 +52,7 @@ class Plan:
     def table(self) -> pd.DataFrame:
         """A row for each size: `P`, `nodes`, `time`, `low`, `high`, `speedup`, `efficiency`, `node_hours`, `measured`.
 
-        Times are in seconds, and `low` to `high` is their 90% range. `measured` says whether a time is that of runs.
+        Times are in seconds, and `low` to `high` is their 90% range. `measured` is False for a forecast.
         """
         return self._joined(COLUMNS)
 
@@ -60,7 +60,7 @@ class Plan:
     def ranges(self) -> pd.DataFrame:
         """For the same rows, the 90% ranges, such as `efficiency_low` to `efficiency_high`, and `meets`.
 
-        That says whether a size meets the limits: "yes" or "no" over its whole range, "probably" or "possibly" if the
+        `meets` says whether a size meets the limits: "yes" or "no" over its whole range, "probably" or "possibly" if the
         range spans a limit, or "unknown".
         """
         return self._joined([*RANGES, "meets"])
@@ -72,7 +72,7 @@ class Plan:
 
     @property
     def next_run(self) -> float | dict[str, float | None] | None:
-        """The size whose run would tell most, or None if all were measured and none is in doubt.
+        """The most useful size to measure next, or None if all were measured and none is in doubt.
 
         It is the one likeliest to change the choice. If none could, it is the forecast with the widest range.
         """

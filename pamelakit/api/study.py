@@ -43,7 +43,7 @@ class Study:
     Attributes
     ----------
     data : tuple of Run
-        What the tables are made from. Its layout may change between versions.
+        Internal data, whose layout may change between versions.
     scaling : {"strong", "weak"}
         Whether the problem stays the same as ranks are added, or grows with them. Only `efficiency` depends on it.
     """
@@ -77,7 +77,7 @@ class Study:
 
     @property
     def efficiency(self) -> pd.DataFrame:
-        """POP's table, with a row for each P, and for each value of any other parameter. 1 is ideal.
+        """The POP efficiencies, with a row for each P and for each value of any other parameter. 1 is ideal.
 
         `global` is `parallel` times `computation_scaling`. `parallel` is `load_balance` times `communication`, which
         is `serialization` times `transfer`. `computation_scaling` is the product of `ipc_scaling`,
@@ -98,7 +98,7 @@ class Study:
 
     @property
     def self_test(self) -> pd.DataFrame:
-        """The largest runs as the others predict them: each `quantity`, `measured` and `predicted`, and the `error`.
+        """How well the other runs predict the largest, as the columns `quantity`, `measured`, `predicted` and `error`.
 
         The runs on the most ranks are held out. The table is empty unless some parameter has three values. A
         prediction is NaN if the other runs leave it open.
@@ -173,7 +173,7 @@ class Study:
         Returns
         -------
         pandas.DataFrame
-            A row for each `region` at each point, the costliest first. It has a rank's mean `time`, its `share` and
+            A row for each `region` at each point, the longest first. It has a rank's mean `time`, its `share` and
             its `calls`, whether it is `mpi`, and the `law` of its time. Where the ranks had to share cores, MPI's
             regions have no times and are left out.
 
@@ -196,7 +196,7 @@ class Study:
         return with_notes(self.forecast.by_region(checked_points(self.forecast.settings, values)), self.notes)
 
     def to_model(self) -> Model:
-        """Write the program as short PAMELA in the study's parameters, which any machine can price.
+        """Write the program as short PAMELA in the study's parameters, to be put on any machine.
 
         The traces' messages and collectives become patterns on a grid of ranks, with laws for their counts and sizes.
         Work stays in recorded seconds, times a parameter `work_scale` that one run on another machine can set.
@@ -226,7 +226,7 @@ class Study:
     def plot(
         self, ax: "Axes | None" = None, *, kind: Literal["regions", "efficiency"] = "regions", **values: float
     ) -> "Picture | Axes":
-        """Draw the costliest regions with their laws, or the efficiencies.
+        """Draw the longest regions with their scaling laws, or the efficiencies.
 
         Parameters
         ----------
@@ -337,8 +337,8 @@ def read_study(
     scaling : {"strong", "weak"}, optional
         What the efficiencies expect. By default the scaling is strong if a rank's work falls as ranks are added.
     window : str or (float, float), optional
-        What counts of each trace, as for `read_measurements`. By default it is all but the start-up and shut-down of
-        MPI, but a Paraver trace counts whole.
+        The part of each trace to use, as for `read_measurements`. By default it is all but the start-up and shut-down of
+        MPI, or all of a Paraver trace.
 
     Returns
     -------

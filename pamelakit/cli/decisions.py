@@ -240,7 +240,7 @@ def add_commands(commands: Commands) -> None:
         commands,
         "plan",
         "choose how many nodes to use, and say what they cost",
-        "The exit status is 1 if no size meets the limits.",
+        "The exit status is 1 if no size meets the limits, and 2 after an error.",
     )
     _add_limits(plan)
     _add_outputs(plan)

@@ -30,7 +30,7 @@ class Diagnosis:
     Attributes
     ----------
     analysis : Analysis
-        The data that the tables are copied from. Their layout may change between versions.
+        Internal data, whose layout may change between versions.
     """
 
     analysis: "Analysis"
@@ -52,7 +52,7 @@ class Diagnosis:
 
     @property
     def verdict(self) -> Literal["found", "nothing found", "can't tell"]:
-        """One of "found", "nothing found" and "can't tell". Any wait may be owed to a missing rank or core."""
+        """One of "found", "nothing found" and "can't tell". A missing rank or core always gives the last."""
         is_doubtful = self.analysis.lacks_ranks or self.analysis.events.shared_cores
         if len(self.analysis.findings) and not is_doubtful:
             return "found"
@@ -77,7 +77,7 @@ class Diagnosis:
 
     @property
     def efficiency(self) -> "pd.Series[float]":
-        """POP's efficiencies, from 0 to 1. One that the trace can't tell is NaN."""
+        """The POP efficiencies, from 0 to 1. An efficiency is NaN if the trace does not show it."""
         return pd.Series(self.analysis.efficiency, name="efficiency")
 
     @property

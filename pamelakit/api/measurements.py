@@ -72,7 +72,7 @@ def read_measurements(
     failed : {"skip"}, optional
         Leave out the runs that failed, with a warning. They are otherwise an error.
     window : str or (float, float), optional
-        The part of a trace to time: "whole", a region's name, or a start and an end in seconds, of which one may be None.
+        The part of a trace to time: "whole", a region's name, or a start and an end in seconds. Either may be None.
         By default it is all but start-up, shut-down and the recorded overhead.
 
     Returns

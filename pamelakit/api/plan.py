@@ -60,8 +60,8 @@ class Plan:
     def ranges(self) -> pd.DataFrame:
         """For the same rows, the 90% ranges, such as `efficiency_low` to `efficiency_high`, and `meets`.
 
-        `meets` says whether a size meets the limits: "yes" or "no" over its whole range, "probably" or "possibly" if the
-        range spans a limit, or "unknown".
+        `meets` says whether a size meets the limits: "yes" or "no" over its whole range, "probably" or "possibly" if
+        the range spans a limit, or "unknown".
         """
         return self._joined([*RANGES, "meets"])
 

@@ -37,7 +37,7 @@ class Screening:
     Attributes
     ----------
     findings : Findings
-        The data that the other attributes are copied from. Their layout may change between versions.
+        Internal data, whose layout may change between versions.
     """
 
     findings: Findings
@@ -59,7 +59,7 @@ class Screening:
 
     @property
     def runs_needed(self) -> int | None:
-        """About how many runs in all would settle it, or None if it is conclusive."""
+        """About how many runs in all would make it conclusive, or None if it is conclusive."""
         return self.findings.runs_needed
 
     @property
@@ -71,7 +71,7 @@ class Screening:
     def effects(self) -> pd.DataFrame:
         """A row for each factor and interaction, with what matters most first.
 
-        The columns are `effect` (the mean at high less that at low), `stderr`, `significant`, `p`, `p_alone`, `margin`
+        The columns are `effect` (the mean at high minus that at low), `stderr`, `significant`, `p`, `p_alone`, `margin`
         and `aliases`. A model adds `sensitivity`. A program adds `delay`, `per_second`, `time`, `worth` and
         `worth_margin`.
         """
@@ -94,12 +94,12 @@ class Screening:
 
     @property
     def curvature(self) -> float | None:
-        """The mean at the centre points less that of the other runs, or None if there are no centre points."""
+        """The mean at the centre points minus that of the other runs, or None if there are no centre points."""
         return self.findings.estimates.curvature
 
     @property
     def causes(self) -> pd.DataFrame:
-        """For each chief region of a parallel program, the `cause` that holds it back there, and the `evidence`."""
+        """For each main region of a parallel program, the `cause` that holds it back there, and the `evidence`."""
         return self.findings.causes.copy()
 
     @property

@@ -337,8 +337,8 @@ def read_study(
     scaling : {"strong", "weak"}, optional
         What the efficiencies expect. By default the scaling is strong if a rank's work falls as ranks are added.
     window : str or (float, float), optional
-        The part of each trace to use, as for `read_measurements`. By default it is all but the start-up and shut-down of
-        MPI, or all of a Paraver trace.
+        The part of each trace to use, as for `read_measurements`. By default it is all but the start-up and shut-down
+        of MPI, or all of a Paraver trace.
 
     Returns
     -------

@@ -24,6 +24,7 @@ class Parameter:
     Attributes
     ----------
     name : str
+        The name that the model declares.
     default, low, high : number or None
         Its default and the ends of its range, as declared.
     value : number or None

@@ -7,6 +7,7 @@ dependencies:
   - pip
   - anywidget>=0.9.13
   - beautifulsoup4>=4.13.1
+  - bokeh>=3.6,<4
   - distributed>=2024.1
   - ipython>=8.12
   - ipywidgets>=8.1

@@ -42,16 +42,16 @@ class Drawn(list):
 
 @pytest.fixture
 def drawn(monkeypatch):
-    from pamelakit.plots.live import LivePicture
+    from pamelakit.notebook.tabs import curves
 
-    panels, draw = Drawn(), LivePicture.draw
+    panels, describe = Drawn(), curves.side_by_side
 
-    def recording(picture, latest, x_label, y_label, *options):
+    def recording(latest, x_label, y_label, *options, **keywords):
         panels[:] = latest
         panels.label = y_label
-        return draw(picture, latest, x_label, y_label, *options)
+        return describe(latest, x_label, y_label, *options, **keywords)
 
-    monkeypatch.setattr(LivePicture, "draw", recording)
+    monkeypatch.setattr(curves, "side_by_side", recording)
     return panels
 
 

@@ -13,6 +13,7 @@ from pamelakit.notes import Notes, as_html, as_lines
 from pamelakit.traces.events.places import Places
 
 if TYPE_CHECKING:
+    from pamelakit.plots.chart import Chart
     from pamelakit.plots.types import Axes, Picture
     from pamelakit.traces.diagnosis.analysis import Analysis
 
@@ -134,16 +135,9 @@ class Diagnosis:
         PamelaError
             If there is no time from `start` to `end`, or the trace has no such location.
         """
-        from pamelakit.traces.views.timelines import Marks, draw_timelines  # matplotlib is slow to import
+        from pamelakit.plots.drawing import draw  # matplotlib is slow to import
 
-        analysis = self.analysis
-        waits = analysis.waits[analysis.waits["property"] != "wrong_order"]
-        marks = Marks(waits["location"].to_numpy(), waits["start"].to_numpy(), waits["end"].to_numpy(), analysis.path)
-        if start is None:
-            start = analysis.start
-        if end is None and analysis.end > 0:
-            end = analysis.end
-        return draw_timelines([(analysis.events.title, analysis.events)], start, end, locations, ax, marks)
+        return draw(marked_timeline(self, start, end, locations), ax)
 
     def __repr__(self) -> str:
         return "\n".join([*summary_lines(self), *as_lines(self.notes)])
@@ -152,6 +146,23 @@ class Diagnosis:
         lines = summary_lines(self)
         tables = short_tables(self)
         return markup.report(lines, as_html(self.notes), self.plot(), "timeline with the waits marked", tables)
+
+
+def marked_timeline(
+    diagnosis: Diagnosis, start: float | None = None, end: float | None = None, locations: Iterable[int] | None = None
+) -> "Chart":
+    """Return the chart that `Diagnosis.plot` draws."""
+    from pamelakit.traces.views.timelines import Marks, Timelines  # matplotlib is slow to import
+
+    analysis = diagnosis.analysis
+    waits = analysis.waits[analysis.waits["property"] != "wrong_order"]
+    location, kind, wait_start, wait_end = (waits[name].to_numpy() for name in ("location", "property", "start", "end"))
+    marks = Marks(location, kind, wait_start, wait_end, analysis.path)
+    if start is None:
+        start = analysis.start
+    if end is None and analysis.end > 0:
+        end = analysis.end
+    return Timelines([(analysis.events.title, analysis.events)], start, end, locations, marks).chart()
 
 
 def summary_lines(diagnosis: Diagnosis) -> list[str]:

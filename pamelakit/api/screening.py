@@ -137,6 +137,7 @@ class Screening:
             If there is no such kind or interaction.
         """
         from pamelakit.plots import effects as plots  # matplotlib is slow to import
+        from pamelakit.plots.drawing import draw
 
         if kind not in _PLOT_KINDS:
             remedy = did_you_mean(str(kind), _PLOT_KINDS, f"Use one of {_PLOT_KINDS}.")
@@ -152,12 +153,12 @@ class Screening:
             worth = table["worth"].to_numpy()
             margin = table["worth_margin"].to_numpy()
             regions = plots.Effects(list(table.index), worth, margin, np.abs(worth) > margin, margin)
-            return plots.pareto(regions, "time", ax, "seconds of the run that it accounts for")
+            return draw(plots.pareto(regions, "time", "seconds of the run that it accounts for"), ax)
         table = table.iloc[np.argsort(-table["effect"].abs().to_numpy(), kind="stable")]
         columns = [table[name].to_numpy() for name in ("effect", "margin", "significant", "stderr")]
         by_size = plots.Effects(list(table.index), *columns)
         if kind == "pareto":
-            return plots.pareto(by_size, response, ax)
+            return draw(plots.pareto(by_size, response), ax)
         return plots.half_normal(by_size, response, ax)
 
     def __repr__(self) -> str:

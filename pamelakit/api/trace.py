@@ -164,7 +164,8 @@ class Trace:
         PamelaError
             If there is no such kind, time or location.
         """
-        from pamelakit.traces.views.pictures import picture
+        from pamelakit.plots.drawing import draw  # matplotlib is slow to import
+        from pamelakit.traces.views.pictures import chart_of, titled
 
         if not isinstance(beside, Trace | None):
             message = f"`beside` takes a Trace, not {type(beside).__name__}."
@@ -172,13 +173,8 @@ class Trace:
         other = beside
         if other is None and ax is None:
             other = self.raw
-        if other is None:
-            panels = [(self.events.title, self.events)]
-        elif other.events.title == self.events.title:
-            panels = [("The other", other.events), ("This trace", self.events)]
-        else:
-            panels = [(other.events.title, other.events), (self.events.title, self.events)]
-        return picture(panels, kind, start, end, locations, ax)
+        panels = titled(self.events, other.events if other else None)
+        return draw(chart_of(panels, kind, start, end, locations), ax)
 
     def compensate(self, overhead: float | Iterable[float] | Mapping[int, float] | None = None) -> "Trace":
         """Approximate the run as it would have been without tracing.

@@ -9,6 +9,7 @@ from pamelakit.errors import PamelaError
 from pamelakit.fitting.decisions.metrics import EFFICIENCY, TIME, Metric, converted
 from pamelakit.fitting.fit_set import FitSet
 from pamelakit.fitting.machine_fit import MachineFit
+from pamelakit.plots import drawing
 from pamelakit.plots.curves import MOST_PANELS, overlay, side_by_side
 from pamelakit.plots.scales import spaced
 from pamelakit.plots.series import Panel, Spread
@@ -50,16 +51,15 @@ def draw(fits: FitSet, ax: "Axes | None", x: str | None, metric: Metric) -> "Pic
 
     x_label = first.unfitted.parameters[x].label
     y_label = " or ".join(dict.fromkeys(y_labels))
-    from_zero = metric.name == EFFICIENCY
+    is_logarithmic = False if metric.name == EFFICIENCY else None
     if ax is not None:
-        overlay(panels, x_label, ax, y_label, from_zero)
-        return ax
+        return drawing.draw(overlay(panels, x_label, y_label, is_logarithmic), ax)
     if len(panels) > MOST_PANELS:
         raise PamelaError(
             f"There are {len(panels)} curves, and {MOST_PANELS} fit side by side.",
             "Plot one machine, with fit[machine].plot(), or all in your own axes, with fit.plot(ax).",
         )
-    return side_by_side(panels, x_label, y_label, from_zero)
+    return drawing.draw(side_by_side(panels, x_label, y_label, is_logarithmic))
 
 
 def _likeliest_axis(columns: Mapping[str, Array]) -> str:

@@ -224,7 +224,6 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         with self._worker.lock:
             built = [child for child in self.children if child is not self._footer.box]
             parts.close_all([*built, self._state.machine_dropdown])
-            self._curves.release()
 
     # From one run of the cell to the next
 

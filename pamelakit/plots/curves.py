@@ -1,143 +1,193 @@
-"""Predicted and measured curves."""
+"""The chart of predicted and measured curves, with a panel for each machine."""
 
 import math
 from collections.abc import Sequence
+from itertools import groupby
 
-from matplotlib.axes import Axes
+import numpy as np
+from msgspec.structs import replace
 
+from pamelakit._util.markup import rounded
+from pamelakit.plots.chart import (
+    INK,
+    Axis,
+    Band,
+    Chart,
+    Key,
+    Line,
+    Mark,
+    Piece,
+    Plot,
+    Points,
+    Rule,
+    Strip,
+    Style,
+    key_of,
+)
 from pamelakit.plots.colours import machine_colours
-from pamelakit.plots.layout import add_legend, require_axes
-from pamelakit.plots.marks import Marks, legend_labels
-from pamelakit.plots.picture import Picture
-from pamelakit.plots.scales import Scale, scales_of
-from pamelakit.plots.series import Panel
+from pamelakit.plots.scales import scales_of
+from pamelakit.plots.series import Array, Panel, Spread
 
 MOST_PANELS = 12  # one for each colour of the palette
 
-# These are judgements of what fits in a notebook's cell.
+# These are judgements of what fits in a notebook's cell. Sizes are in CSS pixels.
 _MOST_COLUMNS = 4
-_PANEL_INCHES = 3.2
-_WIDEST_INCHES = 10.0
-_LONGEST_TITLE = 29  # characters
-_LEGEND_LETTERS_PER_INCH = 15.5
-_LEGEND_HANDLE_LETTERS = 8  # the width of an entry's sample line and gaps
+_PANEL_WIDTH = 310
+_PANEL_HEIGHT = 270
+_WIDEST = 960
 
+_GREY = "#595959"
+_REFERENCE = Style(_GREY, 1.1, dashes=(3, 3))
+_CURSOR = Style("#808080", 0.8, dashes=(1, 1.65))
+_SIMULATED = Style(INK, marker="cross", size=4.5)
+_LEGEND_ORDER = (
+    "predicted",
+    "without contention",
+    "lower bound",
+    "upper bound",
+    "ideal",
+    "90% band",
+    "simulated",
+    "measured, with range",
+    "slider's value",
+)
 
-class PanelGrid:
-    """A figure with a panel for each machine, on shared axes.
-
-    The margins are fixed, because a layout engine would slow every redraw.
-    """
-
-    def __init__(self, panels: Sequence[Panel], x_label: str, y_label: str, x_scale: Scale, y_scale: Scale) -> None:
-        rows = math.ceil(len(panels) / _MOST_COLUMNS)
-        columns = math.ceil(len(panels) / rows)
-        width = min(_WIDEST_INCHES, 3.4 + _PANEL_INCHES * columns)
-        height = 0.5 + _PANEL_INCHES * rows
-
-        labels = legend_labels(panels)
-        if sum(len(label) + _LEGEND_HANDLE_LETTERS for label in labels) < _LEGEND_LETTERS_PER_INCH * width:
-            legend_columns = len(labels)
-        else:
-            legend_columns = math.ceil(len(labels) / 2)
-        bottom_inches = 0.78
-        if legend_columns < len(labels):
-            bottom_inches = 0.95  # The legend has a second row.
-
-        self.figure = Picture(figsize=(width, height))
-        grid = self.figure.add_gridspec(
-            rows,
-            columns,
-            wspace=0.07,
-            hspace=0.5,
-            left=0.8 / width,
-            right=1 - 0.15 / width,
-            top=1 - 0.5 / height,
-            bottom=bottom_inches / height,
-        )
-        self.marks: list[Marks] = []
-        for position, (panel, colour) in enumerate(_with_colours(panels)):
-            row, column = divmod(position, columns)
-            axes = self.figure.add_subplot(grid[row, column])
-            _style_axes(axes, x_label, x_scale)
-            _add_title(axes, panel.title)
-            if column == 0:
-                axes.set_ylabel(y_label, parse_math=False)
-                axes.yaxis.set_label_coords(-0.6 / (axes.get_position().width * width), 0.5)
-            else:
-                axes.tick_params(labelleft=False)
-                axes.yaxis.set_label_coords(0, 0.5)  # Each drawing would otherwise look for a place for the label.
-            self.marks.append(Marks(axes, colour))
-        self._y_scale: Scale | None = None
-        self.show(panels, y_scale)
-        self._add_legend(labels, legend_columns)
-
-    def show(self, panels: Sequence[Panel], y_scale: Scale) -> None:
-        """Take new data. The panels must have the same titles, legend and x axis as before."""
-        is_rescaled = y_scale != self._y_scale
-        self._y_scale = None  # If this fails half way, the next call must set every scale again.
-        shades: dict[str, str] = {}
-        for marks, panel in zip(self.marks, panels, strict=True):
-            if is_rescaled:
-                y_scale.apply(marks.axes.yaxis)
-            marks.show(panel)
-            marks.annotate(panel, shades)
-        self._y_scale = y_scale
-
-    def _add_legend(self, labels: Sequence[str], columns: int) -> None:
-        """Add one legend for all panels. It is grey, because colour stands for the machine."""
-        artists = {name: artist for marks in self.marks for name, artist in marks.shown.items()}
-        handles = [artists[label] for label in labels]
-        legend = self.figure.legend(
-            handles, labels, ncols=columns, loc="lower center", frameon=False, fontsize=8.5, columnspacing=1.2
-        )
-        for line in legend.get_lines():
-            line.set_color("0.3")
-            if line.get_linestyle() != "None":
-                line.set_marker("")  # This is the dash that stands for a curve of one point.
-        for patch in legend.get_patches():
-            patch.set(color="0.85", alpha=1)
+# The strip along the foot of a panel names what limits the time.
+_STRIP_SHADES = ("#ffd9a0", "#cfe3f5", "#e6d0ee", "#cdebd9")
+_FIXED_SHADES = {"critical path": "#e8e8e8", "unknown": "#fff6c8"}
+_STRIP_HEIGHT = 0.075  # of the panel
 
 
 def side_by_side(
-    panels: Sequence[Panel], x_label: str, y_label: str, from_zero: bool = False, steady: bool = False
-) -> Picture:
-    """Return a picture of the panels. If `steady`, the y axis ends at round values, as the explorer's does."""
-    x_scale, y_scale = scales_of(panels, from_zero, steady)
-    return PanelGrid(panels, x_label, y_label, x_scale, y_scale).figure
+    panels: Sequence[Panel], x_label: str, y_label: str, is_logarithmic: bool | None = None, steady: bool = False
+) -> Chart:
+    """Return a chart of the panels, on shared axes.
 
-
-def overlay(panels: Sequence[Panel], x_label: str, axes: Axes, y_label: str, from_zero: bool) -> None:
-    """Draw all the panels in the caller's axes, each in its machine's colour."""
-    require_axes(axes)
-    x_scale, y_scale = scales_of(panels, from_zero)
-    _style_axes(axes, x_label, x_scale)
-    y_scale.apply(axes.yaxis)
-    axes.set_ylabel(y_label, parse_math=False)
-    lines = []
+    The data chooses the scale of y if `is_logarithmic` is None. A `steady` y ends at round values.
+    """
+    x_axis, y_axis = _axes(panels, x_label, y_label, is_logarithmic, steady)
+    shades: dict[str, str] = {}
+    plots = []
     for panel, colour in _with_colours(panels):
-        marks = Marks(axes, colour)
-        marks.show(panel)
-        lines.append(marks.shown["predicted"])
-    labels = [panel.title or "model" for panel in panels]
-    add_legend(axes, lines, labels, title="fit, 90% band and runs", alignment="left")
+        marks = _marks(panel, colour)
+        if len(panel.limits):
+            marks.append(_strip(panel, x_axis, shades))
+        plots.append(Plot(panel.title, _error_caption(panel.errors), x_axis, y_axis, marks, _PANEL_HEIGHT))
+    columns = math.ceil(len(panels) / math.ceil(len(panels) / _MOST_COLUMNS))
+    width = min(_WIDEST, _PANEL_WIDTH * (columns + 1))
+    return Chart("curves", plots, _legend(plots), width, _MOST_COLUMNS, shared="xy")
+
+
+def overlay(panels: Sequence[Panel], x_label: str, y_label: str, is_logarithmic: bool | None = None) -> Chart:
+    """Return a chart with all the panels' marks in one, each in its machine's colour."""
+    x_axis, y_axis = _axes(panels, x_label, y_label, is_logarithmic, steady=False)
+    marks: list[Mark] = []
+    legend = []
+    for panel, colour in _with_colours(panels):
+        marks += _marks(panel, colour)
+        legend.append(Key(panel.title or "model", "line", Style(colour, 2)))
+    plot = Plot("", "", x_axis, y_axis, marks, _PANEL_HEIGHT)
+    return Chart("curves", [plot], [*legend, *(key for key in _legend([plot]) if key.name != "predicted")])
 
 
 def _with_colours(panels: Sequence[Panel]) -> list[tuple[Panel, str]]:
     return list(zip(panels, machine_colours(panel.title for panel in panels), strict=True))
 
 
-def _add_title(axes: Axes, title: str) -> None:
-    if len(title) > _LONGEST_TITLE:
-        title = title[: _LONGEST_TITLE - 1] + "…"
-    axes.text(0, 1.095, title, transform=axes.transAxes, fontsize=10.5, fontweight="bold", parse_math=False)
+def _axes(
+    panels: Sequence[Panel], x_label: str, y_label: str, is_logarithmic: bool | None, steady: bool
+) -> tuple[Axis, Axis]:
+    x_scale, y_scale = scales_of(panels, is_logarithmic, steady)
+    return x_scale.axis(x_label), y_scale.axis(y_label)
 
 
-def _style_axes(axes: Axes, x_label: str, x_scale: Scale) -> None:
-    x_scale.apply(axes.xaxis)
-    axes.set_xlabel(x_label, parse_math=False, labelpad=2)
-    axes.tick_params(labelsize=8.5)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.spines[:].set_zorder(0.9)  # They lie under every mark, so that a redraw can keep them with the grid.
-    axes.grid(color="0.92")
-    axes.set_axisbelow(True)
+def _marks(panel: Panel, colour: str) -> list[Mark]:
+    """Return a panel's marks, from the bottom up."""
+    marks: list[Mark] = []
+    if panel.bound is not None and panel.upper is not None:
+        marks.append(Band("", panel.x, panel.bound, panel.upper, Style("#808080", opacity=0.12)))
+    if panel.band:
+        marks.append(Band("90% band", panel.x, *panel.band, Style(colour, opacity=0.18)))
+    marks += _lines(panel, colour)
+    if panel.cursor is not None:
+        marks.append(Rule("slider's value", "x", panel.cursor, _CURSOR))
+    if panel.measured:
+        marks.append(_points("measured, with range", panel.measured, Style(colour, marker="ring", size=6.5)))
+    if panel.simulated:  # A cross fits inside a ring, so both show where they agree.
+        marks.append(_points("simulated", panel.simulated, _SIMULATED))
+    return marks
+
+
+def _lines(panel: Panel, colour: str) -> list[Line]:
+    fastest = "lower bound"
+    slowest = "upper bound"
+    if panel.is_rate:  # The least time gives the greatest speed-up.
+        fastest, slowest = slowest, fastest
+    curves = (
+        ("predicted", panel.time, Style(colour, 2)),
+        ("without contention", panel.path, _REFERENCE),
+        (fastest, panel.bound, Style(colour, 1.1, dashes=(1, 1.5))),
+        (slowest, panel.upper, Style(colour, 0.7)),
+        ("ideal", panel.ideal, _REFERENCE),
+    )
+    lines = []
+    for name, values, style in curves:
+        if len(panel.x) == 1 and style is not _REFERENCE:  # A line through one point would not show.
+            style = replace(style, marker="dash", size=30)
+        if values is not None:
+            lines.append(Line(name, panel.x, values, style))
+    return lines
+
+
+def _points(name: str, spread: Spread, style: Style) -> Points:
+    return Points(name, spread.x, spread.middle, style, spread.low, spread.high)
+
+
+def _legend(plots: Sequence[Plot]) -> list[Key]:
+    """Return one legend for all panels. It is grey, because colour stands for the machine."""
+    marks = {mark.name: mark for plot in plots for mark in plot.marks if isinstance(mark, Line | Band | Points | Rule)}
+    return [key_of(marks[name], _GREY) for name in _LEGEND_ORDER if name in marks]
+
+
+def _strip(panel: Panel, x_axis: Axis, shades: dict[str, str]) -> Strip:
+    """Return the strip that names what limits the time.
+
+    `shades` has the colour of each limit that an earlier panel has named, and gains this panel's.
+    """
+    x = panel.x.astype(float)
+    # A limit gives way half way between two points.
+    middles = np.sqrt(x[1:]) * np.sqrt(x[:-1]) if x_axis.base else (x[1:] + x[:-1]) / 2
+    edges = [x_axis.limits[0], *middles.tolist(), x_axis.limits[1]]
+    pieces = []
+    start = 0
+    for limit, run in groupby(map(str, panel.limits)):
+        end = start + len(list(run))
+        if limit:
+            labels = (f"limit: {limit}", limit, limit.split()[-1])
+            pieces.append(Piece(limit, edges[start], edges[end], _shade_of(limit, shades), labels))
+        start = end
+    return Strip("limit", pieces, _STRIP_HEIGHT)
+
+
+def _shade_of(limit: str, shades: dict[str, str]) -> str:
+    if limit in _FIXED_SHADES:
+        return _FIXED_SHADES[limit]
+    return shades.setdefault(limit, _STRIP_SHADES[len(shades) % len(_STRIP_SHADES)])
+
+
+def _error_caption(errors: Array | None) -> str:
+    """Return the median and the worst of the relative errors in words, or "" if none is known."""
+    if errors is None:
+        return ""
+    errors = errors[np.isfinite(errors)]
+    if not len(errors):
+        return ""
+    median = np.median(np.abs(errors))
+    worst = errors[np.abs(errors).argmax()]
+    return f"error: median {_error_text(median, '.0%')}, worst {_error_text(worst, '+z.0%')}"
+
+
+def _error_text(error: float, percent_format: str) -> str:
+    if error < 10:
+        return format(error, percent_format)
+    return f"×{rounded(1 + error, 2)}"  # Thousands of per cent are hard to read.

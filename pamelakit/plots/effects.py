@@ -1,4 +1,4 @@
-"""Pareto, half-normal and interaction plots. Each returns the caller's axes, or a new picture if `ax` is None."""
+"""Pareto, half-normal and interaction plots. The first is a chart, and the others are drawn with matplotlib."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from scipy import stats
 
 from pamelakit._util.markup import rounded
+from pamelakit.plots.chart import Axis, Bars, Chart, Line, Mark, Plot, Style, colour_keys, rows_axis
 from pamelakit.plots.layout import add_colour_legend, add_title, one_axes, shortened
 from pamelakit.plots.picture import Picture
 from pamelakit.plots.series import Array
@@ -18,6 +19,8 @@ _NOISE = "#a9b3bd"
 # These are judgements of how much stays legible.
 _MOST_BARS = 20
 _MOST_LABELS = 10
+_AXIS_HEIGHT = 52  # CSS pixels
+_ROW_HEIGHT = 23
 
 
 class Effects(NamedTuple):
@@ -36,30 +39,35 @@ class Effects(NamedTuple):
         return [str(colour) for colour in np.where(self.significant, by_sign, _NOISE)]
 
 
-def pareto(effects: Effects, response: str, ax: Axes | None, label: str = "") -> Picture | Axes:
-    """Draw a bar for the size of each effect. `label` replaces the usual one of the x axis."""
+def pareto(effects: Effects, response: str, label: str = "") -> Chart:
+    """Return a bar for the size of each effect. `label` replaces the usual one of the x axis."""
     count = min(len(effects.names), _MOST_BARS)
-    result, axes = one_axes(ax, (7, 1.5 + 0.24 * max(count, 2)))
     rows = np.arange(count)
+    sizes = np.abs(effects.effect[:count])
     colours = effects.colours[:count]
-    axes.barh(rows, np.abs(effects.effect[:count]), 0.75, color=colours)
+    marks: list[Mark] = [Bars("size of the effect", sizes, rows, colours)]
 
     remarks = []
     margin = effects.margin[:count]
     if (margin > 0).any():
-        axes.vlines(margin, rows - 0.5, rows + 0.5, color="black", linewidth=1)
+        ends = np.column_stack([rows - 0.5, rows + 0.5, np.full(count, np.nan)])  # A NaN breaks the line.
+        marks.append(Line("", margin.repeat(3), ends.ravel(), Style()))
         remarks.append("line: the most that noise would give")
     if count < len(effects.names):
         remarks.append(f"{count} of {len(effects.names)}")
 
-    axes.set_yticks(rows, [shortened(name) for name in effects.names[:count]], parse_math=False)
-    bottom = max(count, 1) - 0.5
-    if count and abs(effects.effect[count - 1]) > 0.7 * np.abs(effects.effect).max():
-        bottom += len(set(colours))  # The legend needs rows of its own where even the last bar is long.
-    axes.set(ylim=(bottom, -0.5), xlim=(0, None))
-    axes.set_xlabel(label or f"size of the effect on {shortened(response)}", parse_math=False)
-    _add_title_and_legend(axes, "; ".join(remarks), colours, response)
-    return result
+    lengths = np.append(sizes, margin)
+    longest = float(lengths[np.isfinite(lengths)].max(initial=0)) or 1
+    x_axis = Axis(label or f"size of the effect on {shortened(response)}", (0, 1.05 * longest))
+    height = _AXIS_HEIGHT + _ROW_HEIGHT * max(count, 2)
+    plot = Plot("Effects", "; ".join(remarks), x_axis, rows_axis(effects.names[:count]), marks, height)
+    return Chart("effects", [plot], colour_keys(_meanings(colours, response)), width=670, can_zoom=False)
+
+
+def _meanings(colours: Sequence[str], response: str) -> list[tuple[str, str]]:
+    """Return the entries of a legend for those colours that are used."""
+    meanings = {_RAISES: f"raises {response}", _LOWERS: f"lowers {response}", _NOISE: "within the noise"}
+    return [(meaning, colour) for colour, meaning in meanings.items() if colour in colours]
 
 
 def half_normal(effects: Effects, response: str, ax: Axes | None) -> Picture | Axes:
@@ -86,17 +94,11 @@ def half_normal(effects: Effects, response: str, ax: Axes | None) -> Picture | A
         label.set(ha=alignment, va="center", fontsize=8.5, parse_math=False)
     axes.set(xlim=(0, None), ylim=(0, None), ylabel="half-normal quantile")
     axes.set_xlabel(f"size of the effect on {shortened(response)}", parse_math=False)
-    _add_title_and_legend(axes, caption, effects.colours, response)
-    return result
-
-
-def _add_title_and_legend(axes: Axes, caption: str, colours: Sequence[str], response: str) -> None:
     add_title(axes, "Effects", caption)
     axes.spines[["top", "right"]].set_visible(False)
-    meanings = {_RAISES: f"raises {response}", _LOWERS: f"lowers {response}", _NOISE: "within the noise"}
-    entries = [(meaning, colour) for colour, meaning in meanings.items() if colour in colours]
-    if entries:
-        add_colour_legend(axes, entries, loc="lower right")
+    if count:
+        add_colour_legend(axes, _meanings(effects.colours, response), loc="lower right")
+    return result
 
 
 def interaction(

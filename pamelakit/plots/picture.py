@@ -9,7 +9,7 @@ from typing import NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-_CSS_PIXELS_PER_INCH = 96
+CSS_PIXELS_PER_INCH = 96
 DOTS_PER_INCH = 144  # This is 1.5 dots to a CSS pixel. More would be sharper on dense screens, and slower to draw.
 
 
@@ -31,7 +31,7 @@ class Picture(Figure):
     @property
     def screen_width(self) -> int:
         """The width at which a browser should show it, in CSS pixels."""
-        return round(self.get_figwidth() * _CSS_PIXELS_PER_INCH)
+        return round(self.get_figwidth() * CSS_PIXELS_PER_INCH)
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
         return self.png(), {"width": self.screen_width}
@@ -49,7 +49,7 @@ class UsersPicture(NamedTuple):
     @property
     def screen_width(self) -> int:
         """The width at which a browser should show it, in CSS pixels."""
-        return round(self.figure.get_figwidth() * _CSS_PIXELS_PER_INCH)
+        return round(self.figure.get_figwidth() * CSS_PIXELS_PER_INCH)
 
 
 def as_picture(given: object) -> UsersPicture | None:

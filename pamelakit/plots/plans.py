@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from pamelakit.plots.colours import machine_colours
+from pamelakit.plots.drawing import apply_axis
 from pamelakit.plots.layout import add_legend, add_title, several_axes, shortened
 from pamelakit.plots.picture import Picture
 from pamelakit.plots.scales import scales_of
@@ -79,9 +80,9 @@ def _set_scales(axes: Axes, series: Sequence[Choices], x: str, quantity: Quantit
         panels.append(Panel("", sizes, np.minimum(high, middle * _WIDEST_RANGE)))
         if quantity.limit is not None:
             panels.append(Panel("", sizes[:1], np.array([quantity.limit / quantity.unit])))
-    x_scale, y_scale = scales_of(panels, quantity.from_zero)
-    x_scale.apply(axes.xaxis)
-    y_scale._replace(padding=(0.05, 0.08)).apply(axes.yaxis)
+    x_scale, y_scale = scales_of(panels, False if quantity.from_zero else None)
+    apply_axis(x_scale.axis(), axes.xaxis)
+    apply_axis(y_scale._replace(padding=(0.05, 0.08)).axis(), axes.yaxis)
 
 
 def _draw_sizes(axes: Axes, choices: Choices, x: str, quantity: Quantity, colour: str) -> None:

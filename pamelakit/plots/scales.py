@@ -1,14 +1,13 @@
 """The scales of axes that panels share. The thresholds here are judgements of what reads well."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib.axis import Axis
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from pamelakit._util.markup import rounded
+from pamelakit.plots.chart import Axis
 from pamelakit.plots.series import Array, Panel, Spread
 
 LINEAR = 0  # the `base` of a scale that is not logarithmic
@@ -17,6 +16,7 @@ LINEAR = 0  # the `base` of a scale that is not logarithmic
 _LOGARITHMIC_X_RATIO = 16
 _LOGARITHMIC_Y_RATIO = 8
 _LOG_LOG_Y_RATIO = 4  # It is lower, because over a logarithmic x a linear y makes steady growth look explosive.
+_LEAST_LOGARITHMIC_RATIO = 2  # A flat curve on a logarithmic axis gets this much room on either side.
 
 _LARGEST_BINARY_X = 2**17  # Up to here, powers of 2 are short enough for the labels of ticks.
 _UPPER_BOUND_RATIO = 3  # A looser upper bound leaves the picture, so that it does not squash the rest.
@@ -48,30 +48,10 @@ class Scale(NamedTuple):
         ratio = self.high / self.low
         return self.low / ratio**below, self.high * ratio**above
 
-    def apply(self, axis: Axis) -> None:
-        """Give a matplotlib axis this scale, with its ticks."""
-        axes = axis.axes
-        set_scale = axes.set_xscale if axis is axes.xaxis else axes.set_yscale
-        set_limits = axes.set_xlim if axis is axes.xaxis else axes.set_ylim
-        if self.base != LINEAR:
-            if axis.get_scale() != "log":
-                set_limits(self.limits)  # The present ones may be negative.
-                set_scale("log", nonpositive="mask")
-            multiples = [1]
-            if self.base == 10 and self.high < 101 * self.low:  # Two decades would have too few ticks.
-                multiples = [1, 2, 5]
-            axis.set_major_locator(LogLocator(self.base, subs=multiples, numticks=7))
-            axis.set_minor_locator(NullLocator())
-        elif axis.get_scale() != "linear":
-            set_scale("linear")
-        axis.set_major_formatter(FuncFormatter(_tick_label))
-        set_limits(self.limits)
-
-
-def _tick_label(value: float, _position: int) -> str:
-    if value < 0:  # It lies in the padding.
-        return ""
-    return rounded(value, 6)
+    def axis(self, label: str = "") -> Axis:
+        """Return an axis on this scale. A label such as "time (s)" also gives its unit."""
+        unit = re.search(r" \(([^()]+)\)$", label)
+        return Axis(label, self.limits, self.base, unit[1] if unit else "", is_signed=self.low < 0, has_grid=True)
 
 
 def is_wide(low: float, high: float) -> bool:
@@ -90,15 +70,18 @@ def spaced(low: float, high: float, whole: bool, count: int = 60) -> Array:
     return np.unique(values)
 
 
-def scales_of(panels: Sequence[Panel], from_zero: bool, steady: bool = False) -> tuple[Scale, Scale]:
+def scales_of(panels: Sequence[Panel], is_logarithmic: bool | None = None, steady: bool = False) -> tuple[Scale, Scale]:
     """Return the scales of x and y that hold all the panels.
 
+    The data chooses the scale of y if `is_logarithmic` is None, and a linear one starts at zero.
     A `steady` y ends at round values, so that a small change moves the curves and not the axis.
     """
     spreads = [spread for panel in panels for spread in (panel.measured, panel.simulated) if spread]
     x_scale = _x_scale(np.concatenate([panel.x for panel in panels] + [spread.x for spread in spreads]))
     ys = _y_values(panels, spreads)
-    if not from_zero and _suits_logarithms(ys, x_scale):
+    if is_logarithmic is None:
+        is_logarithmic = _suits_logarithms(ys, x_scale)
+    if is_logarithmic:
         return x_scale, _logarithmic_y_scale(ys[ys > 0], steady)
     return x_scale, _linear_y_scale(ys, steady)
 
@@ -132,7 +115,7 @@ def _y_values(panels: Sequence[Panel], spreads: Sequence[Spread]) -> Array:
 
 
 def _suits_logarithms(ys: Array, x_scale: Scale) -> bool:
-    if not ys.any():
+    if not (ys > 0).any():
         return False
     if x_scale.base == LINEAR:
         return bool(ys.min() > 0 and ys.max() > _LOGARITHMIC_Y_RATIO * ys.min())
@@ -148,12 +131,17 @@ def _linear_y_scale(ys: Array, steady: bool) -> Scale:
 
 
 def _logarithmic_y_scale(ys: Array, steady: bool) -> Scale:
+    if not len(ys):
+        ys = np.ones(1)
     bottom = float(ys.min())
     top = float(ys.max())
     if steady:
         steps = _DECADE_STEPS if top > _DECADE_STEPS_RATIO * bottom else _LOGARITHMIC_STEPS
         bottom = _round_neighbours(bottom, steps)[0]
         top = _round_neighbours(top, steps)[1]
+    if top < _LEAST_LOGARITHMIC_RATIO * bottom:
+        bottom /= _LEAST_LOGARITHMIC_RATIO
+        top *= _LEAST_LOGARITHMIC_RATIO
     return Scale(bottom, top, 10, _Y_PADDING)
 
 

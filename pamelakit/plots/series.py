@@ -35,3 +35,4 @@ class Panel:
     bound: Array | None = None  # the lower bound
     upper: Array | None = None  # the upper bound
     ideal: Array | None = None  # the speed-up or the efficiency of perfect scaling
+    is_rate: bool = False  # whether the curves are speed-ups or the like, which fall as the time rises

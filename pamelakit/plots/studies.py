@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator, PercentFormatter
 
 from pamelakit.plots.colours import PALETTE
+from pamelakit.plots.drawing import apply_axis
 from pamelakit.plots.layout import add_legend, add_title, one_axes, shortened
 from pamelakit.plots.picture import Picture
 from pamelakit.plots.scales import Scale
@@ -42,8 +43,8 @@ def regions(
     times = np.concatenate([values for curve in curves for values in (curve.law, curve.measured)])
     times = times[times >= _SMALLEST_SHOWN * curves[0].law.min()]
     if times.any():
-        Scale(times[times > 0].min() / 1.1, times.max() * 1.1, 10, _PADDING).apply(axes.yaxis)
-    Scale(x[0], x[-1], 2, _PADDING).apply(axes.xaxis)
+        apply_axis(Scale(times[times > 0].min() / 1.1, times.max() * 1.1, 10, _PADDING).axis(), axes.yaxis)
+    apply_axis(Scale(x[0], x[-1], 2, _PADDING).axis(), axes.xaxis)
     axes.set_xlabel(name, parse_math=False)
     axes.set_ylabel("a rank's seconds")
     add_title(axes, "Time by region", "; ".join(filter(None, [caption, "dots are runs, lines are laws"])))

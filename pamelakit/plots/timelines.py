@@ -1,18 +1,30 @@
-"""Timelines, profiles and communication matrices. Each returns the caller's axes, or a new picture if `ax` is None."""
+"""The charts of traces: timelines, profiles and communication matrices."""
 
-import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm, Normalize, to_rgb
-from matplotlib.patheffects import withStroke
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.colors import to_hex
 
-from pamelakit.plots.layout import add_colour_legend, add_title, one_axes, several_axes, shortened
-from pamelakit.plots.picture import Picture
+from pamelakit.plots.chart import (
+    INK,
+    PAPER,
+    Arrows,
+    Axis,
+    Bars,
+    Cells,
+    Chart,
+    Image,
+    Key,
+    Line,
+    Mark,
+    Plot,
+    Range,
+    Style,
+    colour_keys,
+    rows_axis,
+)
 from pamelakit.plots.series import Array
 
 # Work is cool and communication is warm, a contrast that colour-blind readers keep.
@@ -22,63 +34,57 @@ OTHER_WORK = "#a9b3bd"
 OTHER_CALLS = "#7a3b10"
 WAITING = "#fbe3cf"
 _WAIT_STATE = "#fff200"
-_CRITICAL_PATH = "black"
+_CRITICAL_PATH = Style(INK, 1.6)
+_AROUND_THE_PATH = Style(PAPER, 3.2)
+_MESSAGE = Style(INK, 0.6, opacity=0.8)
+# It runs from yellow to blue, and leaves out the darkest quarter of viridis, which would not show on a dark page.
+_TRAFFIC = tuple(to_hex(colour) for colour in colormaps["viridis"](np.linspace(1, 0.25, 64)))
 
-COLUMNS = 1100  # of a timeline's image, which is a little under one for each pixel on the screen
+COLUMNS = 1100  # of a static timeline's image, which is a little under one for each of the picture's pixels
 _PIXEL_ROWS = 384  # of that image, which its locations share
 _GOLDEN_RATIO = 0.6180339887  # Its multiples, modulo 1, are spread evenly and never repeat.
 
 # These are judgements of what stays legible.
-_MOST_ROW_LABELS = 16
-_LONG_LEGEND_LABEL = 17  # characters, from which the legend has fewer columns
+_AXIS_HEIGHT = 52  # CSS pixels, as the next are
+_ROW_HEIGHT = 24
+_TALLEST_TIMELINE = 340
+_MATRIX_SIDE = 380
 _LEVELS_WITHOUT_DITHER = 16
 _LOGARITHMIC_TRAFFIC_RATIO = 100
 
 
 class Timeline(NamedTuple):
-    """One run, as rows of locations and `COLUMNS` intervals of time."""
+    """One run, or the part of it that is in view. A location's place counts from 0 at the top of the whole run."""
 
     title: str
-    labels: Sequence[str]  # of the rows
-    shares: Array  # the fraction of the time, shaped (colours, rows, columns)
-    arrows: Array  # a row (time, row, time, row) for each message
     caption: str
+    locations: int  # how many the whole run has
+    places: range  # those in view, which the rows of `shares` divide among them
+    labels: Mapping[int, str]  # by place, of the first location in each row
+    window: Range  # the seconds in view, which the columns of `shares` divide among them
+    shares: Array  # the fraction of the time, shaped (colours, rows, columns)
+    arrows: Array  # a row (time, place, time, place) for each message
     waits: Array | None = None  # the fraction of the time in wait states, shaped (rows, columns)
-    path: Array | None = None  # a row (time, row) for each corner of the critical path
+    path: Array | None = None  # a row (time, place) for each corner of the critical path
 
 
-def timelines(
-    parts: Sequence[Timeline], legend: Sequence[tuple[str, str]], window: tuple[float, float], ax: Axes | None
-) -> Picture | Axes:
-    """Draw timelines one above the other, on one scale of time. `legend` has the name and colour of each share."""
-    heights = [min(3.4, 0.5 + 0.28 * len(timeline.labels)) for timeline in parts]
-    legend_columns = 6
-    if any(len(name) >= _LONG_LEGEND_LABEL for name, _ in legend):
-        legend_columns = 3
-    legend_rows = math.ceil(len(legend) / legend_columns)
-    size = (10, sum(heights) + 0.35 * len(parts) + 0.6 + 0.2 * legend_rows)
-    result, all_axes = several_axes(ax, len(parts), size, sharex=True, height_ratios=heights)
-
-    unit, per_second = _time_unit(window[1])
+def timelines(parts: Sequence[Timeline], legend: Sequence[tuple[str, str]], whole: Range) -> Chart:
+    """Return timelines one above the other, over the `whole` seconds. `legend` has each share's name and colour."""
+    unit, per_second = time_unit(whole[1])
+    x_axis = Axis(f"time ({unit})", (whole[0] * per_second, whole[1] * per_second), unit=unit, factor=per_second)
     colours = [colour for _, colour in legend]
-    for axes, timeline in zip(all_axes, parts, strict=True):
-        _draw_timeline(axes, timeline, colours, window, per_second)
-    all_axes[-1].set_xlabel(f"time ({unit})")
+    plots = [_timeline_plot(timeline, colours, x_axis) for timeline in parts]
 
-    entries = list(legend)
+    keys = colour_keys(legend)
     first = parts[0]
     if first.waits is not None and first.waits.any():
-        entries.append(("wait state", _WAIT_STATE))
+        keys.append(Key("wait state", "patch", Style(_WAIT_STATE)))
     if first.path is not None and first.path.any():
-        entries.append(("critical path", _CRITICAL_PATH))
-    if entries and ax is None:
-        add_colour_legend(result, entries, loc="outside lower center", ncols=legend_columns)
-    elif entries:
-        add_colour_legend(result, entries, loc="upper left", bbox_to_anchor=(1, 1))
-    return result
+        keys.append(Key("critical path", "line", _CRITICAL_PATH))
+    return Chart("timeline", plots, keys, shared="x")
 
 
-def _time_unit(seconds: float) -> tuple[str, float]:
+def time_unit(seconds: float) -> tuple[str, float]:
     """Return the largest unit in which this time is at least 1, and how many of it make a second."""
     for unit, per_second in (("s", 1), ("ms", 1e3), ("µs", 1e6)):
         if seconds * per_second >= 1:
@@ -86,43 +92,36 @@ def _time_unit(seconds: float) -> tuple[str, float]:
     return "ns", 1e9
 
 
-def _draw_timeline(
-    axes: Axes, timeline: Timeline, colours: Sequence[str], window: tuple[float, float], per_second: float
-) -> None:
-    """Draw one timeline's image, messages, critical path and labels."""
-    rows = len(timeline.labels)
-    start, end = np.multiply(window, per_second)
-    image = _pixels(timeline.shares, colours, timeline.waits)
-    axes.imshow(image, extent=(start, end, rows - 0.5, -0.5), aspect="auto", interpolation="antialiased")
+def _timeline_plot(timeline: Timeline, colours: Sequence[str], x_axis: Axis) -> Plot:
+    """Return one timeline's image, with its messages and its critical path."""
+    per_second = x_axis.factor
+    across = (timeline.window[0] * per_second, timeline.window[1] * per_second)
+    down = (timeline.places.start - 0.5, timeline.places.stop - 0.5)
+    pixels = _pixels(timeline.shares, timeline.waits)
+    marks: list[Mark] = [Image("regions", pixels, [*colours, PAPER, _WAIT_STATE], across, down)]
     if len(timeline.arrows):
-        _draw_arrows(axes, timeline.arrows * (per_second, 1, per_second, 1))
+        sent, sender, received, receiver = timeline.arrows.T
+        marks.append(Arrows("messages", sent * per_second, sender, received * per_second, receiver, _MESSAGE))
     if timeline.path is not None:
-        times, path_rows = timeline.path.T
-        outline = [withStroke(linewidth=3.2, foreground="white")]
-        axes.plot(times * per_second, path_rows, color=_CRITICAL_PATH, linewidth=1.6, path_effects=outline)
-    axes.set(xlim=(start, end), ylim=(rows - 0.5, -0.5))
-    ticks = range(0, rows, math.ceil(rows / _MOST_ROW_LABELS))
-    axes.set_yticks(ticks, [shortened(timeline.labels[row], 24) for row in ticks], parse_math=False)
-    axes.tick_params(axis="y", length=0)
-    axes.spines[["top", "right", "left"]].set_visible(False)
-    add_title(axes, timeline.title, timeline.caption)
+        times, places = timeline.path.T
+        marks.append(Line("", times * per_second, places, _AROUND_THE_PATH))
+        marks.append(Line("critical path", times * per_second, places, _CRITICAL_PATH))
+    y_axis = Axis("", (timeline.locations - 0.5, -0.5), names=timeline.labels)
+    height = min(_TALLEST_TIMELINE, _AXIS_HEIGHT + _ROW_HEIGHT * (timeline.locations + 1))
+    return Plot(timeline.title, timeline.caption, x_axis, y_axis, marks, height)
 
 
-def _draw_arrows(axes: Axes, arrows: Array) -> None:
-    x, y, to_x, to_y = arrows.T
-    style: dict[str, Any] = {"width": 0.0008, "headwidth": 6, "headlength": 8, "headaxislength": 7, "alpha": 0.8}
-    axes.quiver(x, y, to_x - x, to_y - y, angles="xy", scale_units="xy", scale=1, **style)
+def _pixels(shares: Array, waits: Array | None) -> Array:
+    """Return a timeline's image, in which each location is a band of several rows of pixels.
 
-
-def _pixels(shares: Array, colours: Sequence[str], waits: Array | None) -> Array:
-    """Return a timeline's RGB image, in which each location is a band of several rows of pixels.
+    A pixel is the position of a share. The next two values stand for a blank and for a wait state.
 
     Colours that share a column are stacked in proportion to their time. Sampling one moment would alias, and mixing
     them would give a colour that is not in the legend. Each row of a band has a threshold between 0 and 1, and takes
     the first colour at which the cumulative share reaches it. A thin band has few thresholds, so they are dithered
     from column to column, and a small share still shows in its due number of pixels.
     """
-    _, rows, columns = shares.shape
+    blank, rows, columns = shares.shape
     height = max(3, min(40, _PIXEL_ROWS // rows))
     gap = height // 10  # between bands
     if height > 5:
@@ -133,65 +132,58 @@ def _pixels(shares: Array, colours: Sequence[str], waits: Array | None) -> Array
     scatter = np.arange(1, columns + 1) * _GOLDEN_RATIO % 1
     dither = 0.5 if levels >= _LEVELS_WITHOUT_DITHER else scatter
     thresholds = ((np.arange(levels)[:, None] + dither) / levels)[None]
-    palette = np.array([to_rgb(colour) for colour in (*colours, "white", _WAIT_STATE)])
-    white = len(colours)
-    index = np.full((rows, height, columns), white)
+    index = np.full((rows, height, columns), blank, np.uint8)
     index[:, top : top + levels] = sum(cumulative[:, None] < thresholds for cumulative in shares.cumsum(axis=0))
 
     if waits is not None:  # Wait states are a stripe along the middle of the band, dithered in the same way.
         middle = top + (levels - 1) / 2
         in_stripe = np.abs(np.arange(height) - middle) <= max(0.5, levels / 5)
         is_waiting = waits[:, None] > 0.01 + 0.98 * scatter
-        index[is_waiting & in_stripe[:, None]] = white + 1
-    return palette[index.reshape(-1, columns)]
+        index[is_waiting & in_stripe[:, None]] = blank + 1
+    return index.reshape(-1, columns)
 
 
-def profiles(
-    names: Sequence[str], colours: Sequence[str], series: Sequence[tuple[str, Array]], ax: Axes | None
-) -> Picture | Axes:
-    """Draw a bar for each name in each series, which is a title and times. Of two series, the first is hollow."""
-    row_count = max(1, len(names))
-    result, axes = one_axes(ax, (8, 1.1 + 0.2 * (1 + len(series) / 2) * row_count))
+def profiles(names: Sequence[str], colours: Sequence[str], series: Sequence[tuple[str, Array]]) -> Chart:
+    """Return a bar for each name in each series, which is a title and seconds. Of two series, the first is hollow."""
+    longest = max(float(times.max(initial=0)) for _, times in series) or 1
+    unit, per_second = time_unit(longest)
     thickness = 0.8 / len(series)
-    for number, (_, times) in enumerate(series):
+    marks = []
+    for number, (title, times) in enumerate(series):
         rows = np.arange(len(names)) - 0.4 + thickness * (number + 0.5)
-        fill = colours if number == len(series) - 1 else "white"
-        axes.barh(rows, times, thickness * 0.9, color=fill, edgecolor=colours or None)
-    axes.set_yticks(range(len(names)), [shortened(name, 44) for name in names], parse_math=False)
-    axes.set(ylim=(row_count - 0.5, -0.5), xlabel="exclusive time, summed over locations")
-    axes.xaxis.set_major_formatter(EngFormatter("s"))
-    axes.spines[["top", "right"]].set_visible(False)
+        marks.append(
+            Bars(title, times * per_second, rows, colours, 0.9 * thickness, is_hollow=number < len(series) - 1)
+        )
     caption = ""
     if len(series) > 1:
-        caption = f"hollow: {series[0][0]}     filled: {series[1][0]}"
-    add_title(axes, "Profile", caption)
-    return result
+        caption = f"hollow: {series[0][0]}, filled: {series[1][0]}"
+    x_axis = Axis(f"exclusive time, summed over locations ({unit})", (0, 1.05 * longest * per_second), unit=unit)
+    height = _AXIS_HEIGHT + (19 + 9 * len(series)) * max(1, len(names))
+    plot = Plot("Profile", caption, x_axis, rows_axis(names), marks, height)
+    return Chart("profile", [plot], width=770, can_zoom=False)
 
 
-def matrices(parts: Sequence[tuple[str, Array, int]], label: str, ax: Axes | None) -> Picture | Axes:
-    """Draw communication matrices on one scale of colour. A pair with no traffic is white.
+def matrices(parts: Sequence[tuple[str, Array, int]], label: str) -> Chart:
+    """Return communication matrices on one scale of colour. A pair with no traffic is blank.
 
     Each is given as a title, its cells, and the number of ranks that they cover.
     """
-    result, all_axes = several_axes(ax, len(parts), (1.3 + 4 * len(parts), 4.3), in_a_row=True)
     traffic = np.concatenate([cells[cells > 0] for _, cells, _ in parts])
-    norm = _colour_scale(traffic)
-    for axes, (title, cells, ranks) in zip(all_axes, parts, strict=True):
-        extent = (-0.5, ranks - 0.5, ranks - 0.5, -0.5)
-        masked = np.ma.masked_equal(cells, 0)
-        image = axes.imshow(masked, colormaps["viridis_r"], norm, extent=extent, interpolation="nearest")
-        axes.set(xlabel="receiving rank", ylabel="sending rank")
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        add_title(axes, title, "" if cells.any() else "no messages")
-    if len(traffic):
-        all_axes[-1].figure.colorbar(image, ax=ax or all_axes, label=label, format=EngFormatter(), shrink=0.85)
-    return result
+    scale = _colour_scale(traffic, label)
+    plots = []
+    for position, (title, cells, ranks) in enumerate(parts):
+        extent = (-0.5, ranks - 0.5)
+        has_colour_bar = len(traffic) > 0 and position == len(parts) - 1
+        mark = Cells(label, np.where(cells > 0, cells, np.nan), extent, scale, _TRAFFIC, has_colour_bar)
+        x_axis = Axis("receiving rank", extent, is_whole=True)
+        y_axis = Axis("sending rank", (extent[1], extent[0]), is_whole=True)
+        plots.append(Plot(title, "" if cells.any() else "no messages", x_axis, y_axis, [mark], _MATRIX_SIDE))
+    return Chart("messages", plots, width=100 + _MATRIX_SIDE * len(parts), columns=2)
 
 
-def _colour_scale(traffic: Array) -> Normalize:
+def _colour_scale(traffic: Array, label: str) -> Axis:
     if not len(traffic):
-        return Normalize(0, 1)
+        return Axis(label, (0, 1))
     if traffic.max() > _LOGARITHMIC_TRAFFIC_RATIO * traffic.min():
-        return LogNorm(traffic.min(), traffic.max())
-    return Normalize(0, traffic.max())
+        return Axis(label, (float(traffic.min()), float(traffic.max())), base=10)
+    return Axis(label, (0, float(traffic.max())))

@@ -1,31 +1,23 @@
-"""What makes the explorer quick must not make it wrong: layered redraws, reused curves and background work."""
+"""What makes the explorer quick must not make it wrong: reused curves and background work."""
 
-import io
 import threading
-from dataclasses import replace
 
 import ipywidgets as widgets
 import numpy as np
 import pytest
-from PIL import Image
 
 import pamelakit as pk
 from pamelakit.notebook.curves.curve import Curve
 from pamelakit.notebook.tabs import curves as curves_tab
-from pamelakit.plots.curves import side_by_side
-from pamelakit.plots.live import LivePicture
 from pamelakit.plots.scales import scales_of
-from pamelakit.plots.series import Panel, Spread
+from pamelakit.plots.series import Panel
 from pamelakit.symbolic import reducer
 from pamelakit.symbolic.interruption import checkpoint
+from tests.helpers.charts import all_shown
 from tests.helpers.examples import REPAIR, model
 from tests.helpers.explorers import AMDAHL, PATIENCE, RUNS, Gate, click, parts, press, sliders, text_of, threads
 
 X = 2.0 ** np.arange(8)
-
-
-def pixels(png):
-    return np.asarray(Image.open(io.BytesIO(png)).convert("RGB"))
 
 
 @pytest.fixture(autouse=True)
@@ -37,35 +29,10 @@ def no_thread_is_left(monkeypatch):
     assert not threads()
 
 
-@pytest.mark.slow
-def test_a_quick_redraw_has_the_pixels_of_a_full_one():
-    runs = Spread(X[:4], 70 / X[:4], 60 / X[:4], 90 / X[:4])
-    limits = ["critical path"] * 3 + ["memory"] * 5
-    first = Panel("$a_1$", X, 64 / X, 32 / X, limits, measured=runs, errors=np.array([0.1, -0.25]), cursor=4)
-    other = Panel("b", X, 1 + 64 / X, limits=limits, bound=1 + 60 / X, upper=3 + 64 / X)
-    gap = np.where(X == 8, np.nan, 1)
-    steps = [
-        first,
-        replace(first, time=60 / X, cursor=16, errors=np.array([1.11]), limits=["a", "b"] * 4),
-        replace(first, time=1e6 / X, limits=["link"] * 8),
-        replace(first, time=gap * 1e-6 / X, upper=gap * 2e-6 / X, limits=[""] * 8, errors=None),
-        replace(first, band=(50 / X, 80 / X), bound=45 / X, simulated=runs._replace(low=0 * runs.low)),
-        first,
-    ]
-    flat = [
-        Panel(title, X, 5 + 0 * X, 4 + 0 * X, upper=6 + 0 * X, measured=Spread(*np.full((4, 1), 5.0)))
-        for title in ("$a_1$", "b")
-    ]
-    live = LivePicture()
-    for panels in [*([step, other] for step in steps), flat, [first, other], flat]:
-        full = side_by_side(panels, "P", "time (s)", steady=True)
-        assert np.array_equal(pixels(live.draw(panels, "P", "time (s)")[0]), pixels(full.png()))
-
-
 @pytest.mark.parametrize("size", [1e-9, 0.3, 1, 7e5])
 @pytest.mark.parametrize("curve", [1 / X, 1 + 1 / X])
 def test_the_axis_holds_the_curve_and_does_not_dwarf_it(curve, size):
-    scale = scales_of([Panel("", X, size * curve)], from_zero=False, steady=True)[1]
+    scale = scales_of([Panel("", X, size * curve)], steady=True)[1]
     (bottom, top), low, high = scale.limits, size * curve.min(), size * curve.max()
     assert bottom < low < high < top
     assert top / bottom < 40 * high / low if scale.base else top < 1.5 * high
@@ -81,7 +48,7 @@ def test_a_dragged_explorer_ends_as_a_new_one_would_start():
     for name, value in (("N", "1e5"), ("P", "300"), ("N", "64"), ("P", "5000"), ("steps", "3"), ("P", "200")):
         boxes[name].value = value
     fresh = explore(N=64, P=200, steps=3)
-    assert np.array_equal(pixels(dragged._curves.image.value), pixels(fresh._curves.image.value))
+    assert all_shown(dragged) == all_shown(fresh)
     assert text_of(dragged) == text_of(fresh)
 
 

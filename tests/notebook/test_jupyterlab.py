@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 import pamelakit as pk
 from pamelakit import library
 from tests.helpers.browser import BrowserExplorer, run_all, run_notebook
+from tests.helpers.charts import BrowserChart
 from tests.helpers.paths import STORED
 
 pytestmark = pytest.mark.slow
@@ -22,21 +23,8 @@ def test_the_first_lesson_runs_and_a_slider_changes_the_plot(page, lab):
     run_all(page)
 
     cell = page.locator(".jp-CodeCell", has_text="%%pamela sbli")
-    plot = cell.locator("img.widget-image")
+    chart = BrowserChart(cell)
     expect(cell.locator(".widget-htmlmath mjx-container")).to_be_visible()
-    expect(plot).to_be_visible()
-
-    def picture():
-        """Its address and its bytes, read together because the background may redraw it at any moment."""
-        return plot.evaluate(
-            "async image => [image.src, new Uint8Array(await (await fetch(image.src)).arrayBuffer()).join()]"
-        )
-
-    def changes_the_plot(action):
-        address, before = picture()
-        action()
-        expect(plot).not_to_have_attribute("src", address)
-        return picture()[1] != before
 
     def drag():
         handle = cell.locator(".widget-slider", has_text="t_point").first.locator(".noUi-handle")
@@ -47,12 +35,15 @@ def test_the_first_lesson_runs_and_a_slider_changes_the_plot(page, lab):
         page.mouse.up()
 
     page.get_by_text("| Idle").wait_for()
-    assert changes_the_plot(drag)
+    before = chart.data().panels[0].value("predicted", 1)
+    drag()
+    chart.wait_until(lambda data: data.panels[0].value("predicted", 1) > 1.5 * before)
     cell.get_by_role("button", name="Fit").click()
     expect(cell).to_contain_text("csd3-skylake: The data cannot determine t_halo")
     expect(cell).not_to_contain_text("limit: …")  # the bands follow the fit, one panel after another
     page.get_by_text("| Idle").wait_for()
-    assert changes_the_plot(cell.get_by_role("button", name="Simulate").click)
+    cell.get_by_role("button", name="Simulate").click()
+    chart.wait_until(lambda data: "simulated" in data.legend)
     expect(cell.get_by_role("button", name="Simulate")).to_be_enabled(timeout=120_000)
     expect(cell).to_contain_text("archer: The data cannot determine t_halo")  # the dragged slider has kept its fit
     assert page.locator(".jp-OutputArea [data-mime-type='application/vnd.jupyter.stderr']").count() == 0
@@ -109,7 +100,7 @@ def drive_the_simulation(explorer):
     for _ in explorer.each_value("machine"):
         expect(headline).not_to_have_text(before)
         before = headline.inner_text()
-    expect(explorer.tab.get_by_alt_text("simulated timeline")).to_be_visible()
+    assert "solve" in BrowserChart(explorer.tab, "timeline").data().legend
     explorer.shows("Simulated time", "simulation")
 
 
@@ -117,12 +108,12 @@ def drive_the_traces(explorer):
     explorer.turn("Trace")
     explorer.shows("Pick a trace", "no-trace")
     explorer.dropdown("trace").select_option(label="four.csv")
-    expect(explorer.tab.get_by_alt_text("timeline")).to_be_visible()
+    assert len(BrowserChart(explorer.tab, "timeline").data().panels) == 2
     explorer.shows("The trace four.csv counts as a run", "trace")
     explorer.upload("Upload trace", sorted(STORED.glob("recording-1/*.pkt")))
     explorer.shows("(uploaded): Measured trace of 82.28 ms")
     for kind in explorer.each_value("show"):
-        expect(explorer.tab.get_by_alt_text(kind)).to_be_visible()
+        assert BrowserChart(explorer.tab, kind).data().panels
         explorer.shows("Measured trace", kind)
     for name in explorer.each_value("ranks are"):
         explorer.shows(f"with {name} = 2 as in the trace")

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import pamelakit as pk
+from tests.helpers.charts import chart_data
 from tests.helpers.examples import REPAIR, model, refused
 from tests.helpers.explorers import AMDAHL, RUNS, P, box_of, parts, press, sliders, text_of
 
@@ -14,11 +15,10 @@ pytestmark = pytest.mark.usefixtures("predictions_come_at_once")
 
 def test_a_slider_moves_the_curve_and_the_picture(drawn):
     explorer = pk.parse(REPAIR).explore()
-    (image,), (slider,) = parts(explorer, widgets.Image), sliders(explorer, "N")
-    before = image.value
+    (slider,) = sliders(explorer, "N")
     slider.value = 99.7
     (panel,) = drawn
-    assert image.value != before
+    assert chart_data(explorer).panels[0].marks["without contention"]["y"] == pytest.approx(1010)
     assert panel.bound == pytest.approx(np.maximum(1010, 10 * panel.x))
     assert panel.path == pytest.approx(1010)
     assert list(panel.limits) == ["server" if x > 101 else "critical path" for x in panel.x]

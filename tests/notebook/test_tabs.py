@@ -11,8 +11,10 @@ import pytest
 from ipywidgets.widgets.widget import _instances
 
 import pamelakit as pk
+from pamelakit.notebook.charts.scripts import shared_scripts
 from pamelakit.notebook.tabs import simulation as simulation_tab
 from pamelakit.plots.colours import machine_colours
+from tests.helpers.charts import all_shown, live_charts
 from tests.helpers.examples import REPAIR, model, refused
 from tests.helpers.explorers import (
     AMDAHL,
@@ -97,18 +99,18 @@ def test_the_simulation_follows_the_sliders_and_an_old_one_is_marked(gate):
     explorer = pk.parse(REPAIR).bind(N=2, P=3).explore()
     page = turn(explorer, SIMULATION)
     assert "Simulated time 20.4 s" in text_of(page)
-    assert text_of(page).count("<img") == 2
+    assert [live.chart.name for live in live_charts(page)] == ["utilisation", "timeline"]
     assert explorer.table.loc["server", "utilisation"] == pytest.approx(0.6 / 20.4)
     gate.open = False
     type_in(explorer, "N", 3)
     gate.await_call()
     type_in(explorer, "N", 4)
     assert "Simulated time" not in text_of(page)
-    assert all("pamelakit-stale" in part._dom_classes for part in parts(page, widgets.HTML) if "<img" in part.value)
+    assert ["pamelakit-stale" in live._dom_classes for live in live_charts(page)] == [True, True]
     gate.let_through(for_good=True)
     assert reproduced(explorer)["simulation"].time == pytest.approx(40.6)
     assert "Simulated time 40.6 s" in text_of(page)
-    assert not any("pamelakit-stale" in part._dom_classes for part in parts(page, widgets.HTML))
+    assert not any("pamelakit-stale" in part._dom_classes for part in parts(page, widgets.DOMWidget))
 
 
 @pytest.mark.slow
@@ -216,7 +218,7 @@ def test_each_view_of_a_trace_is_reproduced_and_names_stay_text(kind):
     for description, value in (("trace", name), ("overhead (µs)", "100"), ("compensate", True), ("show", kind)):
         choose(explorer, description, value, page)
     assert reproduced(explorer)["trace"].duration == explorer.runs["time"][0] < 2
-    assert "<img" in text_of(page)
+    assert live_charts(page)
     assert not any(tag in text_of(explorer) for tag in ("<b>", "<i>"))
 
 
@@ -301,7 +303,7 @@ def test_library_machines_come_and_go_and_take_no_other_machine_s_runs(drawn):
         choose(explorer, "", name, parts(explorer, widgets.Tab)[0])
     assert [(panel.title, bool(panel.measured)) for panel in drawn] == [("archer2", True), ("cirrus", False)]
     assert drawn[1].time == pytest.approx(1e9 / drawn[1].x / float(pk.load("cirrus").parameters["flop_rate"].default))
-    assert reproduced(explorer)["shown"]._curves.image.value == explorer._curves.image.value
+    assert all_shown(reproduced(explorer)["shown"]) == all_shown(explorer)
     assert "remove archer2" not in parts(explorer, widgets.Dropdown, "")[0].options
     choose(explorer, "", "remove cirrus", parts(explorer, widgets.Tab)[0])
     assert repr(explorer) == "<Explorer of archer2>"
@@ -364,9 +366,9 @@ def test_a_fit_has_no_band_along_what_no_run_varies(drawn, x):
 
 def test_a_picture_that_could_not_be_drawn_again_fades(monkeypatch):
     explorer = pk.parse(AMDAHL).explore()
-    monkeypatch.setattr("pamelakit.plots.live.LivePicture.draw", None)
+    monkeypatch.setattr("pamelakit.notebook.tabs.curves.side_by_side", None)
     type_in(explorer, "work", 7)
-    assert "pamelakit-stale" in explorer._curves.image._dom_classes
+    assert "pamelakit-stale" in explorer._curves.chart._dom_classes
 
 
 def test_a_box_takes_units_and_says_what_it_cannot_take():
@@ -585,7 +587,7 @@ def test_its_code_holds_the_files_that_the_model_imports(tmp_path):
 def test_its_code_draws_the_same_curves(make):
     explorer = make()
     explorer._worker.wait()
-    assert reproduced(explorer)["shown"]._curves.image.value == explorer._curves.image.value
+    assert all_shown(reproduced(explorer)["shown"]) == all_shown(explorer)
 
 
 def test_the_table_of_the_curves_is_the_bound():
@@ -597,7 +599,7 @@ def test_the_table_of_the_curves_is_the_bound():
 
 @pytest.mark.slow
 def test_rerunning_a_cell_leaves_no_widget_and_no_thread(shell):
-    before = set(_instances)
+    before = {shared_scripts().model_id, *_instances}
     for _ in range(2):
         explorer = shell.run_cell(f"%%pamela amdahl\n{AMDAHL}", cell_id="a").result
         upload(explorer, "Upload timings", {"runs.csv": RUNS.to_csv(index=False)})
@@ -614,6 +616,6 @@ def test_rerunning_a_cell_leaves_no_widget_and_no_thread(shell):
 
 @pytest.mark.slow
 def test_closing_an_explorer_whose_tabs_were_never_opened_leaves_no_widget():
-    before = set(_instances)
+    before = {shared_scripts().model_id, *_instances}
     pk.load("stencil").explore(machines=["archer2", "cirrus"]).close()
     assert set(_instances) == before

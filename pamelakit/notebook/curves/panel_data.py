@@ -148,7 +148,10 @@ class PanelData:
     def with_work(self, panel: Panel) -> TimedPanel:
         """Return its panel with what is needed to turn the times into speed-ups."""
         workload = self.x_axis.grid.workload
-        return TimedPanel(panel, workload, workload.along(panel.x, self.x_axis.followers))
+        followers = self.x_axis.followers
+        at_cursor = {name: np.array([self.values[name]], float) for name in followers}
+        cursor_work = workload.along(np.array([panel.cursor], float), at_cursor)[0]
+        return TimedPanel(panel, workload, workload.along(panel.x, followers), self.cursor_time, cursor_work)
 
     def _bracket(self) -> tuple[Array | None, Array | None]:
         """Return the bounds to draw. If the lower one is the run time all along, the bracket is too thin to see."""
@@ -169,8 +172,11 @@ class PanelData:
             errors: Array = time[np.searchsorted(self.x_axis.xs, measured.x)] / measured.middle - 1
         return errors
 
-    def reading(self) -> str:
-        """Return the predicted time at the cursor, how it was found, and what limits it."""
+    def reading(self, metric: str = "time", value: float = np.nan) -> str:
+        """Return the prediction at the cursor, how it was found, and what limits it.
+
+        It is the time, or else the `value` of another metric.
+        """
         if self.problem:
             return ""
         curve = self._cursor_curve
@@ -178,6 +184,8 @@ class PanelData:
         where = ""
         if self.x is not None and self.x in self.values:
             where = f"{self.x} = {rounded(curve.at(row)[self.x], 6)}: "
+        if metric != "time":
+            return where + self._reading_of(metric, value)
         if not np.isnan(curve.time[row]):
             method = in_words([curve.methods[row]])
             return f"{where}T = {rounded(curve.time[row])} s by {method}, limit: {self._limit_at_cursor()}"
@@ -185,6 +193,13 @@ class PanelData:
         if np.isfinite(curve.bound[row]):
             status += f", at least {rounded(curve.bound[row])} s"
         return f"{where}T is {status}"
+
+    def _reading_of(self, metric: str, value: float) -> str:
+        if np.isnan(value):
+            is_pending = self._cursor_curve.pending or self.curve.pending
+            return f"the {metric} is {'being worked out' if is_pending else 'unknown'}"
+        method = in_words([self._cursor_curve.methods[self._cursor_row]])
+        return f"{metric} = {rounded(value)} by {method}, limit: {self._limit_at_cursor()}"
 
     def _limit_at_cursor(self) -> str:
         if self.fitted and self.fitted.pending:

@@ -17,11 +17,13 @@ METRICS = ("time", "speed-up", "efficiency")
 
 
 class TimedPanel(NamedTuple):
-    """A panel of times, and the work at each of its x."""
+    """A panel of times, and the work at each of its x. The cursor is the sliders' own point."""
 
     panel: Panel
     workload: Workload
     work: Array
+    cursor_time: float
+    cursor_work: float
 
 
 class View(NamedTuple):
@@ -30,6 +32,7 @@ class View(NamedTuple):
     panels: list[Panel]
     label: str
     notes: list[list[Note]]
+    at_cursors: Sequence[float] = ()  # each panel's speed-up or efficiency at the sliders' own point
 
 
 def baseline_of(panels: Sequence[Panel]) -> float | None:
@@ -75,7 +78,8 @@ def view_of(timed: Sequence[TimedPanel], metric: str, x: str | None) -> View:
     baseline = baseline_of([each.panel for each in timed]) or 1.0
     converters = [_Converter(each, metric, x or "x", baseline) for each in timed]
     panels = [converter.panel() for converter in converters]
-    return View(panels, _label(metric, [each.workload for each in timed]), [each.notes for each in converters])
+    label = _label(metric, [each.workload for each in timed])
+    return View(panels, label, [each.notes for each in converters], [each.at_cursor() for each in converters])
 
 
 def _label(metric: str, workloads: list[Workload]) -> str:
@@ -136,7 +140,16 @@ class _Converter:
             band=None,  # A band of times says nothing of how the times at two points vary together.
             measured=measured,
             simulated=simulated,
+            is_rate=True,
         )
+
+    def at_cursor(self) -> float:
+        """Return the metric at the sliders' own point, or NaN if it is unknown."""
+        panel = self._timed.panel
+        if panel.cursor is None:
+            return np.nan
+        x, work, time = np.array([[panel.cursor], [self._timed.cursor_work], [self._timed.cursor_time]], float)
+        return float(self._metric_of(x, work, time, self._at_baseline(panel.x, panel.time))[0])
 
     def _at_baseline(self, xs: Array, values: Array) -> float:
         """Return the value at the baseline, or NaN if that is not one of `xs`."""
@@ -187,12 +200,14 @@ class _Converter:
 
     def _converted(self, xs: Array, times: Array, reference: float) -> Array:
         """Return the metric for these times, given the time at the baseline. It is NaN where it is unknown."""
+        work = np.interp(xs, self._timed.panel.x, self._timed.work)
+        return self._metric_of(xs, work, times, reference)
+
+    def _metric_of(self, xs: Array, work: Array, times: Array, reference: float) -> Array:
         if not self._is_defined:
             return np.full(len(xs), np.nan)
-        axis = self._timed.panel.x
-        work = self._timed.work
         with np.errstate(all="ignore"):
-            growth = np.interp(xs, axis, work) / self._at_baseline(axis, work)
+            growth = work / self._at_baseline(self._timed.panel.x, self._timed.work)
             values = growth * reference / times
             if self._metric == "efficiency":
                 values = values * self._baseline / xs

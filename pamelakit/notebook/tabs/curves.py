@@ -10,6 +10,7 @@ import pandas as pd
 from pamelakit.notebook import code_export
 from pamelakit.notebook.background.tasks import Check, Task
 from pamelakit.notebook.background.worker import Job, Worker
+from pamelakit.notebook.charts import LiveChart
 from pamelakit.notebook.controls import parts
 from pamelakit.notebook.controls.machine_selection import MachineSelection
 from pamelakit.notebook.curves import speedup
@@ -26,11 +27,12 @@ from pamelakit.notebook.state import ExplorerState
 from pamelakit.notebook.tabs.base import Memory, Tab
 from pamelakit.notes import Note
 from pamelakit.plots.curves import side_by_side
-from pamelakit.plots.live import LivePicture
-from pamelakit.plots.picture import Picture
+from pamelakit.plots.scales import LINEAR, scales_of
 from pamelakit.symbolic.interruption import checking
 
 Attempt = Callable[[parts.Action], bool]  # It takes a step, keeps any failure for showing, and says if all went well.
+
+Y_SCALES = ("auto", "log", "linear")
 
 _NOT_FITTED = Note(ExplorerNote.NOT_FITTED, "It has no runs, so Fit has found no values and no band for it.")
 
@@ -59,23 +61,24 @@ class CurvesTab(Tab):
         self._fits: dict[int, PanelFit] = {}  # those that still hold
         self._fitted_positions: set[int] = set()  # all that the last fit covered
         self._sliders_seen: list[dict[str, float]] = []
-        self._picture = LivePicture()
+        self._automatic_scale: tuple[object, bool] | None = None  # what it was chosen for, and if it is logarithmic
 
         names = list(state.parameters)
         self._x = state.x_dropdown
         parts.set_options(self._x, names, x or self._likely_x())
         self.metric = parts.labelled(widgets.Dropdown, "show", 150, options=speedup.METRICS, disabled=not names)
+        self.y_scale = parts.labelled(widgets.Dropdown, "y axis", 135, options=Y_SCALES)
         self._simulate = parts.button("Simulate", "Add simulated points")
         self._fit = state.fit_button
         self._selection = MachineSelection(state, lambda: self._x.value, worker.lock)
-        self.image = widgets.Image(format="png", layout=widgets.Layout(max_width="100%", height="auto", margin="0"))
-        self.image.picture = self._still
-        toolbar = parts.row([self._x, self.metric, self._simulate, self._fit, *self._selection.tools])
-        self.children = [toolbar, *self._selection.children, self.image]
+        self.chart = LiveChart()
+        toolbar = parts.row([self._x, self.metric, self.y_scale, self._simulate, self._fit, *self._selection.tools])
+        self.children = [toolbar, *self._selection.children, self.chart]
         self.tasks = [self._selection.task, self.fitting]
 
         state.on_change(self._x)
         state.on_change(self.metric)
+        state.on_change(self.y_scale)
         state.on_click(self._simulate, self.ask_for_simulations)
         state.on_click(self._fit, self.ask_for_a_fit)
 
@@ -112,6 +115,7 @@ class CurvesTab(Tab):
         """Drop every result, since the targets are new."""
         self._targets = self._state.targets
         self._grids = []
+        self._automatic_scale = None
         self._fits.clear()
         self._simulated.clear()
         self._panels.clear()
@@ -212,6 +216,7 @@ class CurvesTab(Tab):
             return
         self._fits = {position: fit._replace(values=rounded_for_boxes(fit.values)) for position, fit in found.items()}
         self._fitted_positions = set(found)
+        self._automatic_scale = None
         for position, fit in self._fits.items():
             for name, value in fit.values.items():
                 self._state.sliders.controls[position][name].show(value)
@@ -232,10 +237,8 @@ class CurvesTab(Tab):
                 self._show_panels(is_open)
                 is_drawn = is_open
         finally:
-            if is_drawn:
-                self.image.remove_class(parts.STALE)
-            else:
-                self.image.add_class(parts.STALE)
+            if not is_drawn:
+                self.chart.fade()
 
     def _show_buttons(self) -> None:
         is_simulating = any(points.waiting for points in self._simulated.values())
@@ -245,28 +248,44 @@ class CurvesTab(Tab):
         self._fit.disabled = self.fitting.pending or all(target.runs is None for target in self._targets)
 
     def _show_panels(self, is_open: bool) -> None:
-        """Show the readings, the problems and the notes, and if the tab is open, the picture."""
+        """Show the readings, the problems and the notes, and if the tab is open, the chart."""
         positions = range(len(self._targets))
+        view = self._view()
         for position in positions:
-            self._state.sliders.show_reading(position, self._panels[position].reading())
+            data = self._panels[position]
+            reading = data.reading(view.label, view.at_cursors[position]) if view.at_cursors else data.reading()
+            self._state.sliders.show_reading(position, reading)
         self.problems += labelled_problems(self._targets, [self._problems_of(position) for position in positions])
-        view = self._view() if is_open else None
         notes = []
         for position in positions:
-            on_picture = view.notes[position] + self._notes_on_curves(position) if view else []
-            notes.append(on_picture + self._notes_on_fit(position))
+            on_chart = view.notes[position] + self._notes_on_curves(position) if is_open else []
+            notes.append(on_chart + self._notes_on_fit(position))
         self.notes = [*self._state.notes, *labelled_notes(self._targets, notes)]
-        if view:
-            x = self._panels[0].x
-            x_label = self._state.parameters[x].label if x else ""
-            from_zero = self.metric.value == "efficiency"
-            self.image.value, self.image.width = self._picture.draw(view.panels, x_label, view.label, from_zero)
+        if is_open:
+            self._show_chart(view)
 
-    def _still(self) -> Picture:
-        view = self._view()
+    def _show_chart(self, view: speedup.View) -> None:
         x = self._panels[0].x
         x_label = self._state.parameters[x].label if x else ""
-        return side_by_side(view.panels, x_label, view.label, self.metric.value == "efficiency", steady=True)
+        is_logarithmic = self._is_logarithmic(view)
+        chart = side_by_side(view.panels, x_label, view.label, is_logarithmic, steady=True)
+        self.chart.show(chart, subject=(x, chart.plots[0].x.base, view.label, is_logarithmic))
+
+    def _is_logarithmic(self, view: speedup.View) -> bool:
+        """Return whether the y axis is logarithmic.
+
+        Unless the user has chosen, the curves decide when they first show, and again after a fit. A slider never
+        changes the choice, because curves that jump from one scale to the other cannot be followed.
+        """
+        if self.y_scale.value != "auto":
+            return bool(self.y_scale.value == "log")
+        if self.metric.value == "efficiency":
+            return False
+        question = (self._x.value, self.metric.value)
+        if self._automatic_scale is None or self._automatic_scale[0] != question:
+            _, y_scale = scales_of(view.panels)
+            self._automatic_scale = (question, y_scale.base != LINEAR)
+        return self._automatic_scale[1]
 
     def _view(self) -> speedup.View:
         """Return the panels in the chosen metric."""
@@ -341,13 +360,15 @@ class CurvesTab(Tab):
 
     def remember(self) -> Memory:
         """Return the choices of axis and metric, the runs and machines that were added, and whether there is a fit."""
-        return {"x": self._x.value, "metric": self.metric.value, "fitted": bool(self._fits) or self.fitting.pending}
+        is_fitted = bool(self._fits) or self.fitting.pending
+        return {"x": self._x.value, "metric": self.metric.value, "y_scale": self.y_scale.value, "fitted": is_fitted}
 
     def restore(self, memory: Memory) -> None:
         """Take in the runs, the machines and the choices. `fit_again` follows once the sliders are back."""
         if memory.get("x") in self._state.parameters:
             parts.set_options(self._x, list(self._state.parameters), memory["x"])
         self.metric.value = memory["metric"]
+        self.y_scale.value = memory["y_scale"]
 
     def fit_again(self, memory: Memory) -> None:
         """Start a fit if there was one. The old one cannot be kept, since the model may have changed."""
@@ -393,7 +414,3 @@ class CurvesTab(Tab):
         if not attempt(simulate):
             with self._worker.lock:
                 points.waiting.clear()
-
-    def release(self) -> None:
-        """Free the drawn backgrounds, which take megabytes."""
-        self._picture = LivePicture()

@@ -10,11 +10,13 @@ from pamelakit._util import markup
 from pamelakit.api.screening import Screening, short_tables
 from pamelakit.errors import PamelaError
 from pamelakit.notebook.background.tasks import Check, Task
+from pamelakit.notebook.charts.pane import ChartPane
 from pamelakit.notebook.controls import parts
 from pamelakit.notebook.notes import ExplorerNote
 from pamelakit.notebook.state import ExplorerState, Snapshot
-from pamelakit.notebook.tabs.base import Exhibit, ResultPane, Tab
+from pamelakit.notebook.tabs.base import Exhibit, Tab
 from pamelakit.notes import Note, as_html
+from pamelakit.plots.chart import Chart
 from pamelakit.plots.effects import Effects, pareto
 from pamelakit.prediction.settings import METHODS
 from pamelakit.screening.model_factors import levels_of
@@ -38,6 +40,8 @@ class _Outcome(NamedTuple):
     request: _Request
     effects: pd.DataFrame
     html: str
+    chart: Chart
+    tables: str
     screening: Screening
 
 
@@ -54,7 +58,7 @@ class ScreeningTab(Tab):
         self._change = parts.labelled(widgets.Dropdown, "change", 140, options=_CHANGES, value=0.1)
         self._run = parts.button("Run", "Screen the ticked factors")
         self._factors = parts.row([])
-        self._pane = ResultPane()
+        self._pane = ChartPane()
         toolbar = parts.row([state.machine_dropdown, self._method, self._change, self._run])
         self.children = [toolbar, self._factors, *self._pane.children]
         self.tasks = [self._task]
@@ -112,7 +116,8 @@ class ScreeningTab(Tab):
         if self._task.pending:
             self._pane.fade("Screening…")
         elif self._task.result:
-            self._pane.show("", self._task.result.html)
+            outcome = self._task.result
+            self._pane.show("", outcome.html, chart=outcome.chart, below=outcome.tables)
         elif self._last and not problem:
             self._pane.fade("The sliders or the choices have changed, so press Run again.")
         else:
@@ -165,9 +170,9 @@ def _screen(request: _Request, check: Check) -> _Outcome:
     screening = model.screen(request.factors, request.method, change=request.change, progress=check)
     check()
     notes = [note for note in screening.notes if note not in model.program.machine_notes]  # Those have a fold.
-    picture = pareto(_sensitivities(screening.effects), "the time", None, _AXIS_LABEL)
-    html = markup.report(screening.summary.split("\n"), as_html(notes), picture, "sensitivities", [])
-    return _Outcome(request, screening.effects, html + parts.folded_tables(short_tables(screening)), screening)
+    chart = pareto(_sensitivities(screening.effects), "the time", _AXIS_LABEL)
+    html = markup.sentences(screening.summary.split("\n")) + as_html(notes)
+    return _Outcome(request, screening.effects, html, chart, parts.folded_tables(short_tables(screening)), screening)
 
 
 def _sensitivities(effects: pd.DataFrame) -> Effects:

@@ -5,19 +5,21 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from pamelakit._util import markup
 from pamelakit.api.model import Model
 from pamelakit.api.simulation import Simulation, headline
 from pamelakit.api.trace import Trace
 from pamelakit.errors import DeclinedError
 from pamelakit.notebook.background.tasks import Check, Task
+from pamelakit.notebook.charts.pane import ChartPane
 from pamelakit.notebook.controls import parts
 from pamelakit.notebook.curves.simulated import REPLICATIONS, STEPS_FOR_A_POINT
 from pamelakit.notebook.notes import ExplorerNote
 from pamelakit.notebook.state import ExplorerState, Snapshot
-from pamelakit.notebook.tabs.base import Exhibit, ResultPane, Tab
+from pamelakit.notebook.tabs.base import Exhibit, Tab
 from pamelakit.notes import Note, as_html
+from pamelakit.plots.chart import Chart
 from pamelakit.plots.utilisation import utilisation
+from pamelakit.traces.views.pictures import chart_of, titled
 
 # These are judgements of how long a user will wait, and of what fits above the sliders.
 _STEPS_FOR_A_TIMELINE = 500_000  # Only the slower engine traces.
@@ -32,7 +34,13 @@ _NO_RESOURCES = Note(ExplorerNote.ABOUT_THE_VIEW, "The run uses no resources, so
 
 class _Usage(NamedTuple):
     simulation: Simulation
-    html: str
+    notes: str  # as HTML
+    chart: Chart | None
+
+
+class _Timeline(NamedTuple):
+    chart: Chart | None  # It is None if the run is too long to trace.
+    notes: str = ""
 
 
 class SimulationTab(Tab):
@@ -41,9 +49,9 @@ class SimulationTab(Tab):
     def __init__(self, state: ExplorerState) -> None:
         self._state = state
         self._usage: Task[_Usage] = Task()
-        self._timeline: Task[str] = Task()  # Its result is "" if the run is too long to trace.
-        self._usage_pane = ResultPane()
-        self._timeline_pane = ResultPane()
+        self._timeline: Task[_Timeline] = Task()
+        self._usage_pane = ChartPane()
+        self._timeline_pane = ChartPane()
         toolbar = parts.row([state.machine_dropdown])
         self.children = [toolbar, *self._usage_pane.children, *self._timeline_pane.children]
         self.tasks = [self._usage, self._timeline]
@@ -57,7 +65,7 @@ class SimulationTab(Tab):
         snapshot = self._state.snapshot()
         self._usage.want(snapshot, partial(_usage, snapshot))
         if self._usage.result:
-            self._timeline.want(snapshot, partial(_timeline_html, snapshot))
+            self._timeline.want(snapshot, partial(_timeline, snapshot))
         else:
             self._timeline.forget()
 
@@ -67,16 +75,19 @@ class SimulationTab(Tab):
         if self._usage.pending or not is_open:
             self._usage_pane.fade("Simulating…")
         elif usage:
-            self._usage_pane.show(headline(usage.simulation), usage.html)
+            self._usage_pane.show(headline(usage.simulation), usage.notes, chart=usage.chart)
         else:
             self._usage_pane.show("", "", [self._usage.problem])
         if self._usage.pending or self._timeline.pending or not is_open:
             self._timeline_pane.fade("Drawing the timeline…")
+        elif self._timeline.result:
+            chart, notes = self._timeline.result
+            self._timeline_pane.show(self._timeline_status(chart), "", chart=chart, below=notes)
         else:
-            self._timeline_pane.show(self._timeline_status(), self._timeline.result or "", [self._timeline.problem])
+            self._timeline_pane.show("", "", [self._timeline.problem])
 
-    def _timeline_status(self) -> str:
-        if self._timeline.result == "":
+    def _timeline_status(self, chart: Chart | None) -> str:
+        if chart is None:
             return NO_TIMELINE
         if self._usage.result and self._usage.result.simulation.is_random:
             return "The first replication:"
@@ -91,7 +102,7 @@ class SimulationTab(Tab):
     def code(self) -> list[str]:
         """Return lines that simulate again."""
         lines = [f"simulation = model.simulate(replications={REPLICATIONS})", "table = simulation.resources"]
-        if self._timeline.result:
+        if self._timeline.result and self._timeline.result.chart:
             return [*lines, "model.simulate(trace=True).trace.plot()"]
         return [*lines, "simulation"]
 
@@ -119,13 +130,13 @@ def _usage(snapshot: Snapshot, check: Check) -> _Usage:
     check()
     shares = simulation.resources["utilisation"]
     if shares.empty:
-        return _Usage(simulation, as_html([*simulation.notes, _NO_RESOURCES]))
+        return _Usage(simulation, as_html([*simulation.notes, _NO_RESOURCES]), None)
     busiest = _busiest_of_each_family(shares)
     caption = ""
     if len(busiest) < len(shares):
         caption = f"{len(busiest)} of {len(shares):,} resources: the busiest of each kind"
-    picture = utilisation(list(busiest.index), busiest.tolist(), snapshot.colour, caption)
-    return _Usage(simulation, as_html(simulation.notes) + markup.image(picture, "utilisation"))
+    chart = utilisation(list(busiest.index), busiest.tolist(), snapshot.colour, caption)
+    return _Usage(simulation, as_html(simulation.notes), chart)
 
 
 def _busiest_of_each_family(shares: "pd.Series[float]") -> "pd.Series[float]":
@@ -136,9 +147,10 @@ def _busiest_of_each_family(shares: "pd.Series[float]") -> "pd.Series[float]":
     return shares[shares.index.isin(rank_in_family.nsmallest(_MOST_BARS).index)]
 
 
-def _timeline_html(snapshot: Snapshot, check: Check) -> str:
+def _timeline(snapshot: Snapshot, check: Check) -> _Timeline:
     trace = simulated_trace(snapshot.model, check)
     if trace is None:
-        return ""
+        return _Timeline(None)
     check()
-    return markup.image(trace.plot(), "simulated timeline") + parts.folded_notes("Notes on the timeline", trace.notes)
+    chart = chart_of(titled(trace.events, None), "timeline")
+    return _Timeline(chart, parts.folded_notes("Notes on the timeline", trace.notes))

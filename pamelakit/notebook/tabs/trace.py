@@ -17,11 +17,12 @@ from pamelakit.errors import PamelaError
 from pamelakit.measurements import whole_runs
 from pamelakit.measurements.windows import checked_window, timing, typed_window
 from pamelakit.notebook.background.tasks import Check, Task
+from pamelakit.notebook.charts.pane import ChartPane
 from pamelakit.notebook.controls import parts
 from pamelakit.notebook.controls.uploads import Upload, UploadButton
 from pamelakit.notebook.panels.traced import TracedRun
 from pamelakit.notebook.state import ExplorerState
-from pamelakit.notebook.tabs.base import Exhibit, ResultPane, Tab
+from pamelakit.notebook.tabs.base import Exhibit, Tab
 from pamelakit.notebook.tabs.trace_search import traces_nearby
 from pamelakit.notebook.tabs.trace_views import PLOT_KINDS, TraceView, beside_the_model, diagnosed
 
@@ -60,7 +61,7 @@ class TraceTab(Tab):
             "overhead (µs)", 200, "as recorded", "What each entry to a region, or exit, cost"
         )
         self._options = parts.row([self._kind, self._ranks, self._window, self._compensate, self._overhead])
-        self._pane = ResultPane()
+        self._pane = ChartPane()
         files = parts.row([self._choice, self._path, self._upload, self._upload_folder, self._remove])
         self.children = [files, parts.row([state.machine_dropdown, self._options]), *self._pane.children]
 
@@ -236,7 +237,7 @@ class TraceTab(Tab):
             self._pane.fade("Working…")
         elif view:
             label = self._choice.value
-            self._pane.show(f"{label}: {headline(self._runs[label].trace)}", view.html, [*problems, view.problem])
+            view.show_in(self._pane, f"{label}: {headline(self._runs[label].trace)}", problems)
         else:
             self._pane.show(_INVITATION, "", problems)
 

@@ -1,16 +1,17 @@
 """What the Trace tab can show of a trace."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import pandas as pd
 
 from pamelakit._util import markup
-from pamelakit.api.diagnosis import short_tables, summary_lines
+from pamelakit.api.diagnosis import marked_timeline, short_tables, summary_lines
 from pamelakit.api.trace import Trace
 from pamelakit.errors import PamelaError
 from pamelakit.notebook import code_export
 from pamelakit.notebook.background.tasks import Check
+from pamelakit.notebook.charts.pane import ChartPane
 from pamelakit.notebook.controls import parts
 from pamelakit.notebook.notes import ExplorerNote
 from pamelakit.notebook.numerals import in_full
@@ -18,6 +19,8 @@ from pamelakit.notebook.panels.traced import TracedRun
 from pamelakit.notebook.state import Snapshot
 from pamelakit.notebook.tabs.simulation import NO_TIMELINE, simulated_trace
 from pamelakit.notes import Note, as_html
+from pamelakit.plots.chart import Chart
+from pamelakit.traces.views.pictures import chart_of, titled
 
 # Each name in the dropdown, and what Trace.plot calls it.
 PLOT_KINDS: dict[str, Literal["timeline", "profile", "matrix"]] = {
@@ -33,12 +36,20 @@ _DWARFED = Note(
 
 
 class TraceView(NamedTuple):
-    """A picture with its notes, the numbers behind it, and the code that makes both from `trace` and `model`."""
+    """A chart between two texts, the numbers behind it, and the code that makes both from `trace` and `model`."""
 
-    html: str
+    above: str
+    chart: Chart
+    below: str
+    subject: tuple[str, str]  # the trace's label and the kind of chart, for which a zoom holds
     table: pd.DataFrame
     code: list[str]
     problem: str = ""
+
+    def show_in(self, pane: ChartPane, headline: str, problems: Sequence[str]) -> None:
+        """Show it under a headline, with its own problem after the others."""
+        problems = [*problems, self.problem]
+        pane.show(headline, self.above, problems, chart=self.chart, subject=self.subject, below=self.below)
 
 
 def beside_the_model(
@@ -61,8 +72,9 @@ def beside_the_model(
     elif not problem:
         notes.append(NO_TIMELINE)
     code += ["table = trace.profile()", f"trace.plot(kind={PLOT_KINDS[kind]!r}, beside=simulated)"]
-    picture = run.trace.plot(kind=PLOT_KINDS[kind], beside=simulated)
-    return TraceView(markup.image(picture, kind) + as_html(notes), run.trace.profile(), code, problem)
+    beside = simulated or run.trace.raw
+    chart = chart_of(titled(run.trace.events, beside.events if beside else None), PLOT_KINDS[kind])
+    return TraceView("", chart, as_html(notes), (run.label, kind), run.trace.profile(), code, problem)
 
 
 def _notes_on_comparison(
@@ -84,6 +96,7 @@ def diagnosed(run: TracedRun, check: Check) -> TraceView:
     """Diagnose a trace, and draw its waits."""
     diagnosis = run.trace.diagnose()
     check()
-    html = markup.report(summary_lines(diagnosis), as_html(diagnosis.notes), diagnosis.plot(), "diagnosis", [])
+    above = markup.sentences(summary_lines(diagnosis)) + as_html(diagnosis.notes)
+    below = parts.folded_tables(short_tables(diagnosis))
     code = ["diagnosis = trace.diagnose()", "table = diagnosis.findings", "diagnosis"]
-    return TraceView(html + parts.folded_tables(short_tables(diagnosis)), diagnosis.findings, code)
+    return TraceView(above, marked_timeline(diagnosis), below, (run.label, "diagnosis"), diagnosis.findings, code)

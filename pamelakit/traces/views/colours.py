@@ -14,9 +14,13 @@ def communicates(name: str) -> bool:
     return is_call(name) or name in COMMUNICATION_REGIONS
 
 
-def main_colours(totals: Mapping[str, float]) -> dict[str, str]:
-    """Return colours for the regions that take the most time, in the order of a legend."""
-    least = _VISIBLE * sum(totals.values())
+def main_colours(totals: Mapping[str, float], in_view: Mapping[str, float] | None = None) -> dict[str, str]:
+    """Return colours for the regions that take the most time, in the order of a legend.
+
+    `in_view` has the times in a part of the run. A region keeps its colour there, and a brief one may gain one.
+    """
+    in_view = in_view or totals
+    least = _VISIBLE * sum(in_view.values())
     longest_first = sorted(totals, key=lambda name: -totals[name])
     work = [name for name in longest_first if not communicates(name)]
     calls = [name for name in longest_first if communicates(name)]
@@ -25,7 +29,7 @@ def main_colours(totals: Mapping[str, float]) -> dict[str, str]:
         chosen = names[: len(palette)]
         # They go by name, so that a region keeps its colour when a replay or a window changes which take longest.
         by_name = dict(zip(sorted(chosen), palette, strict=False))
-        colours.update({name: by_name[name] for name in chosen if totals[name] > least})
+        colours.update({name: by_name[name] for name in chosen if in_view[name] > least})
     return colours
 
 

@@ -1,20 +1,18 @@
-"""Chooses the picture of one or two traces, and reduces them to the bars of a profile or the cells of a matrix."""
+"""Chooses the chart of one or two traces, and reduces them to the bars of a profile or the cells of a matrix."""
 
 import math
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import numpy as np
+from msgspec.structs import replace
 
 from pamelakit.errors import PamelaError, did_you_mean
 from pamelakit.plots import timelines as plots
-from pamelakit.traces.events.table import NONE
+from pamelakit.plots.chart import Chart
+from pamelakit.traces.events.table import NONE, EventTable
 from pamelakit.traces.views import profile
 from pamelakit.traces.views.colours import main_colours, minor_colour
-from pamelakit.traces.views.timelines import Panels, draw_timelines
-
-if TYPE_CHECKING:
-    from pamelakit.plots.types import Axes, Picture
+from pamelakit.traces.views.timelines import Panels, Timelines
 
 _KINDS = ("timeline", "profile", "matrix")
 # These are judgements of what can be read in a figure of the usual size.
@@ -22,28 +20,36 @@ _MOST_BARS = 15
 _MOST_CELLS = 256  # along each side
 
 
-def picture(
+def titled(events: EventTable, other: EventTable | None) -> Panels:
+    """Return a trace with its title, after the one that it is shown beside."""
+    if other is None:
+        return [(events.title, events)]
+    if other.title == events.title:
+        return [("The other", other), ("This trace", events)]
+    return [(other.title, other), (events.title, events)]
+
+
+def chart_of(
     panels: Panels,
     kind: str,
-    start: float | None,
-    end: float | None,
-    locations: Iterable[int] | None,
-    ax: "Axes | None",
-) -> "Picture | Axes":
-    """Draw a picture of this kind, with a panel for each trace."""
+    start: float | None = None,
+    end: float | None = None,
+    locations: Iterable[int] | None = None,
+) -> Chart:
+    """Return a chart of this kind, with a panel for each trace."""
     if kind not in _KINDS:
         raise PamelaError(f"There is no plot {kind!r}.", did_you_mean(str(kind), _KINDS, f"Use one of {_KINDS}."))
     if kind == "timeline":
-        return draw_timelines(panels, start, end, locations, ax)
+        return Timelines(panels, start, end, locations).chart()
     if any(choice is not None for choice in (start, end, locations)):
         raise PamelaError(f"A {kind} is of the whole trace.", "Leave out start, end and locations.")
     if kind == "profile":
-        return _draw_profiles(panels, ax)
-    return _draw_matrices(panels, ax)
+        return _profiles(panels)
+    return _matrices(panels)
 
 
-def _draw_profiles(panels: Panels, ax: "Axes | None") -> "Picture | Axes":
-    """Draw the exclusive times of the regions that take longest."""
+def _profiles(panels: Panels) -> Chart:
+    """Return the exclusive times of the regions that take longest."""
     tables = [profile.by_region(events).set_index("region")["exclusive"] for _, events in panels]
     totals = tables[0].add(tables[-1], fill_value=0).sort_values(ascending=False, kind="stable")
     names = list(totals.index[:_MOST_BARS])
@@ -51,11 +57,11 @@ def _draw_profiles(panels: Panels, ax: "Axes | None") -> "Picture | Axes":
     series = []
     for (title, _), table in zip(panels, tables, strict=True):
         series.append((title, table.reindex(names, fill_value=0).to_numpy()))
-    return plots.profiles(names, [colours.get(name, minor_colour(name)) for name in names], series, ax)
+    return plots.profiles(names, [colours.get(name, minor_colour(name)) for name in names], series)
 
 
-def _draw_matrices(panels: Panels, ax: "Axes | None") -> "Picture | Axes":
-    """Draw the bytes between ranks, or else the messages if some sizes are not known or none is more than 0."""
+def _matrices(panels: Panels) -> Chart:
+    """Return the bytes between ranks, or else the messages if some sizes are not known or none is more than 0."""
     has_sizes = all((events.messages.bytes != NONE).all() and events.messages.bytes.any() for _, events in panels)
     matrices = []
     for title, events in panels:
@@ -70,4 +76,25 @@ def _draw_matrices(panels: Panels, ax: "Axes | None") -> "Picture | Axes":
         if block > 1:
             caption += f", in blocks of {block} ranks"
         matrices.append((caption, cells, side * block))
-    return plots.matrices(matrices, "bytes" if has_sizes else "messages", ax)
+    unit = "bytes" if has_sizes else "messages"
+
+    def describe(position: int, x: float, y: float) -> list[str]:
+        _, cells, ranks = matrices[position]
+        block = ranks // len(cells)
+        row = math.floor(y + 0.5) // block
+        column = math.floor(x + 0.5) // block
+        if not (0 <= row < len(cells) and 0 <= column < len(cells)):
+            return []
+        count = int(panels[position][1].ranks.max()) + 1
+        pair = f"from {_ranks_in(row, block, count)} to {_ranks_in(column, block, count)}"
+        return [pair, f"{unit}: {cells[row, column]:,.0f}"]
+
+    return replace(plots.matrices(matrices, unit), describe=describe)
+
+
+def _ranks_in(cell: int, block: int, ranks: int) -> str:
+    first = cell * block
+    last = min(first + block, ranks) - 1
+    if first == last:
+        return f"rank {first}"
+    return f"ranks {first}–{last}"

@@ -7,20 +7,18 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from pamelakit.errors import PamelaError
 from pamelakit.plots import timelines as plots
-from pamelakit.traces.events.calls import Link
-from pamelakit.traces.events.table import NONE, Array, EventTable, rows
-from pamelakit.traces.retiming.activity import names_of
+from pamelakit.plots.chart import Chart, Zoom
+from pamelakit.traces.events.table import NONE, Array, EventTable
 from pamelakit.traces.retiming.notes import stated_duration
 from pamelakit.traces.views.colours import communicates, main_colours
-
-if TYPE_CHECKING:
-    from pamelakit.plots.types import Axes, Picture
+from pamelakit.traces.views.gaps import Gaps, interval_text
 
 Panels = Sequence[tuple[str, EventTable]]  # each trace with its title
 Window = tuple[float, float]
@@ -38,45 +36,94 @@ class Marks(NamedTuple):
     """The waits to mark, and a row for each event on the critical path, with its time and its location."""
 
     location: Array
+    kind: Array  # the name of each wait state
     start: Array
     end: Array
     path: Array
 
 
-def draw_timelines(
-    panels: Panels,
-    start: float | None,
-    end: float | None,
-    locations: Iterable[int] | None,
-    ax: "Axes | None",
-    marks: Marks | None = None,
-) -> "Picture | Axes":
-    """Draw the traces' timelines on one scale and in the same colours. `marks` are for a single trace."""
-    window = _checked_window(panels, start, end)
-    rasters = [_Raster(events, window, _checked_locations(events, locations)) for _, events in panels]
+class Timelines:
+    """Traces' timelines on one scale and in the same colours, from which any part can be charted in detail.
+
+    `marks` are for a single trace.
+    """
+
+    def __init__(
+        self,
+        panels: Panels,
+        start: float | None,
+        end: float | None,
+        locations: Iterable[int] | None,
+        marks: Marks | None = None,
+    ) -> None:
+        self._panels = panels
+        self._whole = _checked_window(panels, start, end)
+        if isinstance(locations, Iterable):
+            locations = list(locations)  # Each trace goes through them.
+        self._chosen = [_checked_locations(events, locations) for _, events in panels]
+        self._gaps = [Gaps(events) for _, events in panels]
+        self._marks = marks
+        self._totals = _totals(self._rasters({}, plots.COLUMNS))
+
+    def chart(self, zoom: Zoom | None = None, columns: int = plots.COLUMNS) -> Chart:
+        """Return the chart, in which the zoomed part alone is filled in, with so many columns of pixels."""
+        rasters = self._rasters(zoom or {}, columns)
+        colours = main_colours(self._totals, _totals(rasters))
+        legend = [
+            *colours.items(),
+            ("other work", plots.OTHER_WORK),
+            ("other calls", plots.OTHER_CALLS),
+            ("waiting", plots.WAITING),
+        ]
+        shares = [raster.shares(_legend_entries(raster.events, list(colours)), len(legend)) for raster in rasters]
+        used = np.flatnonzero(sum(each.max(axis=(1, 2)) for each in shares) > _LEAST_SHARE)
+
+        timelines = []
+        for (title, events), raster, each in zip(self._panels, rasters, shares, strict=True):
+            heading = f"{title}: {stated_duration(events)}"
+            if raster.window[0] > 0 or raster.window[1] < events.duration:
+                heading += " in all"
+            timelines.append(raster.timeline(heading, each[used]))
+        if self._marks:
+            timelines = [rasters[0].marked(timelines[0], self._marks)]
+        chart = plots.timelines(timelines, [legend[entry] for entry in used], self._whole)
+        if self._marks:
+            chart = replace(chart, name="diagnosis")
+        return replace(chart, in_detail=self.chart, describe=self._describe)
+
+    def _rasters(self, zoom: Zoom, columns: int) -> list["_Raster"]:
+        start, end = zoom.get("x", self._whole)
+        if not start < end:
+            start, end = self._whole
+        rasters = []
+        for position, (gaps, chosen) in enumerate(zip(self._gaps, self._chosen, strict=True)):
+            ends = zoom.get(f"y{position}", (0, len(chosen)))
+            first, last = np.clip(np.floor(np.sort(ends) + 0.5), 0, len(chosen) - 1).astype(int).tolist()
+            rasters.append(_Raster(gaps, chosen, range(first, last + 1), (start, end), columns))
+        return rasters
+
+    def _describe(self, position: int, x: float, y: float) -> list[str]:
+        """Return the tooltip for a point of a panel."""
+        chosen = self._chosen[position]
+        place = math.floor(y + 0.5)
+        time = x / plots.time_unit(self._whole[1])[1]
+        if not 0 <= place < len(chosen) or not 0 <= time <= self._panels[position][1].duration:
+            return []
+        lines = self._gaps[position].describe(chosen[place], time)
+        marks = self._marks
+        if marks:
+            for wait in np.flatnonzero((marks.location == chosen[place]) & (marks.start <= time) & (time < marks.end)):
+                kind = marks.kind[wait].replace("_", " ")
+                lines.append(f"{kind}: {interval_text(marks.start[wait], marks.end[wait])}")
+        return lines
+
+
+def _totals(rasters: Sequence["_Raster"]) -> dict[str, float]:
     totals: dict[str, float] = defaultdict(float)
     for raster in rasters:
         for name, total in raster.totals().items():
             totals[name] += total
-    colours = main_colours(totals)
-    legend = [
-        *colours.items(),
-        ("other work", plots.OTHER_WORK),
-        ("other calls", plots.OTHER_CALLS),
-        ("waiting", plots.WAITING),
-    ]
-    shares = [raster.shares(_legend_entries(raster.events, list(colours)), len(legend)) for raster in rasters]
-    used = np.flatnonzero(sum(each.max(axis=(1, 2)) for each in shares) > _LEAST_SHARE)
-
-    timelines = []
-    for (title, events), raster, each in zip(panels, rasters, shares, strict=True):
-        heading = f"{title}: {stated_duration(events)}"
-        if window[0] > 0 or window[1] < events.duration:
-            heading += " in all"
-        timelines.append(raster.timeline(heading, each[used]))
-    if marks:
-        timelines = [rasters[0].marked(timelines[0], marks)]
-    return plots.timelines(timelines, [legend[entry] for entry in used], window, ax)
+    return totals
 
 
 def _checked_window(panels: Panels, start: float | None, end: float | None) -> Window:
@@ -115,61 +162,31 @@ def _legend_entries(events: EventTable, coloured: list[str]) -> Array:
     return np.array([*entries, waiting])
 
 
-def _names_of_gaps(events: EventTable) -> Array:
-    """Return the name of the innermost region after each event, or NONE.
-
-    A simulated branch is still in the process that forked it.
-    """
-    names = names_of(events, events.inside)
-    if not events.simulated:
-        return names
-    forks = rows(events.links, events.links.kind == Link.FORK)
-    fork = np.zeros(len(names), int)
-    fork[forks.target] = forks.source
-    branch_start = np.zeros(len(names), int)
-    branch_start[forks.target] = forks.target
-    fork = fork[np.maximum.accumulate(branch_start)]
-    in_branch = np.append((branch_start[1:] == 0) & (np.diff(events.location) == 0), False)
-    while True:  # Each pass hands names down one level of nested forks.
-        inherits = in_branch & (names == NONE) & (names[fork] != NONE)
-        if not inherits.any():
-            return names
-        names[inherits] = names[fork[inherits]]
-
-
-def _bare_waits(events: EventTable) -> Array:
-    """Return whether the gap after each event is a wait that no call stands for, as in a simulation."""
-    messages = events.messages
-    locks = events.locks
-    ends = (
-        messages.received[(messages.posted == messages.received - 1) & (messages.posted != messages.sent)],
-        locks.acquired[locks.requested == locks.acquired - 1],
-        events.links.target[events.links.kind != Link.FLOW],
-    )
-    is_wait = np.zeros(len(events.time), bool)
-    is_wait[np.concatenate(ends) - 1] = True
-    is_bare: Array = is_wait & ~events.calls[events.inside]
-    return is_bare
-
-
 class _Raster:
     """The gaps between one trace's events that show in a picture, placed in its rows and columns."""
 
-    def __init__(self, events: EventTable, window: Window, chosen: Array) -> None:
+    def __init__(self, gaps: Gaps, chosen: Array, places: range, window: Window, columns: int) -> None:
+        events = gaps.events
         self.events = events
-        self._window = window
+        self.window = window
+        self._gaps = gaps
         self._chosen = chosen
-        self._rows = min(len(chosen), _MOST_ROWS)
+        self._places = places
+        self._width = columns
+        self._rows = min(len(places), _MOST_ROWS)
+        self._row_of_place = np.arange(len(places)) * self._rows // len(places)
+        self._place_of = np.full(len(events.locations), NONE)  # by location, as the next is
+        self._place_of[chosen] = np.arange(len(chosen))
         self._row_of = np.full(len(events.locations), NONE)
-        self._row_of[chosen] = np.arange(len(chosen)) * self._rows // len(chosen)
+        self._row_of[chosen[places.start : places.stop]] = self._row_of_place
 
         x = self._columns(events.time)
-        names = _names_of_gaps(events)
-        shown = np.flatnonzero((names[:-1] != NONE) & (x[1:] > x[:-1]) & (self._row_of[events.location[:-1]] != NONE))
+        shown = np.flatnonzero(x[1:] > x[:-1])
+        shown = shown[(gaps.names[shown] != NONE) & (self._row_of[events.location[shown]] != NONE)]
         self._start = x[shown]
         self._end = x[shown + 1]
         self._row = self._row_of[events.location[shown]]
-        self._name = np.where(_bare_waits(events)[shown], NONE, names[shown])
+        self._name = np.where(gaps.is_wait[shown], NONE, gaps.names[shown])
 
     def totals(self) -> dict[str, float]:
         """Return the columns that each region fills, summed over the locations."""
@@ -189,9 +206,10 @@ class _Raster:
             remarks.append(f"{_SAMPLED_ARROWS} of {len(arrows):,} messages shown")
             # They are drawn at random, since a stride could fall in step with the program.
             arrows = np.random.default_rng(0).choice(arrows, _SAMPLED_ARROWS, replace=False)
-        first_in_row = self._chosen[np.searchsorted(self._row_of[self._chosen], np.arange(self._rows))]
-        labels = [self._label(location) for location in first_in_row]
-        return plots.Timeline(title, labels, shares, arrows, ", ".join(remarks))
+        firsts = self._places.start + np.searchsorted(self._row_of_place, np.arange(self._rows))
+        labels = {place: self._gaps.label(self._chosen[place]) for place in firsts.tolist()}
+        caption = ", ".join(remarks)
+        return plots.Timeline(title, caption, len(self._chosen), self._places, labels, self.window, shares, arrows)
 
     def marked(self, timeline: plots.Timeline, marks: Marks) -> plots.Timeline:
         """Add the waits, and the critical path if it has few enough turns to follow. It displaces many messages."""
@@ -207,8 +225,8 @@ class _Raster:
         return timeline._replace(path=corners)
 
     def _columns(self, time: Array) -> Array:
-        start, end = self._window
-        x: Array = (np.clip(time, start, end) - start) / (end - start) * plots.COLUMNS
+        start, end = self.window
+        x: Array = (np.clip(time, start, end) - start) / (end - start) * self._width
         return x
 
     def _coverage(self, line: Array, start: Array, end: Array, colours: int) -> Array:
@@ -217,49 +235,39 @@ class _Raster:
         A stretch is a step up at its start and a step down at its end. Each step is split between its column and the
         next, so that a running sum along the line is exact.
         """
-        width = plots.COLUMNS + 2
+        width = self._width + 2
         size = colours * self._rows * width
         steps = np.zeros(size)
         for x, sign in ((start, 1), (end, -1)):
             column = line * width + x.astype(int)
             fraction = x % 1
             steps += sign * (np.bincount(column, 1 - fraction, size) + np.bincount(column + 1, fraction, size))
-        locations_in_row = np.bincount(self._row_of[self._chosen])[:, None]
+        locations_in_row = np.bincount(self._row_of_place)[:, None]
         coverage: Array = steps.reshape(colours, self._rows, width).cumsum(axis=2)[:, :, :-2] / locations_in_row
         return coverage
 
     def _arrows(self) -> Array:
-        """Return the time and the row of both ends of each message that shows."""
+        """Return the time and the place of both ends of each message that shows."""
         messages = self.events.messages
         sent = self.events.time[messages.sent]
         received = self.events.time[messages.received]
-        from_row = self._row_of[messages.sender]
-        to_row = self._row_of[messages.receiver]
-        shows = (sent <= self._window[1]) & (received >= self._window[0]) & (from_row != NONE) & (to_row != NONE)
-        arrows: Array = np.column_stack([sent, from_row, received, to_row])[shows]
-        return arrows
+        source = self._place_of[messages.sender]
+        target = self._place_of[messages.receiver]
+        shows = (sent <= self.window[1]) & (received >= self.window[0]) & (source != NONE) & (target != NONE)
+        shows &= (self._row_of[messages.sender] != NONE) | (self._row_of[messages.receiver] != NONE)
+        return np.column_stack([sent[shows], source[shows], received[shows], target[shows]])
 
     def _corners(self, path: Array) -> Array:
-        """Return the time and the row of each point at which the path enters or leaves a row. A hidden row is NaN."""
+        """Return the time and place of each point at which the path enters or leaves a row. A hidden row is NaN."""
         time = path[:, 0]
-        row = self._row_of[path[:, 1].astype(int)]
-        outside = NONE - 1  # It differs from every row, so both ends of the path are corners.
-        corners = np.flatnonzero((row != np.append(outside, row)[:-1]) | (row != np.append(row, outside)[1:]))
-        first, last = np.searchsorted(time[corners], self._window)
+        place = self._place_of[path[:, 1].astype(int)]
+        outside = NONE - 1  # It differs from every place, so both ends of the path are corners.
+        corners = np.flatnonzero((place != np.append(outside, place)[:-1]) | (place != np.append(place, outside)[1:]))
+        first, last = np.searchsorted(time[corners], self.window)
         corners = corners[max(0, first - 1) : last + 1]
-        return np.column_stack([time[corners], np.where(row[corners] == NONE, np.nan, row[corners])])
+        return np.column_stack([time[corners], np.where(place[corners] == NONE, np.nan, place[corners])])
 
     def _crowding(self) -> list[str]:
-        if self._rows == len(self._chosen):
+        if self._rows == len(self._places):
             return []
-        return [f"about {len(self._chosen) / self._rows:.2g} locations a row"]
-
-    def _label(self, number: int) -> str:
-        location = self.events.locations[number]
-        ranks = self.events.ranks
-        if (ranks == location.rank).sum() == 1:
-            return f"rank {location.rank}"
-        thread = location.name or f"thread {location.thread}"
-        if ranks[0] == ranks[-1]:
-            return thread
-        return f"rank {location.rank}, {thread}"
+        return [f"about {len(self._places) / self._rows:.2g} locations a row"]

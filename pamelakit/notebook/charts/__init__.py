@@ -1,0 +1,5 @@
+"""Live charts, which BokehJS draws in the browser from the descriptions in `plots.chart`."""
+
+from pamelakit.notebook.charts.live_chart import LiveChart
+
+__all__ = ["LiveChart"]

@@ -1,7 +1,10 @@
-"""Version 2 of the recorder's format, which the C code writes too. docs/recording.md describes it.
+"""Version 2 of the recorder's format, which the C code writes too.
 
-A file is one thread's. After its header it has slots of two 64-bit words: a kind and a value, and then a time or a
-second value. A record that a crash left half written lacks its kind or its last DATA slot, and is passed over.
+Each file belongs to one thread, and holds little-endian 64-bit words. After the header come slots of two words. The
+first word has a kind in its lowest byte, and a value above that. The second has a time in nanoseconds, or another
+value. A name's text is stored once, and everywhere else the name is a 55-bit hash.
+
+A record that a crash left half written lacks its kind or its last DATA slot, and is passed over.
 """
 
 MAGIC = b"PAMELAKT"
@@ -11,8 +14,16 @@ ENDING = "ending.txt"  # beside the files: how the program failed, or nothing
 # That file ends with this if a thread had no room to start. Stored recordings hold it, so it must not change.
 THREADS_LOST = "The disk was full, so some ranks or threads are missing."
 
-# The words of the header.
-SIZE, LOST, HOST, PROCESS, EPOCH, IS_HELPER, BOOKKEEPING, CALLS, HEADER_WORDS = range(2, 11)
+# The words of the header. The first two are MAGIC and VERSION.
+SIZE = 2  # the file's length in bytes
+LOST = 3  # whether records were lost
+HOST = 4  # a hash of the host
+PROCESS = 5  # the process id
+EPOCH = 6  # the time of day less the monotonic clock, in nanoseconds
+IS_HELPER = 7  # whether this is a helper thread
+BOOKKEEPING = 8  # the nanoseconds of any MPI bookkeeping that is not stamped call by call
+CALLS = 9  # the number of calls
+HEADER_WORDS = 10
 
 # Slots with a time. DATA slots follow those that need more than one value.
 ENTER, LEAVE, ENTER_FUNCTION, MARK, SEND, COMPLETE, CANCEL, RECEIVE, COLLECTIVE = range(1, 10)

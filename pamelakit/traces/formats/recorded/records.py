@@ -1,4 +1,4 @@
-"""Adds what the slots of one recorded thread say to the builder. docs/recording.md describes each record."""
+"""Adds what the slots of one recorded thread say to the builder. `formats.slots` describes each record."""
 
 import numpy as np
 

@@ -80,6 +80,8 @@ def prediction_band(
     the misfit that was seen for each of the `doublings` beyond the data.
     """
     variance = uncertainty.noise**2 * (1 + doublings) + observed.variance_hidden_by_averaging
+    if not uncertainty.spare:  # Repeats show the noise, but only a spare observation can show a misfit.
+        variance = np.where(doublings > 0, np.inf, variance)
     margin = uncertainty.quantile * np.sqrt(variance)
 
     def distance_to(extreme: Array) -> Array:

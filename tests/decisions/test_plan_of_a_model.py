@@ -1,6 +1,7 @@
 """Plans from a model that no run has tested, against closed forms."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import pamelakit as pk
@@ -68,3 +69,13 @@ def test_the_model_of_a_study_is_planned_on_a_machine_and_reported(tmp_path):
     pk.report(plan, path=tmp_path / "plan.html")
     page = (tmp_path / "plan.html").read_text("utf-8")
     assert "None was measured" in page and "nine of ten" not in page
+
+
+def test_repeats_of_one_size_give_no_range_at_other_sizes():
+    """The repeats agree within 1%, but they cannot show whether the model scales as the program does."""
+    fit = AMDAHL.fit(pd.DataFrame({"P": 2, "time": [548, 550, 552]}), free=["work"])
+    at_the_runs, beyond = fit.predict(P=[2, 32]).itertuples()
+    assert 500 < at_the_runs.low < at_the_runs.high < 600
+    assert (beyond.low, beyond.high) == (0, np.inf)
+    for baseline in (2, 4):
+        assert fit.plan(P=[4, 32], baseline=baseline).ranges["speedup_high"].iloc[-1] == np.inf

@@ -23,7 +23,9 @@ def speedup_margins(fits: FitSet, fit: MachineFit, points: Columns, x: str, time
     below, above = times.margins
     # Where either time was measured, the two errors are independent and add in quadrature.
     margins = np.array([np.hypot(above, below[-1]), np.hypot(below, above[-1])])
-    if not times.is_measured[-1]:
+    # With no spare observation, nothing has tested how the model's time changes from one size to another.
+    is_untested = isinstance(fit, LeastSquaresFit) and not fit.solution.uncertainty.spare
+    if not times.is_measured[-1] and not is_untested:
         with np.errstate(all="ignore"):
             if has_a_region(fit):
                 assert isinstance(fit, LeastSquaresFit)

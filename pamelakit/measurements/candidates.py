@@ -129,6 +129,10 @@ class Candidates:
                 found.append(i)
         return found
 
+    def is_a_setting(self, index: int) -> bool:
+        """Return whether both the name and the values of a column are those of a setting, as with 'nodes'."""
+        return bool(_SOMETHING_ELSE.fullmatch(self.words(index))) and self._looks_like_a_setting(index)
+
     def may_have_more_times(self) -> bool:
         """Return whether a column past the first looks like a setting only by its values, and so may hold times."""
         later = [i for i in self.free if i > 0 and i not in self.unexplained and i not in self.rates]

@@ -31,7 +31,7 @@ from pamelakit.traces.events.table import EventTable
 
 PlainRuns: TypeAlias = pd.DataFrame | PathName | EventTable | Sequence[PathName | EventTable]
 
-_ZIP_MAGIC = b"PK\x03\x04"
+ZIP_MAGIC = b"PK\x03\x04"
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
@@ -125,7 +125,7 @@ def _is_a_name(value: object) -> bool:
 def _read_file(source: str, options: Options) -> pd.DataFrame:
     """Read a file with the reader that recognises its contents. Any other text is taken for a delimited table."""
     data = _contents(source)
-    if data.startswith(_ZIP_MAGIC):
+    if data.startswith(ZIP_MAGIC):
         _refuse_unused(source, options, "metric")
         return workbook.read(source, data, options)
     _refuse_unused(source, options, "sheet")

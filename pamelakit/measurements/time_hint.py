@@ -27,7 +27,8 @@ _PERIOD = Hint(
 def time_hint(columns: Candidates) -> Hint:
     """Return the question. Columns that look like times or rates come first, and any other numbers last."""
     likely = list(dict.fromkeys([*columns.named_times, *columns.likely_times])) or columns.unexplained
-    numbers = [i for i in columns.free if columns.values(i) and columns.words(i) not in ("p", "n")]
+    # A column with a faulty cell is offered too, and choosing it leads to the error that names the cell.
+    numbers = [i for i in columns.free if columns.values(i) or any(map(is_number, columns.table.column(i)))]
     repeats = [i for i in numbers if is_repeat(columns.header[i])]
     results = [i for i in numbers if i in columns.rates or rates.counts_work(columns.header[i])]
 
@@ -37,7 +38,7 @@ def time_hint(columns: Candidates) -> Hint:
     choices += [_as_time(columns, i) for i in [*advice.likeliest(columns, likely), *likely]]
     choices += [_as_rate(columns, i) for i in results]
     choices += _side_by_side(columns, numbers)
-    choices += [_as_time(columns, i) for i in numbers if i not in columns.rates]
+    choices += [_as_time(columns, i) for i in numbers if i not in columns.rates and not columns.is_a_setting(i)]
     distinct = {choice.label: choice for choice in choices}
     otherwise = "If none does, add a column called 'time' to the file."
     return Hint("run time", "Which column gives the run time?", tuple(distinct.values()), otherwise)

@@ -11,6 +11,7 @@ class ExplorerNote(NoteKind):
     READER_WARNING = "reader warning", Severity.WARNING
     PANEL_FOR_EACH = "panel for each", Severity.INFO
     RUNS_NOT_DRAWN = "runs not drawn", Severity.CAUTION
+    REMOVED = "removed", Severity.INFO
     FOLLOWS_RUNS = "follows runs", Severity.INFO
     OFF_THE_RUNS = "off the runs", Severity.INFO
     TRACE_AS_RUN = "trace as run", Severity.INFO

@@ -27,11 +27,12 @@ Rivals = tuple[Mapping[str, float], ...]  # other values of a fit's unknowns tha
 
 
 class Inputs(NamedTuple):
-    """The table of runs, notes on its reading, and the machines added from the library."""
+    """The table of runs, notes on its reading, the machines added from the library, and those removed."""
 
     runs: pd.DataFrame | None
     notes: Notes = ()
     added: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
 
 
 class Matched(NamedTuple):
@@ -161,7 +162,7 @@ class ExplorerState:
 
     def match(self, inputs: Inputs) -> Matched:
         """Return the targets for these inputs. This changes nothing, so it needs no lock."""
-        targets, notes = targets_of(self.model, inputs.runs, self._machines, inputs.added)
+        targets, notes = targets_of(self.model, inputs.runs, self._machines, inputs.added, inputs.removed)
         return Matched(inputs, [self._with_known_formulas(target) for target in targets], [*inputs.notes, *notes])
 
     def _with_known_formulas(self, target: Target) -> Target:
@@ -180,12 +181,12 @@ class ExplorerState:
         """Replace the traces that count as runs."""
         if traced != self._traced:
             self._traced = traced
-            self._arrange()
+            self._arrange(go_to_new_runs=False)
 
-    def _arrange(self) -> None:
+    def _arrange(self, go_to_new_runs: bool = True) -> None:
         """Add the traces to the runs, and bring the sliders and the choice of machine up to date."""
         targets, notes = with_traces(self._matched.targets, self._traced)
-        self.sliders.arrange(targets)
+        self.sliders.arrange(targets, go_to_new_runs)
         self.targets = targets
         self.notes = [*self._matched.notes, *notes]
         self._reduced = [target.model for target in targets]

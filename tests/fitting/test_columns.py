@@ -352,7 +352,7 @@ def test_it_asks_whether_a_size_is_the_parameter():
 )
 def test_the_question_of_p_offers_processes_first(runs, first):
     explorer = uploaded(pk.parse(PLACED), runs.assign(machine="archer"))
-    assert "Which one is P?" in text_of(explorer) and answers(explorer, "column")[0] == first
-    choose(explorer, "column", first)
+    assert "Which one is P?" in text_of(explorer) and answers(explorer, "column for P")[0] == first
+    choose(explorer, "column for P", first)
     explorer.fit()
     assert float(explorer.model.parameters["flops"].value) == pytest.approx(FLOPS)

@@ -314,7 +314,7 @@ def test_it_asks_which_column_is_the_parameter(drawn):
     upload(explorer, "Upload timings", {"runs.csv": "job,boxes,time (ms)\n71,1,900\n72,2,500"})
     assert "Which one is P?" in text_of(explorer)
     assert drawn[0].measured is None
-    choose(explorer, "column", "boxes")
+    choose(explorer, "column for P", "boxes")
     assert (list(drawn[0].measured.x), list(drawn[0].measured.middle)) == ([1, 2], [0.9, 0.5])
     assert "Which one" not in text_of(explorer)
 
@@ -325,7 +325,7 @@ def test_it_asks_even_if_another_column_is_a_parameter(drawn):
     table = {"runs.csv": "N,boxes,time\n10,1,10\n10,2,5"}
     upload(explorer, "Upload timings", table)
     assert "Which one is P?" in text_of(explorer)
-    choose(explorer, "column", "boxes")
+    choose(explorer, "column for P", "boxes")
     assert list(drawn[0].measured.x) == [1, 2] and "Which one" not in text_of(explorer)
     upload(explorer, "Upload timings", table)
     choose(explorer, "x axis", "N")

@@ -14,6 +14,7 @@ Act = Callable[[Action], None]  # It does what the user asked for, and brings ev
 # Classes of CSS.
 STALE = "pamelakit-stale"
 PROSE = "pamelakit-text"
+QUESTIONS = "pamelakit-questions"
 MATTERS = "pamelakit-matters"
 WIDE = "pamelakit-wide"  # for tables, which scroll sideways in a narrow window
 MATTERED = "pamelakit-mattered"
@@ -35,6 +36,10 @@ STYLE = f"""<style>
 .pamelakit-text summary {{ font-size: 90%; cursor: pointer }}
 .pamelakit-text table {{ border-collapse: collapse; font-size: 90% }}
 .pamelakit-text :is(th, td) {{ padding: 1px 14px 1px 0; text-align: left; border-bottom: 1px solid #8884 }}
+.{QUESTIONS} {{ margin: 4px 2px; padding: 2px 8px; border-left: 4px solid #56b4e9; max-width: 960px }}
+.pamelakit-preview {{ display: flex; flex-wrap: wrap; gap: 4px 28px }}
+.pamelakit-preview > div {{ max-width: 100%; overflow-x: auto }}
+.pamelakit-preview pre {{ margin: 2px 0; font-size: 90%; line-height: 1.7; white-space: pre; tab-size: 8 }}
 </style>"""
 
 
@@ -45,7 +50,7 @@ def row(children: Sequence[widgets.Widget]) -> widgets.HBox:
 
 def labelled(kind: type[widgets.Widget], description: str, width: int = 170, **traits: Any) -> widgets.Widget:
     """Return a widget with a label in front. `width` is that of both, in pixels."""
-    layout = widgets.Layout(width=f"{width}px", margin="2px 10px 2px 2px")
+    layout = widgets.Layout(width=f"{width}px", max_width="calc(100% - 12px)", margin="2px 10px 2px 2px")
     return kind(description=description, layout=layout, style={"description_width": "initial"}, **traits)
 
 

@@ -54,12 +54,12 @@ class SliderPanel:
         """Put text beside one target's sliders."""
         self._readings[position].value = markup.text(text, _READING_STYLE)
 
-    def arrange(self, targets: list[Target]) -> None:
-        """Make the sliders for these targets. They keep their values, except to move to where there are new runs."""
+    def arrange(self, targets: list[Target], go_to_new_runs: bool = True) -> None:
+        """Make the sliders for these targets. They keep their values, unless they are to go to any new runs."""
         layout = _layout_for(targets, self._followers_apart)
         if layout == self._layout:
             return
-        starts = self._starting_values(targets, layout)
+        starts = self._starting_values(targets, layout, go_to_new_runs)
         self._targets = targets
         self._layout = layout
         self.colours = machine_colours(target.name for target in targets)
@@ -83,7 +83,7 @@ class SliderPanel:
             rows.append(parts.row(children))
         parts.replace_children(self.box, [parts.row(list(shared.values())), *rows])
 
-    def _starting_values(self, targets: list[Target], layout: _Layout) -> list[dict[str, float]]:
+    def _starting_values(self, targets: list[Target], layout: _Layout, go_to_new_runs: bool) -> list[dict[str, float]]:
         """Return the value for each slider of a new layout, given the present ones."""
         present = {target.name: self.values(position) for position, target in enumerate(self._targets)}
         known = {(name, value) for _, specs in self._layout for name, spec in specs.items() for value in spec.measured}
@@ -95,7 +95,7 @@ class SliderPanel:
                 has_new_runs = any((name, measured) not in known for measured in spec.measured)
                 if value is None:
                     value = starting_value(target.parameters[name], spec.domain, spec.measured)
-                elif has_new_runs and value not in spec.measured:
+                elif go_to_new_runs and has_new_runs and value not in spec.measured:
                     value = spec.measured[0]
                 values[name] = value
             starts.append(values)

@@ -28,6 +28,11 @@ class _Placed(NamedTuple):
 
     name: str
     model: Model
+    suffix: str = ""  # which tells it from an earlier machine of that name
+
+    @property
+    def title(self) -> str:
+        return self.name + self.suffix
 
 
 class _Measured(NamedTuple):
@@ -39,9 +44,16 @@ class _Measured(NamedTuple):
 
 
 def targets_of(
-    model: Model, runs: pd.DataFrame | None, machines: Machines, added: Sequence[str] = ()
+    model: Model,
+    runs: pd.DataFrame | None,
+    machines: Machines,
+    added: Sequence[str] = (),
+    removed: Collection[str] = (),
 ) -> tuple[list[Target], list[Note]]:
-    """Return the targets, and notes on their runs. `added` names more machines, from the library."""
+    """Return the targets, and notes on their runs.
+
+    `added` names more machines, from the library. `removed` names panels to leave out, unless that would leave none.
+    """
     groups = {}
     if runs is not None:
         groups = observations.by_machine(observations.aligned(runs, ()))
@@ -56,10 +68,13 @@ def targets_of(
     present = {each.name.casefold() for each in placed}
     compared = [name for name in added if name not in present]
     placed += [_Placed(name, _moved(model, name)) for name in compared]
+    placed = _told_apart(placed)
+    gone = []
+    if any(each.title not in removed for each in placed):
+        gone = [each for each in placed if each.title in removed]
+        placed = [each for each in placed if each.title not in removed]
     if len(placed) > MOST_PANELS:
-        raise PamelaError(
-            f"There are {len(placed)} machines, and {MOST_PANELS} fit side by side.", "Choose some, with machines=[…]."
-        )
+        raise PamelaError(f"There are {len(placed)} machines, and {MOST_PANELS} fit side by side.", "Leave some out.")
 
     measured = _runs_by_position(placed, groups, labels, compared)
     apart = _columns_apart(list(measured.values()), len(placed) - len(measured))
@@ -70,13 +85,30 @@ def targets_of(
         notes.append(Note(ExplorerNote.PANEL_FOR_EACH, text))
 
     shown = {each.label for each in measured.values()}
+    for each in gone:
+        text = f"The panel of {each.title} has been removed."
+        label = labels.get(each.name.casefold(), "")
+        if label in groups and label not in shown:
+            text += " Its runs are not drawn or fitted."
+            shown.add(label)
+        notes.append(Note(ExplorerNote.REMOVED, text, about=[each.title]))
     hidden = ", ".join(label for label in groups if label not in shown)
     if hidden:
         text = f"No panel has the name of these measured machines: {hidden}."
         if library_lacks_some:
-            text += " The library lacks them, so give each a Model, with machines={…} or --machine."
+            text += " The library lacks them, so describe each as a machine, and name it in the cell."
         notes.append(Note(ExplorerNote.RUNS_NOT_DRAWN, text))
     return targets, notes
+
+
+def _told_apart(placed: Sequence[_Placed]) -> list[_Placed]:
+    """Return the machines with a number after each repeated name, since the tabs tell them apart by name."""
+    result: list[_Placed] = []
+    for number, each in enumerate(placed, 1):
+        if any(other.title == each.name for other in result):
+            each = each._replace(suffix=f" ({number})")
+        result.append(each)
+    return result
 
 
 def _requested(model: Model, machines: Machines, labels: Mapping[str, str]) -> list[_Placed]:
@@ -143,7 +175,7 @@ def _runs_by_position(
 ) -> dict[int, _Measured]:
     """Return the checked runs of each machine that has any."""
     measured = {}
-    for position, (name, model) in enumerate(placed):
+    for position, (name, model, _) in enumerate(placed):
         label = name if name in groups else labels.get(name.casefold(), "")
         if label not in groups:
             continue
@@ -162,9 +194,9 @@ def _split_into_series(
     """Return a target for each machine and each value of the columns in `apart`, and the notes on them."""
     targets: list[Target] = []
     notes: list[Sequence[Note]] = []
-    for position, (name, model) in enumerate(placed):
-        if any(target.machine_name == name for target in targets):  # The tabs tell machines apart by name.
-            name = f"{name} ({position + 1})"
+    for position, each in enumerate(placed):
+        name = each.title
+        model = each.model
         target = Target(name, _with_sliders_free(model), _parameters_in_use(model), None)
         if position not in measured:
             targets.append(target)

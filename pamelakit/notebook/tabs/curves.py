@@ -361,10 +361,12 @@ class CurvesTab(Tab):
     def remember(self) -> Memory:
         """Return the choices of axis and metric, the runs and machines that were added, and whether there is a fit."""
         is_fitted = bool(self._fits) or self.fitting.pending
-        return {"x": self._x.value, "metric": self.metric.value, "y_scale": self.y_scale.value, "fitted": is_fitted}
+        choices = {"x": self._x.value, "metric": self.metric.value, "y_scale": self.y_scale.value, "fitted": is_fitted}
+        return choices | self._selection.remember()
 
     def restore(self, memory: Memory) -> None:
         """Take in the runs, the machines and the choices. `fit_again` follows once the sliders are back."""
+        self._selection.restore(memory)
         if memory.get("x") in self._state.parameters:
             parts.set_options(self._x, list(self._state.parameters), memory["x"])
         self.metric.value = memory["metric"]

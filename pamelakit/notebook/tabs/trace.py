@@ -1,29 +1,26 @@
 """The Trace tab: loads traces, compensates and diagnoses them, and shows each beside the model's."""
 
-import os
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import count
-from pathlib import Path
+from typing import Any
 
 import ipywidgets as widgets
 import pandas as pd
 
-from pamelakit._util.paths import checked_path
-from pamelakit._util.wording import some
-from pamelakit.api.trace import Trace, headline, read_trace
+from pamelakit.api.trace import Trace, headline
 from pamelakit.errors import PamelaError
-from pamelakit.measurements import whole_runs
 from pamelakit.measurements.windows import checked_window, timing, typed_window
 from pamelakit.notebook.background.tasks import Check, Task
 from pamelakit.notebook.charts.pane import ChartPane
-from pamelakit.notebook.controls import parts
+from pamelakit.notebook.controls import parts, previews
+from pamelakit.notebook.controls.question_list import QuestionList
 from pamelakit.notebook.controls.uploads import Upload, UploadButton
 from pamelakit.notebook.panels.traced import TracedRun
 from pamelakit.notebook.state import ExplorerState
-from pamelakit.notebook.tabs.base import Exhibit, Tab
+from pamelakit.notebook.tabs.base import Exhibit, Memory, Tab
 from pamelakit.notebook.tabs.trace_search import traces_nearby
+from pamelakit.notebook.tabs.trace_sources import Loaded, TraceSource, is_same_run
 from pamelakit.notebook.tabs.trace_views import PLOT_KINDS, TraceView, beside_the_model, diagnosed
 
 _INVITATION = "Pick a trace, type its path, or upload its files or its folder. Each trace becomes a measured run."
@@ -38,7 +35,9 @@ class TraceTab(Tab):
         self._loaded: dict[str, TracedRun] = {}  # by label, as they were read
         self._runs: dict[str, TracedRun] = {}  # as the other tabs have them, which may be compensated
         self._upload_hashes: dict[str, str] = {}
-        self._reading: Task[TracedRun] = Task()
+        self._questioned: dict[str, TraceSource] = {}  # Only these keep their uploads, to be read in another way.
+        self._last_path = ""
+        self._reading: Task[Loaded] = Task()
         self._retiming: Task[dict[str, TracedRun]] = Task()
         self._view: Task[TraceView] = Task()
         self._search: Task[list[str]] = Task()
@@ -51,6 +50,8 @@ class TraceTab(Tab):
         tooltip = "Choose the folder of one run, such as an OTF2 archive."
         self._upload_folder = UploadButton("Upload folder", tooltip, self._on_upload, folder=True)
         self._remove = parts.button("Remove", "Take this trace out of the measured runs")
+        self._retry = parts.button("Try again", "Read that path again")
+        self._questions = QuestionList(state.act, self._take_answer)
         self._kind = parts.labelled(widgets.Dropdown, "show", 150, options=[*PLOT_KINDS, "diagnosis"])
         self._ranks = parts.labelled(widgets.Dropdown, "ranks are", 160, tooltip="The parameter that counts ranks")
         tooltip = "What counts as the run time: whole, a region's name, or seconds such as 0.5:2"
@@ -62,11 +63,14 @@ class TraceTab(Tab):
         )
         self._options = parts.row([self._kind, self._ranks, self._window, self._compensate, self._overhead])
         self._pane = ChartPane()
-        files = parts.row([self._choice, self._path, self._upload, self._upload_folder, self._remove])
-        self.children = [files, parts.row([state.machine_dropdown, self._options]), *self._pane.children]
+        files = parts.row([self._choice, self._path, self._upload, self._upload_folder, self._remove, self._retry])
+        options = parts.row([state.machine_dropdown, self._options])
+        self.children = [files, self._questions.box, options, *self._pane.children]
 
         state.on_change(self._choice, lambda: self._open(self._choice.value))
         state.on_change(self._path, lambda: self._open(self._path.value.strip(), afresh=True))
+        self._path.on_msg(lambda _, message, __: self._on_enter(message))
+        state.on_click(self._retry, lambda: self._open(self._last_path, afresh=True))
         state.on_click(self._remove, self._unload)
         for widget in self._options.children:
             state.on_change(widget)
@@ -75,14 +79,21 @@ class TraceTab(Tab):
 
     def _open(self, path: str | None, afresh: bool = False) -> None:
         self._reading.forget()
-        if path and (afresh or path not in self._loaded):
-            self._load(path, (path,), partial(read_trace, path), uploaded=False)
+        if path and (afresh or path not in self._labels):
+            self._load(path)
+
+    def _on_enter(self, message: dict[str, Any]) -> None:
+        """Try a path again when Enter is pressed on it. The box reports no change then, since its text is the same."""
+        if message.get("event") == "submit" and self._last_path and self._path.value.strip() == self._last_path:
+            self._state.act(lambda: self._open(self._last_path, afresh=True))
+
+    @property
+    def _labels(self) -> list[str]:
+        """Those of the traces that are loaded, or are waiting for an answer."""
+        return list(self._loaded | self._questioned)
 
     def _on_upload(self, upload: Upload) -> None:
-        def load() -> None:
-            self._load(self._label_for(upload), upload.names, partial(upload.read, read_trace), uploaded=True)
-
-        self._state.act(load)
+        self._state.act(lambda: self._load(self._label_for(upload), upload))
 
     def _label_for(self, upload: Upload) -> str:
         """Return a label for an upload. Different runs often have files of one name, so those are numbered."""
@@ -90,39 +101,71 @@ class TraceTab(Tab):
         contents = upload.digest
         label = f"{name} (uploaded)"
         for number in count(2):
-            if label not in self._loaded or self._upload_hashes[label] == contents:
+            if label not in self._labels or self._upload_hashes[label] == contents:
                 break
             label = f"{name} (uploaded, {number})"
         self._upload_hashes[label] = contents
         return label
 
-    def _load(self, label: str, paths: tuple[str, ...], read: Callable[[], Trace], uploaded: bool) -> None:
+    def _load(self, label: str, upload: Upload | None = None) -> None:
         """Start reading a trace, which belongs to the machine and the sliders of this moment."""
         snapshot = self._state.snapshot()
+        self._last_path = "" if upload else label
+        self._reading.start(TraceSource(label, snapshot.machine, dict(snapshot.values), upload).load)
 
-        def load(check: Check) -> TracedRun:
-            trace = read()
-            check()
-            run = TracedRun(
-                label,
-                paths,
-                uploaded,
-                trace,
-                snapshot.machine,
-                snapshot.values,
-                timing(trace.events),
-                whole_runs.fingerprint(trace.events),
-            )
-            if uploaded:
-                return run
-            return replace(run, other_files=_other_files(run))
-
-        self._reading.start(load)
+    def _take_answer(self, position: int, answer: str) -> None:
+        """Read the chosen trace again, under this answer."""
+        source = self._questioned[self._choice.value]
+        source = replace(source, hints=source.hints.with_answer(position, answer))
+        self._questioned[source.label] = source
+        self._reading.start(source.load)
 
     def _unload(self) -> None:
         self._reading.forget()
-        self._loaded.pop(self._choice.value, None)
-        self._choice.value = next(reversed(self._loaded), None)
+        self._drop(self._choice.value)
+        self._choice.value = next(reversed(self._labels), None)
+
+    def _drop(self, label: str) -> None:
+        self._loaded.pop(label, None)
+        self._questioned.pop(label, None)
+
+    # From one run of the cell to the next
+
+    def remember(self) -> Memory:
+        """Return the traces as they were read and retimed, the answers about them, and the settings."""
+        if not self._labels:
+            return {}
+        return {
+            "loaded": dict(self._loaded),
+            "questioned": dict(self._questioned),
+            "upload_hashes": dict(self._upload_hashes),
+            "retimed": (self._retiming.key, self._retiming.result),
+            "chosen": self._choice.value,
+            "ranks": self._ranks.value,
+            "settings": [widget.value for widget in self._settings],
+        }
+
+    def restore(self, memory: Memory) -> None:
+        """Take in the traces, with no reading. One whose machine has gone stays loaded, and a note says so."""
+        if not memory:
+            return
+        self._loaded = dict(memory["loaded"])
+        self._questioned = dict(memory["questioned"])
+        self._upload_hashes = dict(memory["upload_hashes"])
+        key, retimed = memory["retimed"]
+        if retimed:
+            self._retiming.key = key
+            self._retiming.result = retimed
+        chosen = memory["chosen"]
+        parts.set_options(self._choice, self._labels, chosen if chosen in self._labels else self._labels[-1])
+        if memory["ranks"] in self._state.parameters:
+            parts.set_options(self._ranks, [memory["ranks"]], memory["ranks"])
+        for widget, value in zip(self._settings, memory["settings"], strict=True):
+            widget.value = value
+
+    @property
+    def _settings(self) -> list[widgets.Widget]:
+        return [self._kind, self._window, self._compensate, self._overhead]
 
     # Planning
 
@@ -150,17 +193,28 @@ class TraceTab(Tab):
         arrived = self._reading.take()
         chosen = self._choice.value
         if arrived:
-            # One run counts once, by whichever paths it was opened.
-            for label, run in list(self._loaded.items()):
-                if label != arrived.label and _is_same_run(run, arrived):
-                    del self._loaded[label]
-            self._loaded[arrived.label] = arrived
+            self._keep(*arrived)
             self._path.value = ""
-            chosen = arrived.label
-        options = tuple(dict.fromkeys([*self._loaded, *(self._search.result or ())]))
+            chosen = arrived.source.label
+        elif self._reading.error and chosen not in self._labels:
+            chosen = next(reversed(self._labels), None)  # To pick the one that failed again is then a change.
+        options = tuple(dict.fromkeys([*self._labels, *(self._search.result or ())]))
         # A dropdown is set only when it must be, or a choice that the user is making could be undone.
-        if arrived or options != self._choice.options:
+        if (options, chosen) != (self._choice.options, self._choice.value):
             parts.set_options(self._choice, options, chosen if chosen in options else None)
+
+    def _keep(self, source: TraceSource, run: TracedRun | None) -> None:
+        """Put a trace in place of any earlier reading of it. One run counts once, by whichever paths it was opened."""
+        self._questioned.pop(source.label, None)
+        if source.hints.steps:
+            self._questioned[source.label] = source
+        if run is None:
+            self._loaded.pop(source.label, None)
+            return
+        for label, other in list(self._loaded.items()):
+            if label != run.label and is_same_run(other, run):
+                self._drop(label)
+        self._loaded[run.label] = run
 
     def _offer_rank_counts(self) -> None:
         """List the parameters that could count a trace's ranks: the whole ones, or else all."""
@@ -224,7 +278,13 @@ class TraceTab(Tab):
             return
         for widget in (self._upload, self._upload_folder, self._path):
             widget.disabled = self._reading.pending  # A second trace would drop the first.
-        self._remove.disabled = self._choice.value not in self._loaded
+        self._remove.disabled = self._choice.value not in self._labels
+        parts.set_visible(self._retry, bool(self._reading.error and self._last_path))
+        source = self._questioned.get(self._choice.value)
+        if source:
+            self._questions.show(source.hints.asked, previews.side_by_side(source.preview, True), self._reading.pending)
+        else:
+            self._questions.show([], "", False)
         parts.set_visible(self._options, bool(self._loaded))
         parts.set_visible(self._overhead, self._compensate.value)
         problems = [task.problem for task in self.tasks]
@@ -238,6 +298,8 @@ class TraceTab(Tab):
         elif view:
             label = self._choice.value
             view.show_in(self._pane, f"{label}: {headline(self._runs[label].trace)}", problems)
+        elif source:
+            self._pane.show("", "", [*problems, source.problem])
         else:
             self._pane.show(_INVITATION, "", problems)
 
@@ -255,7 +317,10 @@ class TraceTab(Tab):
 
     def _reading_code(self, run: TracedRun, variable: str) -> list[str]:
         paths = run.paths[0] if len(run.paths) == 1 else list(run.paths)
-        lines = [f"{variable} = pk.read_trace({paths!r})"]
+        arguments = [repr(paths)]
+        if run.label in self._questioned:
+            arguments += [f"{name}={value!r}" for name, value in self._questioned[run.label].hints.arguments.items()]
+        lines = [f"{variable} = pk.read_trace({', '.join(arguments)})"]
         if run.uploaded:
             lines[0] += "  # uploaded, so put a copy here first"
         if run.trace is not self._loaded[run.label].trace:
@@ -269,24 +334,3 @@ class TraceTab(Tab):
             code = partial(self._reading_code, run, f"trace_{number}")
             exhibits.append(Exhibit.of_measured(f"trace {label}", f"trace_{number}", run.trace, code))
         return exhibits
-
-
-def _path_of(run: TracedRun) -> Path:
-    return checked_path(run.paths[0], "A trace is read from a path", "Name a file or a folder.")
-
-
-def _other_files(run: TracedRun) -> str:
-    """Return the names of the run's other files, if the trace is one file of several, and otherwise ""."""
-    path = _path_of(run)
-    if not path.is_file():
-        return ""
-    return some(file.name for file in whole_runs.files_of_run(path, run.trace.events) if file != path)
-
-
-def _is_same_run(one: TracedRun, other: TracedRun) -> bool:
-    """Return whether one replaces the other. A file that was written again has other times, but still does."""
-    if one.fingerprint == other.fingerprint:
-        return True
-    if one.uploaded or other.uploaded:
-        return False
-    return os.path.realpath(_path_of(one)) == os.path.realpath(_path_of(other))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from pamelakit._util import markup
 from pamelakit._util.wording import percent, seconds
@@ -34,10 +35,17 @@ def as_table(parts: Parts) -> Breakdown:
     names = np.array(parts.names, dtype=object).reshape(-1, 2)[rows]
     time = parts.times[rows, points]
     settings: Mapping[str, Any] = {
-        f"{name}_" if name in COLUMNS else name: column[points] for name, column in parts.settings.items()
+        f"{name}_" if name in COLUMNS else name: _plain(column)[points] for name, column in parts.settings.items()
     }
     columns = (names[:, 0], names[:, 1], time, time / parts.times.sum(axis=0)[points])
     return Breakdown({**settings, **dict(zip(COLUMNS, columns, strict=True))})
+
+
+def _plain(column: NDArray[Any]) -> NDArray[Any]:
+    """Return a parameter's values as numbers that a table can show. Evaluation may have made them exact fractions."""
+    if column.dtype == object:
+        return column.astype(float)
+    return column
 
 
 def largest_part(point: pd.DataFrame, whole: str) -> str:

@@ -150,6 +150,10 @@ def test_the_parts_and_the_dominant_terms_of_random_models_give_the_true_time(se
             assert reduction.dominant(**point)() == pytest.approx(float(truth.time), rel=0.05)
 
 
+def test_a_list_of_whole_numbers_and_fractions_gives_a_column_of_floats():
+    assert reduced("process main = delay(N)").breakdown(N=[1, 1.1])["N"].tolist() == [1.0, 1.1]
+
+
 @pytest.mark.slow
 def test_the_areas_are_stacked_up_to_the_time():
     reduction = reduced("process a = delay(100 / P)  process main = a ; par (p = 1, P) use(bus, N)")

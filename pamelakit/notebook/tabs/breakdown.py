@@ -26,7 +26,7 @@ _NOTABLE_GAP = 0.005  # A predicted time that exceeds the bound by a smaller sha
 _OPEN_SHARE = 0.1  # A part's share is open if the fits that the runs allow disagree on it by more.
 
 _NO_MACHINE = "This program needs a machine. Choose one in the Curves tab."
-_NO_TIME = "The model has no time at these values. The message under the sliders says why."
+_FAULT = "There is no breakdown while the model has a fault, which the message under the sliders describes."
 _ONE_PART = "To split it further, give each phase of the program a process of its own."
 
 
@@ -76,7 +76,7 @@ class BreakdownTab(Tab):
         if self._state.snapshot().program.needs_a_machine and not self._state.snapshot().program.machine:
             self._pane.advise(_NO_MACHINE)
         elif panel is None:
-            self._pane.advise(_NO_TIME)
+            self._pane.advise(_FAULT)
         elif self._task.pending or not is_open:
             self._pane.fade("Working…")
         elif split:

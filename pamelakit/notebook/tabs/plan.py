@@ -224,7 +224,7 @@ class PlanTab(Tab):
     def exhibits(self) -> list[Exhibit]:
         """Offer the plan, and any what-if."""
         request = self._request()
-        if request is None:
+        if request is None or (self._planning.error and self._planning.key == request):
             return []
         make_plan = partial(_make_plan, request, self._target(request))
         exhibits = [Exhibit("plan", "plan", make_plan, partial(self._plan_code, request))]

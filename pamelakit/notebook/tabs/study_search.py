@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -9,13 +10,13 @@ from pathlib import Path
 from pamelakit.errors import PamelaError
 from pamelakit.measurements.whole_runs import files_of_run
 from pamelakit.notebook.background.tasks import Check
+from pamelakit.profiles.reading import is_region_profile
 from pamelakit.studies.manifest import FILE_NAME
-from pamelakit.studies.sources import paths_of_runs
+from pamelakit.traces.reading import is_trace
 
 # These are judgements, which keep the search short in a large tree. What lies beyond them can be typed as a path.
 _MOST_FOLDERS = 60
-_MOST_ENTRIES = 200  # in a folder that is examined for runs
-_MOST_TABLES = 40  # in each folder
+_MOST_FILES = 40  # in each folder
 _DEEPEST = 3
 _TABLE_ENDINGS = (".csv", ".tsv", ".xlsx")
 
@@ -33,7 +34,7 @@ def runs_nearby(check: Check) -> list[str]:
             found.append(str(folder))
         else:
             tables = [name for name in sorted(names) if name.lower().endswith(_TABLE_ENDINGS)]
-            found += [str(folder / name) for name in tables[:_MOST_TABLES]]
+            found += [str(folder / name) for name in tables[:_MOST_FILES]]
     return found
 
 
@@ -43,21 +44,31 @@ def _folders(check: Check) -> Iterator[tuple[Path, list[str], bool]]:
         check()
         folder = Path(name)
         is_study = FILE_NAME in files
-        if folder.parts and not is_study and len(subfolders) + len(files) <= _MOST_ENTRIES:
-            is_study = _holds_runs(folder)
+        if folder.parts and not is_study:
+            is_study = _holds_runs(folder, [*subfolders, *files])
         if is_study or len(folder.parts) >= _DEEPEST:
             subfolders.clear()
         subfolders[:] = sorted(each for each in subfolders if not each.startswith((".", "__")))
         yield folder, files, is_study
 
 
-def _holds_runs(folder: Path) -> bool:
-    """Return whether a folder has several runs whose names differ only in their numbers."""
-    try:
-        runs = paths_of_runs(folder)
-        stems = {re.sub(r"\d+", "", run.name) for run in runs}
-        if len(runs) < 2 or len(stems) > 1 or runs[0].suffix.lower() in _TABLE_ENDINGS:
-            return False
-        return runs[0].is_dir() or len(files_of_run(runs[0])) == 1  # The files may be the ranks of one run.
-    except PamelaError:
+def _holds_runs(folder: Path, names: list[str]) -> bool:
+    """Return whether several of a folder's entries differ only in their numbers, and the first of those is a run."""
+    alike = defaultdict(list)
+    for name in sorted(names):
+        if not name.startswith("."):
+            alike[re.sub(r"\d+[A-Za-z]*", "", name)].append(folder / name)  # The letters may be "core" or "cores".
+    group = max(alike.values(), key=len, default=[])
+    if len(group) < 2:
         return False
+    first = group[0]
+    try:
+        if first.is_dir():
+            return any(_is_run(file) for file in islice(sorted(first.iterdir()), _MOST_FILES))
+        return _is_run(first) and len(files_of_run(first)) == 1  # The files may be the ranks of one run.
+    except (OSError, PamelaError):
+        return False
+
+
+def _is_run(file: Path) -> bool:
+    return file.is_file() and (is_trace(file) or is_region_profile(file))

@@ -17,6 +17,7 @@ from pamelakit.traces.reading import is_trace
 # These are judgements, which keep the search short in a large tree. What lies beyond them can be typed as a path.
 _MOST_FOLDERS = 60
 _MOST_FILES = 40  # in each folder
+_MOST_GROUPS = 3  # of entries that are named alike. A Paraver trace has three files.
 _DEEPEST = 3
 _TABLE_ENDINGS = (".csv", ".tsv", ".xlsx")
 
@@ -58,17 +59,20 @@ def _holds_runs(folder: Path, names: list[str]) -> bool:
     for name in sorted(names):
         if not name.startswith("."):
             alike[re.sub(r"\d+[A-Za-z]*", "", name)].append(folder / name)  # The letters may be "core" or "cores".
-    group = max(alike.values(), key=len, default=[])
-    if len(group) < 2:
-        return False
-    first = group[0]
+    groups = sorted((group for group in alike.values() if len(group) > 1), key=len, reverse=True)
+    return any(_is_one_run(group[0]) for group in groups[:_MOST_GROUPS])
+
+
+def _is_one_run(path: Path) -> bool:
     try:
-        if first.is_dir():
-            return any(_is_run(file) for file in islice(sorted(first.iterdir()), _MOST_FILES))
-        return _is_run(first) and len(files_of_run(first)) == 1  # The files may be the ranks of one run.
+        if path.is_dir():
+            inside = sorted(file.name for file in path.iterdir() if file.is_file())[:_MOST_FILES]
+            is_a_study_itself = (path / FILE_NAME).exists() or _holds_runs(path, inside)
+            return not is_a_study_itself and any(_is_trace_or_profile(path / name) for name in inside)
+        return _is_trace_or_profile(path) and len(files_of_run(path)) == 1  # The files may be the ranks of one run.
     except (OSError, PamelaError):
         return False
 
 
-def _is_run(file: Path) -> bool:
+def _is_trace_or_profile(file: Path) -> bool:
     return file.is_file() and (is_trace(file) or is_region_profile(file))

@@ -15,6 +15,7 @@ from pamelakit.symbolic.analysis.costs import UNCONTENDED
 from pamelakit.symbolic.formulas import Parts
 
 if TYPE_CHECKING:
+    from pamelakit.plots.chart import Chart
     from pamelakit.plots.types import Axes, Picture
 
 COLUMNS = ("part", "limit", "time", "share")
@@ -65,7 +66,7 @@ def short_tables(point: pd.DataFrame) -> list[markup.Titled]:
     """Return the largest rows at one point as a table of text, or no table if there are none."""
     rows = []
     for row in point.head(_ROWS_SHOWN).to_dict("records"):
-        rows.append([row["part"], row["limit"], seconds(row["time"]), percent(round(row["share"], 4))])
+        rows.append([row["part"], row["limit"], seconds(row["time"]), percent(round(row["share"], 6))])
     title = "Time by part"
     if len(point) > _ROWS_SHOWN:
         title += f", in the largest {_ROWS_SHOWN} of {len(point):,} rows"
@@ -75,7 +76,19 @@ def short_tables(point: pd.DataFrame) -> list[markup.Titled]:
 
 
 def _picture(table: pd.DataFrame, ax: "Axes | None") -> "Picture | Axes":
-    from pamelakit.plots.breakdown import areas, bars  # matplotlib is slow to import.
+    from msgspec.structs import replace
+
+    from pamelakit.plots.drawing import draw  # matplotlib is slow to import.
+
+    whole = chart(table)
+    if ax is None:
+        return draw(whole)
+    return draw(replace(whole, plots=whole.plots[:1]), ax)
+
+
+def chart(table: pd.DataFrame, cursor: float | None = None) -> "Chart":
+    """Return bars for one point, or else areas along a parameter, with an upright line at any `cursor`."""
+    from pamelakit.plots.breakdown import areas, bars
 
     if table.empty:
         raise PamelaError("No part takes any time here, so there is nothing to draw.", "Choose other values.")
@@ -84,10 +97,10 @@ def _picture(table: pd.DataFrame, ax: "Axes | None") -> "Picture | Axes":
     table = table.drop_duplicates([*varying, "part", "limit"])
     limits = table["limit"].replace(UNCONTENDED, "")
     if not varying:
-        return bars(list(zip(table["part"], limits, strict=True)), table["time"].to_numpy(), ax)
+        return bars(list(zip(table["part"], limits, strict=True)), table["time"].to_numpy())
     x = varying[0]
     if len(table[varying].drop_duplicates()) > table[x].nunique():
         message = f"The breakdown has several points for each {x}, but the plot can show only one varying parameter."
         raise PamelaError(message, f"Give an array for only one of {', '.join(varying)}.")
     times = table["time"].groupby([table["part"], limits, table[x].astype(float)]).sum().unstack(fill_value=0)
-    return areas(list(times.index), times.to_numpy(), x, times.columns.to_numpy(), ax)
+    return areas(list(times.index), times.to_numpy(), x, times.columns.to_numpy(), cursor)

@@ -30,6 +30,7 @@ from pamelakit.profiles.reading import is_region_profile
 from pamelakit.studies.manifest import read_manifest
 
 if TYPE_CHECKING:
+    from pamelakit.plots.chart import Chart
     from pamelakit.plots.types import Axes, Picture
 
 Measured: TypeAlias = Runs | Profile | Sequence[Profile] | Study | Sequence[float]
@@ -133,20 +134,9 @@ class Comparison:
         matplotlib.figure.Figure or matplotlib.axes.Axes
             The new figure, or `ax` if it was given.
         """
-        from pamelakit.plots.intervals import Intervals, changes  # matplotlib is slow to import
+        from pamelakit.plots.drawing import draw  # matplotlib is slow to import
 
-        findings = self.findings
-        columns = ["change", "low", "high"]
-        names = ["overall"]
-        figures = np.array([[self.change, *self.interval]])
-        if len(findings.sizes) > 1:
-            names += text.size_names(findings, findings.sizes)
-            figures = np.vstack([figures, findings.sizes[columns]])
-        groups = {f"Change in {self.measure}": Intervals(names, *figures.T)}
-        if len(findings.regions):
-            regions = findings.regions
-            groups["By region"] = Intervals(list(regions["region"]), *regions[columns].to_numpy(float).T)
-        return changes(groups, f"{text.level(findings)} intervals", ax)
+        return draw(chart(self), ax)
 
     def __repr__(self) -> str:
         return "\n".join([self.summary, *as_lines(self.notes)])
@@ -155,6 +145,24 @@ class Comparison:
         lines = text.sentences(self.findings)
         tables = text.tables(self.findings)
         return markup.report(lines, as_html(self.notes), self.plot(), "changes with their intervals", tables)
+
+
+def chart(result: Comparison) -> "Chart":
+    """Return the changes with their intervals."""
+    from pamelakit.plots.intervals import Intervals, changes
+
+    findings = result.findings
+    columns = ["change", "low", "high"]
+    names = ["overall"]
+    figures = np.array([[result.change, *result.interval]])
+    if len(findings.sizes) > 1:
+        names += text.size_names(findings, findings.sizes)
+        figures = np.vstack([figures, findings.sizes[columns]])
+    groups = {f"Change in {result.measure}": Intervals(names, *figures.T)}
+    if len(findings.regions):
+        regions = findings.regions
+        groups["By region"] = Intervals(list(regions["region"]), *regions[columns].to_numpy(float).T)
+    return changes(groups, f"{text.level(findings)} intervals")
 
 
 def compare(

@@ -17,6 +17,7 @@ from pamelakit.fitting.machine_fit import MachineFit
 from pamelakit.notes import Notes, as_html, as_lines, ranked
 
 if TYPE_CHECKING:
+    from pamelakit.plots.chart import Chart
     from pamelakit.plots.types import Axes, Picture
 
 T = TypeVar("T")
@@ -137,22 +138,9 @@ class Plan:
         matplotlib.figure.Figure or matplotlib.axes.Axes
             A new figure, or `ax` if that was given.
         """
-        from pamelakit.plots.plans import Choices, Quantity, draw  # matplotlib is slow to import
+        from pamelakit.plots.drawing import draw  # matplotlib is slow to import
 
-        limits = self.request.limits
-        time = Quantity("time (s)", ("time", "low", "high"), limits.deadline, "deadline")
-        if self.table["time"].median() > SECONDS_IN_AN_HOUR:
-            time = time._replace(title="time (h)", unit=SECONDS_IN_AN_HOUR)
-        quantities = [
-            time,
-            Quantity("efficiency", ("efficiency", *RANGES[2:4]), limits.efficiency, "least", from_zero=True),
-            Quantity("node-hours", ("node_hours", *RANGES[4:]), limits.budget, "budget"),
-        ]
-        plans = list(self.by_label.values())
-        if all(np.isnan(each.table["nodes"]).all() for each in plans):
-            quantities.pop()
-        series = [Choices(label, each.table, each.best) for label, each in self.by_label.items()]
-        return draw(series, plans[0].x, quantities, ax)
+        return draw(chart(self, has_one_panel=ax is not None), ax)
 
     def __repr__(self) -> str:
         lines = [self.summary]
@@ -180,6 +168,28 @@ def planned(fits: FitSet, chosen: Mapping[str, MachineFit], request: Request) ->
     if len(plans) == 1 and label in fits.by_label:
         fits = fits.only(label)
     return Plan(plans, request, fits)
+
+
+def chart(result: Plan, has_one_panel: bool = False) -> "Chart":
+    """Return the time, the efficiency and the cost against the size. One panel has the first that has a limit."""
+    from pamelakit.plots.plans import Choices, Quantity, plan_chart
+
+    limits = result.request.limits
+    time = Quantity("time", ("time", "low", "high"), limits.deadline, "deadline", unit="s")
+    if result.table["time"].median() > SECONDS_IN_AN_HOUR:
+        time = time._replace(unit="h", size_of_unit=SECONDS_IN_AN_HOUR)
+    quantities = [
+        time,
+        Quantity("efficiency", ("efficiency", *RANGES[2:4]), limits.efficiency, "least efficiency", is_share=True),
+        Quantity("node-hours", ("node_hours", *RANGES[4:]), limits.budget, "budget"),
+    ]
+    plans = list(result.by_label.values())
+    if all(np.isnan(each.table["nodes"]).all() for each in plans):
+        quantities.pop()
+    if has_one_panel:
+        quantities = sorted(quantities, key=lambda quantity: quantity.limit is None)[:1]
+    series = [Choices(label, each.table, each.best) for label, each in result.by_label.items()]
+    return plan_chart(series, plans[0].x, quantities)
 
 
 def short_tables(result: Plan) -> list[markup.Titled]:

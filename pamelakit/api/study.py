@@ -30,6 +30,7 @@ from pamelakit.studies.run import Run, region_table, run_table
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from pamelakit.plots.chart import Chart
     from pamelakit.plots.types import Axes, Picture
     from pamelakit.recording.running import Command
 
@@ -248,13 +249,9 @@ class Study:
         PamelaError
             If there is no such kind, or the runs say nothing about these values.
         """
-        from pamelakit.studies import pictures
+        from pamelakit.plots.drawing import draw  # matplotlib is slow to import
 
-        if kind == "regions":
-            return pictures.regions(self.forecast, values, ax)
-        if kind == "efficiency":
-            return pictures.efficiencies(series_at(self._efficiency, self.parameters, values), self.scaling, ax)
-        raise PamelaError(f"A study has no picture of {kind!r}.", "Use 'regions' or 'efficiency'.")
+        return draw(chart(self, kind, values), ax)
 
     @cached_property
     def _model(self) -> StudyModel:
@@ -302,6 +299,17 @@ def _predicted_from(runs: tuple[Run, ...], points: pd.DataFrame) -> pd.DataFrame
     """Return what a study of only these runs would predict."""
     table, _ = StudyModel(runs, Forecast(runs)).totals(points)
     return table
+
+
+def chart(study: Study, kind: str, values: Mapping[str, float]) -> "Chart":
+    """Return what `Study.plot` draws."""
+    from pamelakit.studies import pictures
+
+    if kind == "regions":
+        return pictures.regions(study.forecast, values)
+    if kind == "efficiency":
+        return pictures.efficiencies(series_at(study.efficiency, study.parameters, values), study.scaling)
+    raise PamelaError(f"A study has no picture of {kind!r}.", "Use 'regions' or 'efficiency'.")
 
 
 def short_tables(study: Study, point: "Mapping[str, ArrayLike] | None" = None) -> list[markup.Titled]:

@@ -121,10 +121,11 @@ def short_tables(table: pd.DataFrame) -> list[markup.Titled]:
 
 
 def _picture(table: pd.DataFrame, ax: "Axes | None") -> "Picture | Axes":
-    from pamelakit.plots.intervals import Intervals, gains  # matplotlib is slow to import
+    from pamelakit.plots.drawing import draw  # matplotlib is slow to import
+    from pamelakit.plots.intervals import Intervals, gains
 
     names = [described(point) for point in table[_settings(table)].to_dict("records")]  # type: ignore[arg-type]
     if "machine" in table:
         names = [f"{name} on {label}" for label, name in zip(table["machine"], names, strict=True)]
     middle = table["speedup"].mask(table.apply(_is_wide, axis="columns"))
-    return gains(Intervals(names, middle.to_numpy(), table["low"].to_numpy(), table["high"].to_numpy()), ax)
+    return draw(gains(Intervals(names, middle.to_numpy(), table["low"].to_numpy(), table["high"].to_numpy())), ax)

@@ -1,17 +1,17 @@
 """Where a model's time goes: bars for one point, or stacked areas along a parameter."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.colors import to_hex, to_rgb
-from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
 
+from pamelakit._util.markup import rounded
+from pamelakit._util.wording import percent, seconds
+from pamelakit.plots.chart import Axis, Band, Bars, Chart, Key, Mark, Plot, Rule, Style, colour_keys, rows_axis
 from pamelakit.plots.colours import PALETTE
-from pamelakit.plots.layout import add_colour_legend, add_title, one_axes, several_axes, shortened
-from pamelakit.plots.picture import Picture
-from pamelakit.plots.scales import is_wide
-from pamelakit.plots.series import Array
+from pamelakit.plots.scales import scales_of
+from pamelakit.plots.series import Array, Panel
 
 Name = tuple[str, str]  # a part, and what limits it or ""
 
@@ -19,12 +19,21 @@ _COLOURS = [colour for colour in PALETTE if colour not in ("#000000", "#777777")
 _MOST_PARTS = 7  # More cannot be told apart, so the smaller ones share a band.
 _REST = ("the rest", "#cccccc")
 _PALEST = 0.6  # the share of white in the last of a part's bands
+_AXIS_HEIGHT = 52  # CSS pixels
+_ROW_HEIGHT = 27
+_AREAS_HEIGHT = 230
+_ROOM = 1.12  # for the labels beyond the longest bar
 
 
-def _bands(names: Sequence[Name], times: Array) -> tuple[list[tuple[str, str]], Array]:
-    """Return the label and colour of each band, and its times. A part has a colour, and each of its limits a shade."""
+def _bands(names: Sequence[Name], times: Array, is_steady: bool = False) -> tuple[list[tuple[str, str]], Array]:
+    """Return the label and colour of each band, and its times. A part has a colour, and each of its limits a shade.
+
+    The largest part comes first. But parts that a slider changes must keep their colours, so `is_steady` goes by name.
+    """
     shares = times / np.maximum(times.sum(axis=0), np.finfo(float).tiny)
     parts = list(dict.fromkeys(names[row][0] for row in np.argsort(-shares.max(axis=1), kind="stable")))
+    if is_steady:
+        parts[:_MOST_PARTS] = sorted(parts[:_MOST_PARTS])
     entries = []
     bands = []
     for part, colour in zip(parts[:_MOST_PARTS], _COLOURS, strict=False):
@@ -41,39 +50,54 @@ def _bands(names: Sequence[Name], times: Array) -> tuple[list[tuple[str, str]], 
     return entries, np.array(bands)
 
 
-def bars(names: Sequence[Name], times: Array, ax: Axes | None) -> Picture | Axes:
-    """Draw a bar for each part's seconds."""
+def bars(names: Sequence[Name], times: Array) -> Chart:
+    """Return a bar for each part's seconds."""
     entries, bands = _bands(names, times[:, None])
-    result, axes = one_axes(ax, (7, 1 + 0.28 * len(entries)))
-    drawn = axes.barh(range(len(entries)), bands[:, 0], 0.75, color=[colour for _, colour in entries])
-    axes.bar_label(drawn, [f"{share:.1%}" for share in bands[:, 0] / times.sum()], padding=3, fontsize=8.5)
-    axes.set_yticks(range(len(entries)), [shortened(label) for label, _ in entries], parse_math=False)
-    axes.set(ylim=(len(entries) - 0.5, -0.5), xlabel="seconds")
-    axes.margins(x=0.12)
-    axes.spines[["top", "right"]].set_visible(False)
-    add_title(axes, "Time by part")
-    return result
+    lengths = bands[:, 0]
+    shares = [f"{share:.1%}" for share in lengths / times.sum()]
+    marks = [Bars("time", lengths, np.arange(len(entries)), [colour for _, colour in entries], labels=shares)]
+    x_axis = Axis("seconds", (0, _ROOM * float(lengths.max())), unit="s")
+    y_axis = rows_axis([label for label, _ in entries])
+    plot = Plot("Time by part", "", x_axis, y_axis, marks, _AXIS_HEIGHT + _ROW_HEIGHT * len(entries))
+    return Chart("breakdown", [plot], width=670, can_zoom=False)
 
 
-def areas(names: Sequence[Name], times: Array, name: str, x: Array, ax: Axes | None) -> Picture | Axes:
-    """Stack the parts' seconds, which have a row for each name and a column for each x.
+def areas(names: Sequence[Name], times: Array, name: str, x: Array, cursor: float | None = None) -> Chart:
+    """Return the parts' seconds stacked, with an upright line at any `cursor`. `times` is shaped (names, x).
 
-    The time may fall by decades, which hides the parts at one end. So a new picture has their shares too.
+    The time may fall by decades, which hides the parts at one end. So a second panel has their shares.
     """
-    entries, bands = _bands(names, times)
-    result, panels = several_axes(ax, 2 if ax is None else 1, (10, 3.6), in_a_row=True)
-    shares = bands / np.maximum(bands.sum(axis=0), np.finfo(float).tiny)
-    for axes, heights, title in zip(panels, (bands, shares), ("Seconds", "Share of the time"), strict=False):
-        axes.stackplot(x, heights, colors=[colour for _, colour in entries], edgecolor="white", linewidth=0.3)
-        if is_wide(x[0], x[-1]):
-            axes.set_xscale("log")
-            axes.xaxis.set(major_formatter=FuncFormatter(lambda at, _: f"{at:,.10g}"), minor_formatter=NullFormatter())
-        axes.set_xlim(x[0], x[-1])
-        axes.set_xlabel(name, parse_math=False)
-        axes.spines[["top", "right"]].set_visible(False)
-        add_title(axes, title)
-    if isinstance(result, Picture):
-        panels[1].set_ylim(0, 1)
-        panels[1].yaxis.set_major_formatter(PercentFormatter(1))
-    add_colour_legend(result, entries[::-1], loc="outside right center" if ax is None else "best")
-    return result
+    entries, bands = _bands(names, times, is_steady=cursor is not None)
+    totals = bands.sum(axis=0)
+    shares = bands / np.maximum(totals, np.finfo(float).tiny)
+    x_scale, y_scale = scales_of([Panel("", x, totals)], is_logarithmic=False, steady=True)
+    x_axis = x_scale._replace(padding=(0, 0)).axis(name)
+    panels = [
+        ("Seconds", bands, Axis("", (0, y_scale.high), unit="s")),
+        ("Share of the time", shares, Axis("", (0, 1), is_percent=True)),
+    ]
+    legend = colour_keys(entries)
+    upright = []
+    if cursor is not None:
+        upright.append(Rule("slider", "x", cursor, Style()))
+        legend.append(Key(f"{name}'s slider", "upright", Style()))
+    plots = []
+    for title, heights, y_axis in panels:
+        tops = heights.cumsum(axis=0)
+        marks: list[Mark] = []
+        for (label, colour), height, top in zip(entries, heights, tops, strict=True):
+            marks.append(Band(label, x, top - height, top, Style(colour)))
+        plots.append(Plot(title, "", x_axis, y_axis, [*marks, *upright], _AREAS_HEIGHT))
+    describe = partial(_tooltip, [label for label, _ in entries], bands, name, x)
+    return Chart("breakdown", plots, legend, columns=2, shared="x", describe=describe)
+
+
+def _tooltip(labels: list[str], bands: Array, name: str, x: Array, _position: int, at: float, _y: float) -> list[str]:
+    """Return each part's own time at the nearest x, from the top down. The ends of its band would be sums."""
+    nearest = int(np.abs(x - at).argmin())
+    times = bands[:, nearest]
+    lines = [f"{name} = {rounded(x[nearest], 6)}"]
+    for label, time in reversed(list(zip(labels, times, strict=True))):
+        if time > 0:
+            lines.append(f"{label}: {seconds(time)}, {percent(round(time / times.sum(), 6))}")
+    return lines

@@ -4,12 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter
+from msgspec.structs import replace
 
-from pamelakit._util.markup import rounded
-from pamelakit.plots.layout import add_title, one_axes, several_axes, shortened
-from pamelakit.plots.picture import Picture
+from pamelakit.plots.chart import Axis, Chart, Line, Mark, Plot, Points, Rule, Style, rows_axis
+from pamelakit.plots.scales import LINEAR, Scale
 from pamelakit.plots.series import Array
 
 _SLOWER = "#d55e00"
@@ -18,9 +16,12 @@ _UNDECIDED = "#77828c"
 # These are judgements of what stays legible.
 _MOST_ROWS = 24
 _NO_CHANGE = 1e-3
-_INCHES_FOR_A_ROW = 0.26
 _FURTHEST_CHANGE = 1.5  # times the largest change, or 100%. A longer interval leaves the picture.
 _FURTHEST_GAIN = 100
+_PADDING = (0.05, 0.05)
+_AXIS_HEIGHT = 52  # CSS pixels
+_ROW_HEIGHT = 25
+_WIDTHS = {1: 670, 2: 960}  # by the number of panels
 
 
 class Intervals(NamedTuple):
@@ -32,48 +33,57 @@ class Intervals(NamedTuple):
     high: Array
 
 
-def gains(speedups: Intervals, ax: Axes | None) -> Picture | Axes:
-    """Draw speed-ups, of which 1 is no gain."""
-    result, axes = one_axes(ax, (7, _height([speedups])))
-    speedups = speedups._replace(high=np.minimum(speedups.high, _FURTHEST_GAIN))
-    _draw(axes, speedups, "Speed-up", "with its 90% interval", neutral=1, colours=(_SLOWER, _FASTER))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{rounded(value, 4)}×"))
-    return result
+class _Meaning(NamedTuple):
+    """What the figures are. An interval that lies wholly below or above `neutral` has that side's colour."""
+
+    name: str
+    neutral: float
+    below: str
+    above: str
 
 
-def changes(groups: dict[str, Intervals], caption: str, ax: Axes | None) -> Picture | Axes:
-    """Draw relative changes in time, with a panel for each of one or two groups, under its title."""
-    size = (max(7, 5 * len(groups)), _height(list(groups.values())))
-    result, panels = several_axes(ax, len(groups), size, in_a_row=True)
-    for axes, (title, group) in zip(panels, groups.items(), strict=True):
+_GAIN = _Meaning("speed-up", 1, _SLOWER, _FASTER)
+_CHANGE = _Meaning("change", 0, _FASTER, _SLOWER)
+
+
+def gains(speedups: Intervals) -> Chart:
+    """Return a chart of speed-ups, of which 1 is no gain."""
+    plot = _plot(speedups, "Speed-up", "with its 90% interval", _GAIN, _FURTHEST_GAIN)
+    return Chart("speed-up", [plot], width=_WIDTHS[1], can_zoom=False)
+
+
+def changes(groups: dict[str, Intervals], caption: str) -> Chart:
+    """Return a chart of relative changes in time, with a panel for each of one or two groups, under its title."""
+    plots = []
+    for title, group in groups.items():
         furthest = _FURTHEST_CHANGE * group.middle[np.isfinite(group.middle)].max(initial=1)
-        group = group._replace(high=np.minimum(group.high, furthest))
-        _draw(axes, group, title, caption, neutral=0, colours=(_FASTER, _SLOWER))
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:+z.4g}%"))
-    return result
+        plot = _plot(group, title, caption, _CHANGE, furthest)
+        plots.append(replace(plot, x=replace(plot.x, is_percent=True, is_signed=True)))
+    height = max(plot.height for plot in plots)
+    plots = [replace(plot, height=height) for plot in plots]
+    return Chart("changes", plots, width=_WIDTHS[len(plots)], columns=len(plots), can_zoom=False)
 
 
-def _height(groups: Sequence[Intervals]) -> float:
-    rows = max(len(group.names) for group in groups)
-    return 1 + _INCHES_FOR_A_ROW * min(max(rows, 2), _MOST_ROWS)
-
-
-def _draw(axes: Axes, rows: Intervals, title: str, caption: str, neutral: float, colours: tuple[str, str]) -> None:
-    """Draw the first rows. An interval that lies wholly below or above `neutral` has the first or the second colour."""
+def _plot(rows: Intervals, title: str, caption: str, meaning: _Meaning, furthest: float) -> Plot:
+    """Return a panel of the first rows, whose axis ends at `furthest` at the latest."""
     count = min(len(rows.names), _MOST_ROWS)
     if count < len(rows.names):
         caption = f"the first {count} of {len(rows.names):,}, {caption}"
     middle, low, high = (np.asarray(each[:count], float) for each in (rows.middle, rows.low, rows.high))
-    shades = np.select([high < neutral - _NO_CHANGE, low > neutral + _NO_CHANGE], colours, _UNDECIDED).tolist()
+    is_below = high < meaning.neutral - _NO_CHANGE
+    is_above = low > meaning.neutral + _NO_CHANGE
+    colours = np.select([is_below, is_above], [meaning.below, meaning.above], _UNDECIDED)
 
-    places = np.arange(count)
-    axes.axvline(neutral, color="0.2", lw=1)
-    axes.hlines(places, low, high, shades, lw=5, alpha=0.4)
-    axes.scatter(middle, places, 26, shades, zorder=3)
-    axes.set_yticks(places, [shortened(name) for name in rows.names[:count]], parse_math=False)
-    axes.set_ylim(count - 0.5, -0.5)
-    axes.locator_params("x", nbins=6)
-    axes.grid(axis="x", color="0.92")
-    axes.set_axisbelow(True)
-    axes.spines[["top", "right"]].set_visible(False)
-    add_title(axes, title, caption)
+    shown = np.concatenate([[meaning.neutral], middle, low, np.minimum(high, furthest)])
+    shown = shown[np.isfinite(shown)]
+    x_axis: Axis = Scale(float(shown.min()), float(shown.max()), LINEAR, _PADDING).axis(meaning.name)
+    marks: list[Mark] = [Rule("", "x", meaning.neutral, Style())]
+    for colour in dict.fromkeys(colours.tolist()):
+        (own,) = np.nonzero(colours == colour)
+        # A browser draws no error bar to infinity, so a thin line runs to the edge. A NaN breaks the line.
+        ends = np.column_stack([low[own], np.minimum(high[own], x_axis.limits[1]), np.full(len(own), np.nan)])
+        marks.append(Line("", ends.ravel(), own.repeat(3), Style(colour)))
+        style = Style(colour, width=2.5, marker="dot", size=7)
+        marks.append(Points(meaning.name, middle[own], own, style, low[own], high[own], along="x"))
+    height = _AXIS_HEIGHT + _ROW_HEIGHT * max(count, 2)
+    return Plot(title, caption, x_axis, rows_axis(rows.names[:count]), marks, height)

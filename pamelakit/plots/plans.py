@@ -5,23 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
+from msgspec.structs import replace
 
+from pamelakit.plots.chart import Axis, Band, Chart, Key, Line, Mark, Plot, Points, Rule, Style, colour_keys
 from pamelakit.plots.colours import machine_colours
-from pamelakit.plots.drawing import apply_axis
-from pamelakit.plots.layout import add_legend, add_title, several_axes, shortened
-from pamelakit.plots.picture import Picture
 from pamelakit.plots.scales import scales_of
 from pamelakit.plots.series import Panel
 
-_PANEL_INCHES = 3.6
+_PANEL_WIDTH = 320  # CSS pixels
+_PANEL_HEIGHT = 230
 _WIDEST_RANGE = 2  # A judgement: a range that reaches further than this factor leaves the picture.
-_MOST_LEGEND_COLUMNS = 6
-_MEASURED = {"marker": "o", "ms": 5.5, "ls": ""}
-_FORECAST = {"marker": "o", "ms": 5.5, "ls": "", "mfc": "white"}
-_BEST = {"marker": "o", "ms": 14, "ls": "", "mfc": "none", "mew": 1.5}
+_GREY = "#4d4d4d"
+_MEASURED = Style(_GREY, marker="dot", size=5.5)
+_FORECAST = Style(_GREY, marker="ring", size=5.5)
+_BEST = Style(_GREY, marker="halo", size=14)
+_RANGE = Style(_GREY, opacity=0.15)
+_LIMIT = Style(_GREY, dashes=(4, 3))
 
 
 class Quantity(NamedTuple):
@@ -31,8 +30,9 @@ class Quantity(NamedTuple):
     columns: tuple[str, ...]
     limit: float | None
     limit_name: str
-    from_zero: bool = False
-    unit: float = 1  # what the values and the limit are divided by
+    is_share: bool = False  # If so, its axis starts at zero and shows percentages.
+    unit: str = ""
+    size_of_unit: float = 1  # what the values and the limit are divided by
 
 
 class Choices(NamedTuple):
@@ -43,59 +43,59 @@ class Choices(NamedTuple):
     best: int | None
 
 
-def draw(series: Sequence[Choices], x: str, quantities: Sequence[Quantity], ax: Axes | None) -> Picture | Axes:
-    """Draw a panel for each quantity. The caller's axes get only the first that has a limit."""
-    if ax is not None:
-        quantities = sorted(quantities, key=lambda quantity: quantity.limit is None)[:1]
-    result, panels = several_axes(ax, len(quantities), (_PANEL_INCHES * len(quantities), 3.3), in_a_row=True)
+def plan_chart(series: Sequence[Choices], x: str, quantities: Sequence[Quantity]) -> Chart:
+    """Return a panel for each quantity."""
     colours = machine_colours(each.label for each in series)
-    for axes, quantity in zip(panels, quantities, strict=True):
-        _set_scales(axes, series, x, quantity)
+    plots = []
+    for quantity in quantities:
+        marks: list[Mark] = []
         for each, colour in zip(series, colours, strict=True):
-            _draw_sizes(axes, each, x, quantity, colour)
+            prefix = f"{each.label}, " if len(series) > 1 else ""
+            marks += _marks(each, x, quantity, colour, prefix)
+        caption = ""
         if quantity.limit is not None:
-            axes.axhline(quantity.limit / quantity.unit, color="0.2", lw=1, ls=(0, (4, 3)))
-        axes.set_xlabel(x, parse_math=False)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(color="0.92")
-        axes.set_axisbelow(True)
-        add_title(axes, quantity.title, "" if quantity.limit is None else f"dashed: {quantity.limit_name}")
+            marks.append(Rule(quantity.limit_name, "y", quantity.limit / quantity.size_of_unit, _LIMIT))
+            caption = f"dashed: {quantity.limit_name}"
+        title = f"{quantity.title} ({quantity.unit})" if quantity.unit else quantity.title
+        plots.append(Plot(title, caption, *_axes(series, x, quantity), marks, _PANEL_HEIGHT))
 
-    handles = [Line2D([], [], color="0.3", **style) for style in (_MEASURED, _FORECAST, _BEST)]  # type: ignore[arg-type]
-    entries = list(zip([*handles, Patch(color="0.85")], ["measured", "forecast", "best", "90% range"], strict=True))
+    legend = [
+        Key("measured", "marker", _MEASURED),
+        Key("forecast", "marker", _FORECAST),
+        Key("best", "marker", _BEST),
+        Key("90% range", "patch", _RANGE),
+    ]
     if len(series) > 1:
-        entries += [(Patch(color=colour), shortened(each.label)) for each, colour in zip(series, colours, strict=True)]
-    style = {"loc": "outside lower center", "ncols": min(len(entries), _MOST_LEGEND_COLUMNS)} if ax is None else {}
-    add_legend(result, [handle for handle, _ in entries], [label for _, label in entries], **style)
-    return result
+        legend += colour_keys((each.label, colour) for each, colour in zip(series, colours, strict=True))
+    return Chart("plan", plots, legend, width=_PANEL_WIDTH * len(plots), columns=len(plots), shared="x")
 
 
-def _set_scales(axes: Axes, series: Sequence[Choices], x: str, quantity: Quantity) -> None:
+def _axes(series: Sequence[Choices], x: str, quantity: Quantity) -> tuple[Axis, Axis]:
     """Make room for every middle value, for the limit, and for the ranges unless they are very wide."""
     panels = []
     for each in series:
         sizes = each.table[x].to_numpy(float)
-        middle, low, high = each.table[list(quantity.columns)].to_numpy(float).T / quantity.unit
+        middle, low, high = each.table[list(quantity.columns)].to_numpy(float).T / quantity.size_of_unit
         panels.append(Panel("", sizes, np.maximum(low, middle / _WIDEST_RANGE), path=middle))
         panels.append(Panel("", sizes, np.minimum(high, middle * _WIDEST_RANGE)))
         if quantity.limit is not None:
-            panels.append(Panel("", sizes[:1], np.array([quantity.limit / quantity.unit])))
-    x_scale, y_scale = scales_of(panels, False if quantity.from_zero else None)
-    apply_axis(x_scale.axis(), axes.xaxis)
-    apply_axis(y_scale._replace(padding=(0.05, 0.08)).axis(), axes.yaxis)
+            panels.append(Panel("", sizes[:1], np.array([quantity.limit / quantity.size_of_unit])))
+    x_scale, y_scale = scales_of(panels, False if quantity.is_share else None)
+    y_axis = y_scale._replace(padding=(0.05, 0.08)).axis()
+    return x_scale.axis(x), replace(y_axis, unit=quantity.unit, is_percent=quantity.is_share)
 
 
-def _draw_sizes(axes: Axes, choices: Choices, x: str, quantity: Quantity, colour: str) -> None:
+def _marks(choices: Choices, x: str, quantity: Quantity, colour: str, prefix: str) -> list[Mark]:
     table = choices.table.sort_values(x)
-    middle, low, high = quantity.columns
-    table[[middle, low, high]] /= quantity.unit
-    bottom, top = axes.get_ylim()
-    axes.fill_between(
-        table[x], table[low].clip(bottom, top), table[high].clip(bottom, top), color=colour, alpha=0.15, lw=0
-    )
-    axes.plot(table[x], table[middle], color=colour, lw=1.5)
-    marked = [(table[table["measured"]], _MEASURED), (table[~table["measured"]], _FORECAST)]
-    if choices.best is not None:
-        marked.append((table.loc[[choices.best]], _BEST))
-    for rows, style in marked:
-        axes.plot(rows[x], rows[middle], color=colour, **style)  # type: ignore[arg-type]
+    sizes = table[x].to_numpy(float)
+    middle, low, high = table[list(quantity.columns)].to_numpy(float).T / quantity.size_of_unit
+    marks: list[Mark] = [
+        Band(f"{prefix}90% range", sizes, low, high, replace(_RANGE, colour=colour)),
+        Line("", sizes, middle, Style(colour, width=1.5)),
+    ]
+    is_measured = table["measured"].to_numpy(bool)
+    groups = [("measured", is_measured, _MEASURED), ("forecast", ~is_measured, _FORECAST)]
+    groups.append(("best", table.index == choices.best, _BEST))
+    for name, rows, style in groups:
+        marks.append(Points(prefix + name, sizes[rows], middle[rows], replace(style, colour=colour)))
+    return marks

@@ -7,8 +7,8 @@ import pandas as pd
 
 from pamelakit.errors import PamelaError
 from pamelakit.plots import studies as plots
+from pamelakit.plots.chart import Chart
 from pamelakit.plots.scales import spaced
-from pamelakit.plots.types import Axes, Picture
 from pamelakit.studies.coverage import free_parameters
 from pamelakit.studies.forecast import Forecast
 from pamelakit.studies.laws import as_columns
@@ -27,8 +27,8 @@ _EFFICIENCIES = {
 }
 
 
-def regions(forecast: Forecast, values: Mapping[str, float], ax: Axes | None) -> Picture | Axes:
-    """Draw the regions that take most at a point, along the first parameter that varies, from the runs to there."""
+def regions(forecast: Forecast, values: Mapping[str, float]) -> Chart:
+    """Return a chart of the regions that take most at a point, from the runs to there along one parameter."""
     settings = forecast.settings
     free = free_parameters(settings)
     if not free:
@@ -49,16 +49,17 @@ def regions(forecast: Forecast, values: Mapping[str, float], ax: Axes | None) ->
     total = sum(forecasts.values(), np.zeros(len(x)))
     curves = [plots.Curve(f"all {forecast.headline}", total, measured.sum(axis=1).to_numpy())]
     for region in sorted(forecasts, key=lambda region: -forecasts[region][-1])[:_REGIONS_SHOWN]:
-        curves.append(plots.Curve(region, forecasts[region], measured[region].to_numpy()))
-    return plots.regions(name, x, settings[name][is_shown].to_numpy(), curves, described(fixed), ax)
+        if forecasts[region].any():  # A logarithmic axis cannot show a region that takes no time.
+            curves.append(plots.Curve(region, forecasts[region], measured[region].to_numpy()))
+    return plots.regions(name, x, settings[name][is_shown].to_numpy(), curves, described(fixed))
 
 
-def efficiencies(series: pd.DataFrame, scaling: str, ax: Axes | None) -> Picture | Axes:
-    """Draw the efficiencies that are known, over P. Communication is left out where its two factors are there."""
+def efficiencies(series: pd.DataFrame, scaling: str) -> Chart:
+    """Return a chart of the known efficiencies over P. Communication is left out where its two factors are there."""
     known = [name for name in _EFFICIENCIES if series[name].notna().any()]
     if "transfer" in known:
         known.remove("communication")
     if not known:
         raise PamelaError("The runs give no efficiencies.", "See study.notes.")
     lines = {_EFFICIENCIES[name]: series[name].to_numpy() for name in known}
-    return plots.efficiencies(series[RANKS].to_numpy(), lines, f"{scaling} scaling", ax)
+    return plots.efficiencies(series[RANKS].to_numpy(), lines, f"{scaling} scaling")

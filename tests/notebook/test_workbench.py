@@ -11,6 +11,7 @@ import pytest
 
 import pamelakit as pk
 from pamelakit.notebook.controls.settings import typed_sizes
+from tests.helpers.charts import chart_data
 from tests.helpers.explorers import AMDAHL, box_of, choose, made_by_code, parts, press
 from tests.helpers.workbench import assert_code_gives_the_table, shown, turn_to
 
@@ -50,6 +51,10 @@ def test_the_breakdown_follows_the_sliders():
     assert "At P = 30, save takes most: 60% of 50 s. It is limited by disk." in shown(page)
     slide(explorer, "write", 0.1)
     assert "At P = 30, solve takes most: 87% of 23 s." in shown(page)
+    shares = chart_data(page).panels[1]
+    assert chart_data(page).legend == ["save (disk)", "solve", "P's slider"]
+    assert shares.marks["slider"]["value"] == 30
+    np.testing.assert_allclose(shares.marks["solve"]["low"], 1 / (1 + 6000 / shares.marks["solve"]["x"] ** 2))
     times = explorer.table.pivot_table("time", "P", "part")
     np.testing.assert_allclose(times["solve"], 600 / times.index)
     np.testing.assert_allclose(times["save"], 0.1 * times.index)

@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.helpers.browser import BrowserExplorer, run_notebook
+from tests.helpers.charts import BrowserChart
 from tests.helpers.workbench import AFTER, BEFORE, write_study
 
 pytestmark = pytest.mark.slow
@@ -53,8 +54,11 @@ def test_from_a_study_to_a_downloaded_report(page, lab, tmp_path):
     explorer.turn("Study")
     explorer.dropdown("study").select_option(label="runs")
     type_in(explorer, "at P =", "1024")
-    explorer.shows("At P = 1024, the forecast of the run time is 10.3 s.", "study")
+    explorer.shows("At P = 1024, the forecast of the run time is 10.3 s.")
+    assert "gather: 10.24 s" in BrowserChart(explorer.tab, "regions").hover(1024)
+    explorer.shows("Regions at P = 1024", "study")
     explorer.dropdown("show").select_option(label="efficiencies")
+    BrowserChart(explorer.tab, "efficiencies").data()
     explorer.shows("the global efficiency is 96%", "efficiencies")
     explorer.dropdown("show").select_option(label="model")
     explorer.shows("%%pamela program", "study-model")
@@ -66,9 +70,11 @@ def test_from_a_study_to_a_downloaded_report(page, lab, tmp_path):
     type_in(explorer, "least efficiency", "70%")
     explorer.dropdown("what if").select_option(label="share")
     explorer.shows("Choose P = 32,")  # The efficiency is 86% there, and 61% at 64.
+    assert "best: 2.32 s" in BrowserChart(explorer.tab, "plan").hover(32)
     explorer.shows("With share × 2", "plan")
 
     explorer.turn("Breakdown")
+    assert "solve: 4 s, 96%" in BrowserChart(explorer.tab, "breakdown").hover(16)
     explorer.shows("At P = 16, solve takes most: 96% of 4.16 s.", "breakdown")
 
     explorer.turn("Compare")
@@ -76,6 +82,7 @@ def test_from_a_study_to_a_downloaded_report(page, lab, tmp_path):
     with page.expect_file_chooser() as chooser:
         explorer.tab.get_by_role("button", name="Upload files").last.click()
     chooser.value.set_files(tmp_path / "after.csv")
+    assert BrowserChart(explorer.tab, "changes").hover(0.1, 2) == ["P = 16", "change: 18.6% (14.3% to 23.1%)"]
     explorer.shows("Slower: the run time changed by +9.0%", "compare")
 
     explorer.turn("Report")
@@ -91,5 +98,6 @@ def test_from_a_study_to_a_downloaded_report(page, lab, tmp_path):
     page.set_viewport_size({"width": 640, "height": 2000})
     explorer.turn("Plan")
     expect(explorer.tab).to_contain_text("With share × 2")
+    BrowserChart(explorer.tab, "plan").data()
     explorer.shows("Choose P = 32,", "plan-narrow")
     assert_the_titles_fit(explorer)

@@ -61,6 +61,11 @@ class Task(Generic[_T]):
         if self.error and isinstance(self.key, _OneOff):
             self.forget()
 
+    def settle(self, key: object, result: _T) -> None:
+        """Take a result that was quick enough to work out at once."""
+        self._replace_request(key, None)
+        self.result = result
+
     def forget(self) -> None:
         """Drop the request, with its result or its problem."""
         self._replace_request(None, None)

@@ -6,53 +6,62 @@ from typing import NamedTuple
 import ipywidgets as widgets
 
 from pamelakit._util import markup
+from pamelakit.notebook.charts import LiveChart
 from pamelakit.notebook.controls import parts
 from pamelakit.notes import Note, Severity, as_html
-from pamelakit.plots.picture import Picture
+from pamelakit.plots.chart import Chart
 
 
 class Answer(NamedTuple):
     """A result as it is shown. The first sentence leads."""
 
     sentences: Sequence[str]
-    chart: Picture | None = None
+    chart: Chart | None = None
     tables: Sequence[markup.Titled] = ()
     notes: Sequence[Note] = ()
     listing: str = ""  # text to copy
 
 
 class AnswerPane:
-    """Shows an answer, or else what the user must do to get one. While the next is worked out, the last one fades."""
+    """Shows an answer, or else what the user must do to get one. While the next is worked out, the last one fades.
 
-    def __init__(self) -> None:
+    A pane that `is_steady` keeps its height as its answer changes, so that the sliders beneath stay under the pointer.
+    """
+
+    def __init__(self, is_steady: bool = False) -> None:
+        self._is_steady = is_steady
         self._answer: Answer | None = None
         self._status = parts.prose()
         self._words = parts.prose()
-        self._chart = parts.prose()
+        if is_steady:
+            self._words.layout.min_height = "4.5em"  # three lines
+        self._chart = LiveChart()
         self._details = parts.prose().add_class(parts.WIDE)
         self._body = widgets.VBox([self._words, self._chart, self._details])
         self.box = widgets.VBox([self._status, self._body])
 
-    def show(self, answer: Answer) -> None:
-        """Show a current answer."""
+    def show(self, answer: Answer, subject: object = None) -> None:
+        """Show a current answer. The chart keeps its zoom while the `subject`, or else the answer, stays the same."""
+        if answer is not self._answer:
+            self._answer = answer
+            warnings = [note for note in answer.notes if note.severity == Severity.WARNING]
+            others = [note for note in answer.notes if note.severity != Severity.WARNING]
+            tables = parts.folded_tables(answer.tables) if self._is_steady else markup.titled_tables(answer.tables)
+            self._words.value = markup.sentences(answer.sentences) + as_html(warnings)
+            self._chart.show(answer.chart, subject or object())
+            self._details.value = tables + _listing(answer.listing) + _notes_html(others)
         self._set_status("")
         self._body.remove_class(parts.STALE)
         parts.set_visible(self._body, True)
-        if answer is self._answer:
-            return
-        self._answer = answer
-        warnings = [note for note in answer.notes if note.severity == Severity.WARNING]
-        others = [note for note in answer.notes if note.severity != Severity.WARNING]
-        self._words.value = markup.sentences(answer.sentences) + as_html(warnings)
-        self._chart.value = markup.image(answer.chart, "chart") if answer.chart else ""
-        self._details.value = markup.titled_tables(answer.tables) + _listing(answer.listing) + _notes_html(others)
 
     def fade(self, activity: str) -> None:
         """Say what is being done, and mark any answer as out of date."""
+        self._body.add_class(parts.STALE)
+        if self._answer and self._is_steady:
+            return
         if self._answer:
             activity += " What is below is out of date."
         self._set_status(markup.text(activity))
-        self._body.add_class(parts.STALE)
 
     def advise(self, advice: str) -> None:
         """Show what the user must do, in place of an answer."""
@@ -70,6 +79,7 @@ class AnswerPane:
         self._answer = None
         self._set_status(status)
         self._words.value = ""
+        self._chart.show(None)
         self._details.value = ""
         self._body.remove_class(parts.STALE)
         parts.set_visible(self._body, False)

@@ -1,6 +1,8 @@
 """The Breakdown tab: which parts of the program take the time, at the sliders' values and along the x axis."""
 
 import math
+import time
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -13,17 +15,19 @@ from pamelakit.api import breakdown
 from pamelakit.api.reduction import Reduction
 from pamelakit.errors import PamelaError
 from pamelakit.notebook import code_export
-from pamelakit.notebook.background.tasks import Check, Task
+from pamelakit.notebook.background.tasks import Task
 from pamelakit.notebook.controls import parts
 from pamelakit.notebook.curves.panel_data import PanelData
+from pamelakit.notebook.panels.targets import Target
 from pamelakit.notebook.state import ExplorerState, Rivals
 from pamelakit.notebook.tabs.answers import Answer, AnswerPane
 from pamelakit.notebook.tabs.base import Exhibit, Tab
-from pamelakit.plots.picture import Picture
+from pamelakit.plots.chart import Chart
 
 # These are judgements.
 _NOTABLE_GAP = 0.005  # A predicted time that exceeds the bound by a smaller share has the same three digits, or nearly.
 _OPEN_SHARE = 0.1  # A part's share is open if the fits that the runs allow disagree on it by more.
+_QUICK_SECONDS = 0.1  # A breakdown that takes less is worked out in each step of a drag, and not after the drag.
 
 _NO_MACHINE = "This program needs a machine. Choose one in the Curves tab."
 _FAULT = "There is no breakdown while the model has a fault, which the message under the sliders describes."
@@ -36,7 +40,8 @@ class _Split(NamedTuple):
     here: pd.DataFrame
     along: pd.DataFrame
     doubt: str  # a sentence on what the fit leaves open, or ""
-    chart: Picture | None
+    chart: Chart | None
+    duration: float  # the seconds that it took to work out
 
 
 class BreakdownTab(Tab):
@@ -45,7 +50,8 @@ class BreakdownTab(Tab):
     def __init__(self, state: ExplorerState) -> None:
         self._state = state
         self._task: Task[_Split] = Task()
-        self._pane = AnswerPane()
+        self._quick_target: Target | None = None  # the one whose last breakdown was quick
+        self._pane = AnswerPane(is_steady=True)
         self._answer: Answer | None = None
         self.children = [parts.row([state.x_dropdown, state.machine_dropdown]), self._pane.box]
         self.tasks = [self._task]
@@ -64,10 +70,19 @@ class BreakdownTab(Tab):
         if panel is None:
             self._task.forget()
         elif is_open:
-            rivals = self._state.snapshot().rivals
-            self._task.want((panel, rivals), partial(_split, panel, rivals))
+            self._work_out(panel, self._state.snapshot().rivals)
         else:
             self._task.cancel()
+
+    def _work_out(self, panel: PanelData, rivals: Rivals) -> None:
+        """The first breakdown of a model needs its formulas, which may be slow. Later ones only evaluate them."""
+        key = (panel, rivals)
+        if key != self._task.key and panel.target is self._quick_target:
+            with suppress(PamelaError):  # The task meets the same error, and keeps it.
+                self._task.settle(key, _split(panel, rivals))
+        self._task.want(key, lambda _: _split(panel, rivals))
+        if self._task.result:
+            self._quick_target = panel.target if self._task.result.duration < _QUICK_SECONDS else None
 
     def show(self, is_open: bool) -> None:
         """Show the breakdown, or why there is none."""
@@ -83,7 +98,7 @@ class BreakdownTab(Tab):
             sentences = _sentences(split, panel)
             if not self._answer or self._answer.chart is not split.chart or self._answer.sentences != sentences:
                 self._answer = Answer(sentences, split.chart, breakdown.short_tables(split.here))
-            self._pane.show(self._answer)
+            self._pane.show(self._answer, subject=panel.x_axis.grid)
         else:
             self._pane.fail(self._task.problem)
 
@@ -124,23 +139,28 @@ def _along_axis(panel: PanelData) -> pd.DataFrame:
     return panel.target.model.reduce().breakdown(**{**panel.values, **_defined_columns(panel)})
 
 
-def _split(panel: PanelData, rivals: Rivals, _check: Check) -> _Split:
+def _split(panel: PanelData, rivals: Rivals) -> _Split:
     try:
         reduction = panel.target.model.reduce()
         here = reduction.breakdown(**panel.values)
+        start = time.thread_time()  # The formulas are there now.
         along = _along_axis(panel)
     except PamelaError as error:
         remedy = "The Simulation tab shows which resources are busiest."
         raise PamelaError(f"The time cannot be split by part. {error.message}", remedy) from None
-    chart = None if along.empty else along.plot()
-    return _Split(here, along, _doubt(reduction, panel, rivals, here), chart)  # type: ignore[arg-type]
+    chart = None if along.empty else breakdown.chart(along, panel.values.get(panel.x or ""))
+    doubt = _doubt(reduction, panel, rivals, here)
+    return _Split(here, along, doubt, chart, time.thread_time() - start)
 
 
 def _doubt(reduction: Reduction, panel: PanelData, rivals: Rivals, here: pd.DataFrame) -> str:
     """Return a sentence on the part whose share the runs leave most open, or "" if they settle every share."""
     if not rivals or here.empty:
         return ""
-    tables = [here, *(reduction.breakdown(**{**panel.values, **rival}) for rival in rivals)]
+    tables = [here]
+    for rival in rivals:
+        with suppress(PamelaError):  # It may have a fault away from the runs.
+            tables.append(reduction.breakdown(**{**panel.values, **rival}))
     shares = pd.concat([table.groupby("part")["share"].sum() for table in tables], axis="columns").fillna(0)
     least = shares.min(axis="columns")
     most = shares.max(axis="columns")

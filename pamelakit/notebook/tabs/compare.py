@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import ipywidgets as widgets
 import pandas as pd
 
-from pamelakit.api.comparison import Comparison, compare
+from pamelakit.api.comparison import Comparison, chart, compare
 from pamelakit.api.measurements import read_measurements
 from pamelakit.api.profile import read_profile
 from pamelakit.errors import PamelaError
@@ -244,7 +244,7 @@ def _compared(sources: list[Source], settings: Mapping[str, Any], check: Check) 
     messages = [str(warning.message) for warning in caught if warning.category is UserWarning]
     doubts = [Note(ExplorerNote.READER_WARNING, plain(message)) for message in messages]
     notes = [*doubts, *(note.reworded(plain(note)) for note in comparison.notes)]
-    answer = Answer(comparison.summary.split("\n"), comparison.plot(), text.tables(comparison.findings), notes)
+    answer = Answer(comparison.summary.split("\n"), chart(comparison), text.tables(comparison.findings), notes)
     return _Compared(comparison, answer)
 
 

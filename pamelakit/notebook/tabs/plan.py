@@ -337,7 +337,7 @@ def _planned(request: _Request, target: Target, check: Check) -> _Planned:
     if not plan.request.limits.phrases():
         sentences.append("To rule out sizes that are wasteful, too slow or too costly, type a limit above.")
     notes = _own_notes(plan.notes, request)
-    return _Planned(plan, Answer(sentences, plan.plot(), plans.short_tables(plan), notes))  # type: ignore[arg-type]
+    return _Planned(plan, Answer(sentences, plans.chart(plan), plans.short_tables(plan), notes))
 
 
 def _own_notes(notes: tuple[Note, ...], request: _Request) -> list[Note]:

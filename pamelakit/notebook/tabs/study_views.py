@@ -9,7 +9,7 @@ import pandas as pd
 
 from pamelakit._util.markup import Titled
 from pamelakit._util.wording import duration, percent
-from pamelakit.api.study import Study
+from pamelakit.api.study import Study, chart
 from pamelakit.errors import PamelaError
 from pamelakit.notebook import code_export
 from pamelakit.notebook.controls.settings import typed_sizes
@@ -58,11 +58,11 @@ def forecast(study: Study, typed: Typed) -> StudyView:
     if total != "time":
         sentences.append(f"{_SHARED_CORES} {_TO_A_MACHINE}")
 
-    chart = study.plot(**point) if values else None
+    laws = chart(study, "regions", point) if values else None
     tables = [display.totals(table, "Forecast"), display.regions_table(regions, study.parameters)]
     code = [f"table = study.predict({code_export.keyword_arguments(values)})"]
     code.append(f"study.plot({code_export.keyword_arguments(point)})" if values else "table")
-    return StudyView(Answer(sentences, chart, tables, table.attrs["notes"]), table, code)  # type: ignore[arg-type]
+    return StudyView(Answer(sentences, laws, tables, table.attrs["notes"]), table, code)
 
 
 def _trust(study: Study) -> list[str]:
@@ -120,11 +120,11 @@ def efficiencies(study: Study, _typed: Typed) -> StudyView:
     if len(factors):
         which = "Its lowest factor" if len(factors) == len(_LOSSES) else "The lowest factor that is known"
         sentences.append(f"{which} is {_LOSSES[str(factors.idxmin())]}, at {percent(factors.min())}.")
-    chart = None
+    lines = None
     with suppress(PamelaError):  # Profiles may give no efficiencies.
-        chart = study.plot(kind="efficiency")
+        lines = chart(study, "efficiency", {})
     tables = [display.efficiency_table(series, study.parameters, study.scaling)]
-    answer = Answer(sentences, chart, tables, study.reading_notes)  # type: ignore[arg-type]
+    answer = Answer(sentences, lines, tables, study.reading_notes)
     return StudyView(answer, table, ["table = study.efficiency", "table"])
 
 

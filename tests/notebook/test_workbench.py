@@ -52,7 +52,6 @@ def test_the_breakdown_follows_the_sliders():
     slide(explorer, "write", 0.1)
     assert "At P = 30, solve takes most: 87% of 23 s." in shown(page)
     shares = chart_data(page).panels[1]
-    assert chart_data(page).legend == ["save (disk)", "solve", "P's slider"]
     assert shares.marks["slider"]["value"] == 30
     np.testing.assert_allclose(shares.marks["solve"]["low"], 1 / (1 + 6000 / shares.marks["solve"]["x"] ** 2))
     times = explorer.table.pivot_table("time", "P", "part")

@@ -114,6 +114,34 @@ def test_a_comparison_of_the_loaded_runs_with_a_file_is_the_library_s():
     assert "uploaded, so put a copy" in explorer.code
 
 
+def test_a_side_that_needs_a_hint_asks_for_it():
+    Path("old.csv").write_text("P;time\n1;1,200\n1;1,210\n1;1,190\n")
+    Path("new.csv").write_text("P,time\n1,2.40\n1,2.42\n1,2.38\n")
+    explorer = pk.parse(AMDAHL).explore()
+    page = turn_to(explorer, "Compare")
+    choose(explorer, "before", "old.csv")
+    choose(explorer, "after", "new.csv")
+    assert "Answer the question above" in shown(page)
+    answers = parts(page, widgets.Dropdown)[1]
+    times = []
+    for answer in answers.options:
+        choose(explorer, answers.description, answer, page)
+        times += explorer.table["before"].tolist()
+        assert_code_gives_the_table(explorer)
+    assert sorted(times) == pytest.approx([1.2, 1200], rel=1e-3)
+
+
+def test_profiles_are_compared_as_profiles():
+    for name, count in (("old", 1000), ("new", 1500)):
+        Path(f"{name}.out").write_text(f"cmd: app\nevents: Ir\nfl=a.c\nfn=solve\n1 {count}\nsummary: {count}\n")
+    explorer = pk.parse(AMDAHL).explore()
+    page = turn_to(explorer, "Compare")
+    for box, path in zip(parts(page, widgets.Text, "or path"), ("old.out", "new.out"), strict=True):
+        box.value = path
+    assert explorer.table["change"].iloc[0] == pytest.approx(0.5)
+    assert_code_gives_the_table(explorer)
+
+
 def test_two_panels_can_be_compared():
     runs = pd.concat([BEFORE.assign(machine="old"), AFTER.assign(machine="new")])
     explorer = pk.parse(AMDAHL).explore(runs.assign(date=pd.Timestamp("2024-05-01")))

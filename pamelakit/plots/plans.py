@@ -65,6 +65,8 @@ def plan_chart(series: Sequence[Choices], x: str, quantities: Sequence[Quantity]
         Key("best", "marker", _BEST),
         Key("90% range", "patch", _RANGE),
     ]
+    if all(each.table["low"].isna().all() for each in series):  # A plan from a model alone has no runs or ranges.
+        legend = [Key("forecast", "marker", _FORECAST), Key("best", "marker", _BEST)]
     if len(series) > 1:
         legend += colour_keys((each.label, colour) for each, colour in zip(series, colours, strict=True))
     return Chart("plan", plots, legend, width=_PANEL_WIDTH * len(plots), columns=len(plots), shared="x")

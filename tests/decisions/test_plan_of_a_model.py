@@ -66,6 +66,8 @@ def test_the_model_of_a_study_is_planned_on_a_machine_and_reported(tmp_path):
     assert plan.table["nodes"].tolist() == [1, 2, 4]
     assert plan.table["time"].tolist() == pytest.approx([25, 15, 10], rel=0.01)
     assert plan.best == 256
+    (legend,) = plan.plot().legends
+    assert [text.get_text() for text in legend.get_texts()] == ["forecast", "best"]
     pk.report(plan, path=tmp_path / "plan.html")
     page = (tmp_path / "plan.html").read_text("utf-8")
     assert "None was measured" in page and "nine of ten" not in page

@@ -71,9 +71,9 @@ class Screening:
     def effects(self) -> pd.DataFrame:
         """A row for each factor and interaction, with what matters most first.
 
-        The columns are `effect` (the mean at high minus that at low), `stderr`, `significant`, `p`, `p_alone`, `margin`
-        and `aliases`. A model adds `sensitivity`. A program adds `delay`, `per_second`, `time`, `worth` and
-        `worth_margin`.
+        The columns are `effect` (the mean at high minus that at low), `stderr`, `significant`, `matters`, `p`,
+        `p_alone`, `margin` and `aliases`. An effect `matters` if it is significant and also large enough to act on.
+        A model adds `sensitivity`. A program adds `delay`, `per_second`, `time`, `worth` and `worth_margin`.
         """
         return self.findings.estimates.table.copy()
 

@@ -50,16 +50,37 @@ class Findings:
         return [(names[factor], *self.coded.values[factor]) for factor in pairs[term]], means
 
 
-def what_matters(table: pd.DataFrame, runs: int, alpha: float, noun: str = "effects") -> str:
-    """Return the plain summary of a table of effects: which are significant, and which nearly so."""
-    significant = list(table.index[table["significant"]])
-    if not significant:
+def with_verdicts(table: pd.DataFrame, is_large: "pd.Series[bool]") -> pd.DataFrame:
+    """Return the effects with a column `matters`.
+
+    With little or no noise even the slightest effect is significant, so one that matters must also be large.
+    """
+    table = table.copy()
+    table.insert(list(table).index("significant") + 1, "matters", table["significant"] & is_large)
+    return table
+
+
+def what_matters(
+    table: pd.DataFrame, runs: int, alpha: float, noun: str, is_small: "pd.Series[bool]", smallness: str
+) -> str:
+    """Return the plain summary of a table of effects: which matter, which may, and which are real but small.
+
+    `smallness` says how little the effects that are `is_small` do, as in "changes the time by less than 1%".
+    """
+    if not table["significant"].any():
         return f"No effect stands out from the noise in {runs:,} runs."
-    verb = "matters" if len(significant) == 1 else "matter"
-    summary = f"{len(significant)} of {len(table)} {noun} {verb}, in {runs:,} runs: {_named(significant)}."
-    if doubtful := list(table.index[~table["significant"] & (table["p_alone"] <= alpha)]):
-        summary += f"\nWorth more runs, since each would pass if it were the only one tested: {_named(doubtful)}."
-    return summary
+    mattering = list(table.index[table["matters"]])
+    if mattering:
+        verb = "matters" if len(mattering) == 1 else "matter"
+        lines = [f"{len(mattering)} of {len(table)} {noun} {verb}, in {runs:,} runs: {_named(mattering)}."]
+    else:
+        lines = [f"None of the {noun} matters, in {runs:,} runs."]
+    if small := list(table.index[table["significant"] & is_small]):
+        subject = "has an effect, but it" if len(small) == 1 else "have an effect, but each"
+        lines.append(f"{_named(small)} {subject} {smallness}.")
+    if doubtful := list(table.index[~table["significant"] & ~is_small & (table["p_alone"] <= alpha)]):
+        lines.append(f"Worth more runs, since each would pass if it were the only one tested: {_named(doubtful)}.")
+    return "\n".join(lines)
 
 
 def _named(terms: list[str]) -> str:

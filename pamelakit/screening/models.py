@@ -22,7 +22,7 @@ from pamelakit.prediction.settings import AUTO, BOUND, ESTIMATE, SIMULATION, Set
 from pamelakit.screening.coding import CodedRuns
 from pamelakit.screening.designs import design
 from pamelakit.screening.estimation import Errors, Estimates, estimate, require_alpha
-from pamelakit.screening.findings import Findings, spare_name, what_matters
+from pamelakit.screening.findings import Findings, spare_name, what_matters, with_verdicts
 from pamelakit.screening.fractions import MOST_AT_V
 from pamelakit.screening.model_factors import Factors, Levels, levels_of
 from pamelakit.screening.note_kinds import ScreeningNote
@@ -35,7 +35,8 @@ from pamelakit.traces.events.places import quoted
 # These values are judgements.
 DEFAULT_REPLICATIONS = 5  # Common random numbers cancel most of the noise, so a few are usually enough.
 _MOST_COSTLY_FACTORS_AT_V = 6  # They take 32 runs. Resolution V for one more would take 64, where IV takes 16.
-_LEAST_SENSITIVITY = 0.05  # that a conclusive experiment must be able to see
+_LEAST_SENSITIVITY = 0.05  # of a factor that matters. A conclusive experiment must be able to see it.
+_LEAST_SHARE_OF_TIME = 0.05  # An effect this large matters, even if wide levels make its sensitivity small.
 # Curvature is noted if it passes all three of these limits.
 _CURVED_SHARE_OF_EFFECTS = 0.3  # The smooth 1/x, changed by half, gives 0.25.
 _CURVED_STANDARD_ERRORS = 3
@@ -99,7 +100,7 @@ def screen_model(
         text = f"These never run at the model's values, or take no time there: {listed(idle)}."
         notes.append(Note(ScreeningNote.IDLE_FACTORS, text, about=idle))
     if method in (BOUND, ESTIMATE) and model.synchronises:
-        text = "The formulas leave out waiting on conditions and channels. Use method='simulation'."
+        text = "The formulas leave out waiting on conditions and channels. Screen by simulation to include that."
         notes.append(Note(ScreeningNote.WAITING_LEFT_OUT, text))
 
     times = experiment.times(experiment.runs)
@@ -117,7 +118,9 @@ def screen_model(
     doubts: list[str] = []
     if model.rivals:
         table, doubts = over_rivals(table, _rival_sensitivities(model, experiment))
-    lines = _summary(table, times.size, alpha, experiment.method, doubts)
+    is_large = _is_large(table, times.mean(), change)
+    table = with_verdicts(table, is_large)
+    lines = _summary(table, is_large, times.size, alpha, experiment.method, doubts)
 
     runs_needed = None
     widest_margin = (estimates.table["margin"] * per_effect)[~estimates.table["significant"]].max()
@@ -203,19 +206,32 @@ def _points(variant: BoundProgram, runs: pd.DataFrame) -> Points:
     return Points(values, len(runs))
 
 
-def _summary(table: pd.DataFrame, runs: int, alpha: float, method: str, doubts: list[str]) -> list[str]:
+def _is_large(table: pd.DataFrame, time: float, change: float) -> "pd.Series[bool]":
+    """Return which effects are large enough to matter. An interaction must be as large as such a factor's effect."""
+    shares = table["effect"].abs() / (time or math.inf)
+    sensitivities = table["sensitivity"].abs().fillna(shares / (2 * change))
+    return (sensitivities.round(9) >= _LEAST_SENSITIVITY) | (shares >= _LEAST_SHARE_OF_TIME)
+
+
+def _summary(
+    table: pd.DataFrame, is_large: "pd.Series[bool]", runs: int, alpha: float, method: str, doubts: list[str]
+) -> list[str]:
     """Return the lines that say which factors matter, and how much the first of them does."""
     factors = table.dropna(subset="sensitivity")
-    significant = factors[factors["significant"]]
-    headline = what_matters(factors, runs, alpha, "factors")
-    if significant.empty:
-        return doubts or [headline]
-    sensitivity = significant["sensitivity"].iloc[0]
+    # A factor is not called small if it is large in another fit that the runs allow.
+    in_any_fit = factors.filter(["sensitivity", "least", "most"]).abs().max(axis="columns")
+    is_small = ~is_large[factors.index] & (in_any_fit < _LEAST_SENSITIVITY)
+    smallness = f"changes the time by less than {_LEAST_SENSITIVITY}% for 1% more"
+    headline, *others = what_matters(factors, runs, alpha, "factors", is_small, smallness).split("\n")
+    mattering = factors[factors["matters"]]
+    if mattering.empty:
+        return doubts or [headline, *others]
+    sensitivity = mattering["sensitivity"].iloc[0]
     verb = "adds" if sensitivity > 0 else "saves"
     if method == AUTO:
         method = ESTIMATE
-    chief = f"1% more of {quoted(significant.index[0])} {verb} {abs(sensitivity):.2g}%, by {in_words([method])}."
-    return [headline, chief, *doubts]
+    chief = f"1% more of {quoted(mattering.index[0])} {verb} {abs(sensitivity):.2g}%, by {in_words([method])}."
+    return [headline, chief, *others, *doubts]
 
 
 def _rival_sensitivities(model: BoundProgram, experiment: _Experiment) -> pd.DataFrame:

@@ -23,11 +23,12 @@ _SERIAL_COST = 0.5  # the `per_second` above which a segment is taken to be seri
 # A judgement. A worth is passed over if it is under this share of the largest, or of what it would be if the work of
 # other threads within the segment were counted.
 _LEAST_SHARE = 0.1
+_LEAST_SHARE_OF_RUN = 0.01  # It is a judgement of the smallest gain that anyone would optimise for.
 # A judgement, which trades a missed problem against a needless remark. A segment is suspected of waiting inside if it
 # fills this share of the run, and no worth accounts for that.
 _MUCH_UNEXPLAINED = 0.4
 _COLUMNS = (
-    *("effect", "stderr", "significant", "p", "p_alone", "margin", "aliases"),
+    *("effect", "stderr", "significant", "matters", "p", "p_alone", "margin", "aliases"),
     *("delay", "per_second", "time", "worth", "worth_margin"),
 )
 
@@ -53,7 +54,8 @@ def ranking(plan: Plan, runs: list[Run], alpha: float) -> Ranking:
     runs = _whole_replicates(plan, runs)
     coded = _coded(plan, runs)
     if not runs:
-        empty = pd.DataFrame(columns=_COLUMNS, dtype=float).astype({"significant": bool}).rename_axis("term")
+        empty = pd.DataFrame(columns=_COLUMNS, dtype=float).rename_axis("term")
+        empty = empty.astype({"significant": bool, "matters": bool})
         return Ranking(coded, Estimates(empty, "none", None, []), pd.DataFrame(), 0, math.inf, [])
 
     estimates = estimate(coded, alpha)
@@ -68,13 +70,14 @@ def ranking(plan: Plan, runs: list[Run], alpha: float) -> Ranking:
     margin = estimates.table["margin"][names] * math.sqrt(len(plan.pilots))
     is_significant = worths["per_second"] * worths["delay"] > margin
     is_own_work = worths["worth"] > _LEAST_SHARE * worths["per_second"] * worths["time"]
-    matters = is_significant & is_own_work
+    matters = is_significant & is_own_work & (worths["worth"] >= _LEAST_SHARE_OF_RUN * plan.pilot.duration)
 
     table = estimates.table.join(worths.assign(worth_margin=margin * worths["time"] / worths["delay"]))
     never_ran = [name for name in plan.asked or () if name not in names]
     table = table.reindex([*table.index, *never_ran])
     table = table.fillna({"significant": False, "aliases": ""}).astype({"significant": bool})
-    order = np.lexsort((-table["worth"].fillna(-np.inf), ~matters.reindex(table.index, fill_value=False)))
+    table.insert(_COLUMNS.index("matters"), "matters", matters.reindex(table.index, fill_value=False))
+    order = np.lexsort((-table["worth"].fillna(-np.inf), ~table["matters"]))
 
     worth = worths["worth"][matters].sort_values(ascending=False, kind="stable")
     chief = list(worth.index[worth >= _LEAST_SHARE * worth.max()])

@@ -12,8 +12,14 @@ from pamelakit.notes import ranked
 from pamelakit.screening.coding import coded, column_named
 from pamelakit.screening.estimation import estimate, require_alpha
 from pamelakit.screening.experiment_log import ExperimentLog, is_log
-from pamelakit.screening.findings import Findings, what_matters
+from pamelakit.screening.findings import Findings, what_matters, with_verdicts
 from pamelakit.screening.report import report
+from pamelakit.screening.terms import Array
+from pamelakit.traces.events.places import quoted
+
+# These are judgements of the smallest effect that anyone would act on.
+_LEAST_SHARE_OF_MEAN = 0.01
+_LEAST_SHARE_OF_LARGEST = 0.05
 
 _REMEDY = "Give a DataFrame or a file, with a row for each run."
 
@@ -43,8 +49,12 @@ def screen_table(
     response = column_named(table, response)
     runs = coded(table, response, factors, block)
     estimates = estimate(runs, alpha)
+    least = _least_effect(estimates.table["effect"], runs.response, response)
+    is_small = estimates.table["effect"].abs() < least
+    estimates = estimates._replace(table=with_verdicts(estimates.table, ~is_small))
     if estimates.table["stderr"].notna().all():
-        summary = what_matters(estimates.table, len(runs.response), alpha)
+        smallness = f"changes {quoted(response)} by less than {_LEAST_SHARE_OF_MEAN:.0%}"
+        summary = what_matters(estimates.table, len(runs.response), alpha, "effects", is_small, smallness)
         runs_needed = None
     else:
         summary = "Inconclusive: nothing shows how large the noise is."
@@ -58,6 +68,15 @@ def screen_table(
         response=response,
         runs_needed=runs_needed,
     )
+
+
+def _least_effect(effects: "pd.Series[float]", values: Array, response: str) -> float:
+    """Return the size below which an effect does not matter, however certain it is."""
+    least = _LEAST_SHARE_OF_MEAN * abs(float(values.mean()))
+    if response == "time":
+        return least
+    # Another response may have an arbitrary zero, as a temperature does. So its mean alone is no measure of size.
+    return min(least, _LEAST_SHARE_OF_LARGEST * float(effects.abs().max()))
 
 
 def _tidied(table: pd.DataFrame) -> pd.DataFrame:

@@ -25,6 +25,18 @@ Pool: TypeAlias = Executor | DaskClient
 ShowProgress: TypeAlias = bool | Callable[[], object]  # whether to show a bar, or a function to call now and then
 
 
+class Watcher:
+    """A function for `progress` that can also tell how far the work is. It passes those counts on to `report`."""
+
+    def __init__(self, report: Callable[[int, int | None], object]) -> None:
+        self.done = 0
+        self.total: int | None = None
+        self._report = report
+
+    def __call__(self) -> None:
+        self._report(self.done, self.total)
+
+
 class Progress:
     """Counts finished work. `show` is whether a bar appears after a while, or a function to call, which may raise."""
 
@@ -57,6 +69,9 @@ class Progress:
         if now < self._last + _PERIOD:
             return
         self._last = now
+        if isinstance(self._show, Watcher):
+            self._show.done = self._done
+            self._show.total = self._total
         if callable(self._show):
             self._show()
         elif now > self._start + _QUIET and not os.environ.get("TQDM_DISABLE"):  # tqdm's notebook bar ignores that

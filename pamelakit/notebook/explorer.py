@@ -346,6 +346,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
             self._attempt(self._show_formulas)
             for tab in self._tabs.values():
                 self._attempt(partial(tab.show, tab is self._open_tab))
+            self._attempt(self._state.sliders.show)
         finally:
             self._updating = False
         self._attempt(self._show_code)

@@ -1,14 +1,22 @@
-"""Uploads, as a user meets them."""
+"""Uploads and the layout of the controls, as a user meets them."""
 
 import json
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.helpers.browser import BrowserExplorer, run_notebook
 from tests.helpers.explorers import AMDAHL
 from tests.helpers.paths import STORED
 
 pytestmark = pytest.mark.slow
+
+GRID = """%%pamela grid --machine cluster --machine bus
+numeric parameter P = 16 in 1..256
+numeric parameter stride = 512 in 505..520
+process main = par (p = 0, P - 1) vector(p, ceil(16384 / P), 1, stride)"""
+FITS = """cell => [...cell.querySelectorAll(".jupyter-widgets :is(button, select, input)")].every(
+    control => control.getBoundingClientRect().right <= Math.min(innerWidth, cell.getBoundingClientRect().right))"""
 
 
 def upload_timings(explorer, folder):
@@ -36,9 +44,38 @@ def upload_traces(explorer, folder):
     explorer.shows("recording-1 (uploaded): Measured trace of 82.28 ms", "folder")
 
 
-def test_large_files_and_folders_are_uploaded(page, lab, tmp_path):
+def try_a_path_again(explorer, folder):
+    box = explorer.tab.get_by_placeholder("file or folder")
+    box.fill("late.csv")
+    box.press("Enter")
+    explorer.shows("late.csv does not exist")
+    (folder / "late.csv").write_text("rank;region;start;end\n0;solve;0;1,500\n")
+    box.press("Enter")
+    explorer.shows("Which decimal mark does the file use?")
+    explorer.dropdown("decimal mark").select_option(index=0)
+    explorer.shows("late.csv: Measured trace of 1.5 s", "trace-hint")
+
+
+def check_the_layout(explorer, page):
+    """The plot starts near the top, every track can be dragged, and no control sticks out of a narrow window."""
+    page.set_viewport_size({"width": 1280, "height": 720})
+    tracks = explorer.cell.locator(".noUi-base:visible")
+    expect(tracks).to_have_count(2)
+    assert explorer.tab.bounding_box()["y"] - explorer.cell.bounding_box()["y"] < 150
+    explorer.cell.get_by_role("button", name="machine sliders").first.click()
+    expect(tracks.nth(2)).to_be_visible()
+    for width in (1280, 640):
+        page.set_viewport_size({"width": width, "height": 720})
+        page.wait_for_function(FITS, arg=explorer.cell.element_handle())
+        assert min(tracks.evaluate_all("tracks => tracks.map(track => track.offsetWidth)")) >= 60
+
+
+def test_uploads_questions_and_layout(page, lab, tmp_path):
     (folder := tmp_path / "lessons" / "inputs").mkdir()
-    run_notebook(page, lab, folder, f"%%pamela amdahl\n{AMDAHL}")
+    run_notebook(page, lab, folder, f"%%pamela amdahl\n{AMDAHL}", GRID)
     explorer = BrowserExplorer(page, "amdahl")
     upload_timings(explorer, tmp_path)
     upload_traces(explorer, tmp_path)
+    try_a_path_again(explorer, folder)
+    page.keyboard.press("Control+b")  # A user with a narrow window closes the file browser.
+    check_the_layout(BrowserExplorer(page, "grid"), page)

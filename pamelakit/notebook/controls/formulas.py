@@ -7,11 +7,11 @@ from pamelakit.errors import PamelaError
 from pamelakit.notebook.controls import parts
 from pamelakit.notebook.panels.targets import Target
 
-_LONGEST_UNFOLDED = 2500  # characters of LaTeX. It is a judgement of what would push the plot out of sight.
+_LONGEST_UNFOLDED = 1200  # characters of LaTeX. It is a judgement of what would push the plot out of sight.
 
 
 def formula_widgets(targets: list[Target]) -> list[widgets.Widget]:
-    """Return each distinct formula, under the names of its machines if there are several."""
+    """Return each distinct formula. Several, or a long one, are folded so that the plot stays in sight."""
     machines: dict[str, list[str]] = {}
     for target in targets:
         try:
@@ -21,13 +21,13 @@ def formula_widgets(targets: list[Target]) -> list[widgets.Widget]:
         machines.setdefault(formula, []).append(target.name)
     children = []
     for formula, names in machines.items():
-        shown = widgets.HTMLMath(formula, layout=widgets.Layout(overflow="auto hidden"))
-        if len(formula) > _LONGEST_UNFOLDED:
-            children.append(widgets.Accordion([shown], titles=[f"Formula for {', '.join(names) or 'the model'}"]))
-            continue
         if len(machines) > 1:
             children.append(widgets.HTML(markup.text(", ".join(names), "font-weight: bold")))
-        children.append(shown)
+        children.append(widgets.HTMLMath(formula, layout=widgets.Layout(overflow="auto hidden")))
+    if len(machines) > 1:
+        return [widgets.Accordion([widgets.VBox(children)], titles=["Formulas for each machine"])]
+    if any(len(formula) > _LONGEST_UNFOLDED for formula in machines):
+        return [widgets.Accordion(children, titles=["Formulas"])]
     return children
 
 

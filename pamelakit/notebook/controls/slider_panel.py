@@ -1,4 +1,4 @@
-"""The one set of sliders: those that the machines share, and then a row for each machine."""
+"""The one set of sliders: the program's, and then each machine's, which are folded."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -8,7 +8,8 @@ import ipywidgets as widgets
 from pamelakit._util import markup
 from pamelakit.notebook.controls import parts
 from pamelakit.notebook.controls.followers import Followers, followers_apart
-from pamelakit.notebook.controls.sliders import SliderWithBox, starting_value
+from pamelakit.notebook.controls.machine_fold import MachineFold
+from pamelakit.notebook.controls.sliders import SliderWithBox, label_length_for, slider_grid, starting_value
 from pamelakit.notebook.panels.domains import Domain, Domains
 from pamelakit.notebook.panels.targets import Target, share_unknowns
 from pamelakit.notebook.panels.x_axis import AxisGrid
@@ -37,6 +38,7 @@ class SliderPanel:
         self.colours: list[str] = []
         self._act = act
         self._readings: list[widgets.HTML] = []
+        self._folds: list[MachineFold] = []
         self._targets: list[Target] = []
         self._layout: _Layout = []
         self._followers_apart: set[str] = set()  # parameters that move with x, but not alike on every machine
@@ -58,30 +60,51 @@ class SliderPanel:
         """Make the sliders for these targets. They keep their values, unless they are to go to any new runs."""
         layout = _layout_for(targets, self._followers_apart)
         if layout == self._layout:
+            self._targets = targets
             return
         starts = self._starting_values(targets, layout, go_to_new_runs)
+        opened = {target.name for target, fold in zip(self._targets, self._folds, strict=True) if fold.is_open}
         self._targets = targets
         self._layout = layout
         self.colours = machine_colours(target.name for target in targets)
         self.controls = []
         self._readings = []
+        self._folds = []
 
+        of_machine = [{name for name in target.parameters if target.belongs_to_machine(name)} for target in targets]
+        names = [target.parameters.keys() - own for target, own in zip(targets, of_machine, strict=True)]
+        program_label = label_length_for(set().union(*names))
+        machine_label = label_length_for(set().union(*of_machine))
         shared: dict[str, SliderWithBox] = {}
         rows = []
-        for (title, specs), values, colour in zip(layout, starts, self.colours, strict=True):
+        for position, (title, specs) in enumerate(layout):
             own: dict[str, SliderWithBox] = {}
+            folded: dict[str, SliderWithBox] = {}
             for name, spec in specs.items():
                 group = own if spec.is_own else shared
+                label_length = program_label
+                if name in of_machine[position]:
+                    group = folded
+                    label_length = machine_label
                 if name not in group:
-                    group[name] = SliderWithBox(name, values[name], spec.domain, spec.measured, self._act)
-            self.controls.append({name: own.get(name) or shared[name] for name in specs})
-            reading = widgets.HTML(layout=widgets.Layout(flex="1 0 310px"))
+                    value = starts[position][name]
+                    group[name] = SliderWithBox(name, value, spec.domain, spec.measured, self._act, label_length)
+            self.controls.append({name: (shared | own | folded)[name] for name in specs})
+            fold = MachineFold(folded, machine_label, self._act, is_open=title in opened)
+            reading = widgets.HTML(layout=widgets.Layout(flex="1 1 300px"))
+            self._folds.append(fold)
             self._readings.append(reading)
-            children = [*own.values(), reading]
+            header = [reading, fold.button]
             if len(targets) > 1:
-                children.insert(0, _heading(title, colour))
-            rows.append(parts.row(children))
-        parts.replace_children(self.box, [parts.row(list(shared.values())), *rows])
+                header.insert(0, _heading(title, self.colours[position]))
+            rows += [parts.row(header), slider_grid(list(own.values()), program_label), fold.box]
+        parts.replace_children(self.box, [slider_grid(list(shared.values()), program_label), *rows])
+
+    def show(self) -> None:
+        """Fold away the machines' sliders that nothing calls attention to."""
+        x = self._followers.grids[0].name if self._followers else None
+        for target, fold in zip(self._targets, self._folds, strict=True):
+            fold.show(target, x)
 
     def _starting_values(self, targets: list[Target], layout: _Layout, go_to_new_runs: bool) -> list[dict[str, float]]:
         """Return the value for each slider of a new layout, given the present ones."""
@@ -133,8 +156,11 @@ def _inherited_value(present: Mapping[str, Mapping[str, float]], target: Target,
 
 
 def _heading(name: str, colour: str) -> widgets.HTML:
+    colour = colour.replace("#000000", "currentColor")  # Black would not show in the dark theme.
     style = f"font-weight: bold; padding-left: 5px; border-left: 5px solid {colour}"
-    return widgets.HTML(markup.text(name, style), layout=widgets.Layout(flex="0 0 110px", overflow="hidden"))
+    return widgets.HTML(
+        markup.text(name, style), layout=widgets.Layout(flex="0 1 auto", min_width="110px", overflow="hidden")
+    )
 
 
 def _layout_for(targets: list[Target], apart: Collection[str]) -> _Layout:

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import ipywidgets as widgets
@@ -24,6 +25,10 @@ _LEAST_BOX_PIXELS = 84
 _PIXELS_PER_DIGIT = 8.3
 _BOX_PADDING_PIXELS = 18
 
+# A slider's width is its label's, and this much for a track of 100 px or more, a fitted value's box and the margins.
+_PIXELS_BESIDE_LABEL = 245
+_LABEL_LENGTHS = (5, 24)  # the least and the most, in characters
+
 # These are judgements of what is comfortable to drag.
 _LINEAR_STEPS = 200
 _LOGARITHMIC_STEP = 0.01  # of a decade
@@ -42,7 +47,11 @@ class SliderWithBox(widgets.HBox):  # type: ignore[misc]
     which cannot be told from a drag. So the ends never change, and a value beyond them gets a new slider.
     """
 
-    def __init__(self, name: str, value: float, domain: Domain, measured: list[float], act: parts.Act) -> None:
+    def __init__(
+        self, name: str, value: float, domain: Domain, measured: list[float], act: parts.Act, label_length: int = 0
+    ) -> None:
+        self.css_class: str | None = None  # of its highlight
+        self._label_length = label_length or label_length_for([name])
         self.value = value
         self._name = name
         self._domain = domain
@@ -53,7 +62,7 @@ class SliderWithBox(widgets.HBox):  # type: ignore[misc]
         # A number box would spell 2e9 out, and cut off its last zeros.
         self._box = widgets.Text(continuous_update=False, layout=widgets.Layout(flex="0 0 auto"))
         self._make_slider()
-        super().__init__([self.slider, self._box], layout=widgets.Layout(flex="1 1 260px", overflow="hidden"))
+        super().__init__([self.slider, self._box], layout=widgets.Layout(overflow="hidden"))
         self.show(value)
         self._box.observe(self._typed, "value")
 
@@ -72,6 +81,7 @@ class SliderWithBox(widgets.HBox):  # type: ignore[misc]
 
     def highlight(self, css_class: str | None) -> None:
         """Give it this class in place of any other, or none."""
+        self.css_class = css_class
         self._dom_classes = (css_class,) if css_class else ()
 
     def _move_handle(self) -> None:
@@ -90,6 +100,7 @@ class SliderWithBox(widgets.HBox):  # type: ignore[misc]
     def _make_slider(self) -> None:
         self._ends = _ends_for(self._domain, self.value)
         self.slider = _slider(self._name, self.value, *self._ends, self._domain.whole)
+        self.slider.style.description_width = f"{self._label_length}ch"
         self._sent.clear()
         self.slider.observe(self._dragged, "value")
 
@@ -174,6 +185,20 @@ class SliderWithBox(widgets.HBox):  # type: ignore[misc]
         return abs(value)  # This makes 0 of -0.
 
 
+def label_length_for(names: Iterable[str]) -> int:
+    """Return the characters of a label that has room for each of these names, unless one is very long."""
+    least, most = _LABEL_LENGTHS
+    return min(most, max([least, *(len(name) + 1 for name in names)]))
+
+
+def slider_grid(controls: Sequence[SliderWithBox], label_length: int) -> widgets.GridBox:
+    """Return sliders in as many columns as leave each of them a usable track."""
+    columns = f"repeat(auto-fill, minmax(min(100%, {label_length}ch + {_PIXELS_BESIDE_LABEL}px), 1fr))"
+    if len(controls) < 3:  # They may as well share the whole width.
+        columns = columns.replace("auto-fill", "auto-fit")
+    return widgets.GridBox(controls, layout=widgets.Layout(grid_template_columns=columns, max_width="960px"))
+
+
 def _ends_for(domain: Domain, value: float) -> tuple[float, float]:
     """Return the domain's ends, widened if they do not hold the value."""
     low = domain.low
@@ -197,8 +222,7 @@ def _suits_logarithms(low: float, high: float, whole: bool) -> bool:
 def _slider(name: str, value: float, low: float, high: float, whole: bool) -> widgets.Widget:
     """Return a logarithmic, whole or linear slider, whichever suits the range."""
     layout = widgets.Layout(flex="1 1 auto", width="auto", min_width="0")
-    style = {"description_width": f"{min(17, max(5, len(name) + 1))}ch"}
-    common = {"description": name, "readout": False, "tooltip": name, "layout": layout, "style": style}
+    common = {"description": name, "readout": False, "tooltip": name, "layout": layout}
     if _suits_logarithms(low, high, whole):
         ends = {"min": math.log10(low), "max": math.log10(high)}
         return widgets.FloatLogSlider(value=float(max(value, low)), step=_LOGARITHMIC_STEP, **ends, **common)

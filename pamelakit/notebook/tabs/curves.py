@@ -70,9 +70,11 @@ class CurvesTab(Tab):
         self.y_scale = parts.labelled(widgets.Dropdown, "y axis", 135, options=Y_SCALES)
         self._simulate = parts.button("Simulate", "Add simulated points")
         self._fit = state.fit_button
+        self._stop = parts.button("Stop", "Stop the fit or the simulations")
         self._selection = MachineSelection(state, lambda: self._x.value, worker.lock)
         self.chart = LiveChart()
-        toolbar = parts.row([self._x, self.metric, self.y_scale, self._simulate, self._fit, *self._selection.tools])
+        buttons = [self._simulate, self._fit, *self._selection.tools, self._stop]
+        toolbar = parts.row([self._x, self.metric, self.y_scale, *buttons])
         self.children = [toolbar, *self._selection.children, self.chart]
         self.tasks = [self._selection.task, self.fitting]
 
@@ -81,6 +83,7 @@ class CurvesTab(Tab):
         state.on_change(self.y_scale)
         state.on_click(self._simulate, self.ask_for_simulations)
         state.on_click(self._fit, self.ask_for_a_fit)
+        state.on_click(self._stop, self._stop_work)
 
     def _likely_x(self) -> str | None:
         """Return the parameter that the runs vary, or else P, or else one with no value, or else a count."""
@@ -179,6 +182,12 @@ class CurvesTab(Tab):
         for position, data in enumerate(panels):
             self._simulated[position] = SimulatedPoints(data, baseline)
 
+    def _stop_work(self) -> None:
+        """End the fit and the simulations under way. The points that are finished stay."""
+        self.fitting.cancel()
+        for points in self._simulated.values():
+            points.waiting.clear()
+
     # Fitting
 
     def ask_for_a_fit(self) -> None:
@@ -244,6 +253,7 @@ class CurvesTab(Tab):
         is_simulating = any(points.waiting for points in self._simulated.values())
         self._simulate.description = "Simulating…" if is_simulating else "Simulate"
         self._simulate.disabled = is_simulating
+        parts.set_visible(self._stop, is_simulating or self.fitting.pending)
         self._fit.description = "Fitting…" if self.fitting.pending else "Fit"
         self._fit.disabled = self.fitting.pending or all(target.runs is None for target in self._targets)
 
@@ -405,13 +415,14 @@ class CurvesTab(Tab):
 
     def _simulate_later(self, attempt: Attempt, points: SimulatedPoints, row: int) -> None:
         """Simulate one point, unless the sliders leave it meanwhile."""
-        check = partial(self._worker.check, lambda: points in list(self._simulated.values()))
+        check = partial(self._worker.check, lambda: row in points.waiting and points in list(self._simulated.values()))
 
         def simulate() -> None:
             outcome = points.run(row, check)
             check()
             with self._worker.lock:
-                points.add(row, outcome)
+                if row in points.waiting:  # Stop may have been pressed since the check.
+                    points.add(row, outcome)
 
         if not attempt(simulate):
             with self._worker.lock:

@@ -275,5 +275,5 @@ def _checked_cores(cores: object) -> int | None:
         return None
     if isinstance(cores, bool) or not isinstance(cores, numbers.Integral) or not 1 <= int(cores) <= _MOST_CORES:
         message = f"cores must be a whole number from 1 to {_MOST_CORES:,}."
-        raise PamelaError(message, "Give the cores that the run had.")
+        raise PamelaError(message, "Give the number of cores that the run had.")
     return int(cores)

@@ -169,7 +169,7 @@ class Trace:
 
         if not isinstance(beside, Trace | None):
             message = f"`beside` takes a Trace, not {type(beside).__name__}."
-            raise PamelaError(message, "A simulation has one as .trace.")
+            raise PamelaError(message, "For a simulation, pass its .trace.")
         other = beside
         if other is None and ax is None:
             other = self.raw
@@ -281,7 +281,10 @@ class Trace:
             ranks = int(self.events.ranks.max(initial=0)) + 1
             network = MachineNetwork(machine_from(unwrapped(machine)), ranks, checked_placement(ranks_per_node, 1))
         elif ranks_per_node is not None:
-            raise PamelaError("A placement needs a machine.", "Give machine too, or leave out ranks_per_node.")
+            raise PamelaError(
+                "ranks_per_node needs a machine to place the ranks on.",
+                "Pass machine= too, or leave out ranks_per_node.",
+            )
         events = replayed(self.events, scale, network)
         if events is self.events:
             return self

@@ -69,7 +69,7 @@ def findings_table(answer: object) -> pd.DataFrame:
         message = f"The analyser's findings cannot be read from {repr(answer)[:80]}."
         raise PamelaError(message, _FINDINGS_REMEDY) from None
     if (given["property"].isna() | ~is_whole | (table["time"] < 0)).any():
-        message = "A finding has no property, a location that is not whole, or a negative time."
+        message = "A finding has no property, a location that is not a whole number, or a negative time."
         raise PamelaError(message, _FINDINGS_REMEDY)
     return table
 

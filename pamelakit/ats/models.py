@@ -26,8 +26,10 @@ _DIGITS = 12  # Numbers are written with so many, which hides the rounding error
 _LINEAR_TOLERANCE = 1e-14
 _PAIR_CALLS = ("MPI_Recv", "MPI_Ssend")
 _LATENCY = trees.parameter("latency", LATENCY)
-_HEADING = "A synthetic program with known performance problems. Rank p's threads are t."
-_CALLS_HEADING = "A call takes `latency` once its waiting is over. A standard send takes nothing, so its rank rests."
+_HEADING = "A synthetic program with known performance problems. The ranks are numbered by p, and their threads by t."
+_CALLS_HEADING = (
+    "A call takes `latency` once its waiting is over. A standard send takes no time, so its rank pauses after it."
+)
 
 
 def source(plan: Plan) -> str:

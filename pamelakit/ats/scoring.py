@@ -120,7 +120,10 @@ def scorecard(
     if analyser is None:
         analyser = Trace.diagnose
     if not callable(analyser):
-        raise PamelaError("An analyser is a function from a Trace to findings.", "To choose the tests, write tests=.")
+        raise PamelaError(
+            "The analyser must be a function that takes a Trace and returns findings.",
+            "To choose the tests, write tests=.",
+        )
     if tests is None:
         tests = suite()
     rows = []
@@ -147,7 +150,7 @@ def _listed(tests: object) -> list[Test | Run]:
     else:
         given = [tests]
     if not given or not all(isinstance(test, Test | Run) for test in given):
-        raise PamelaError("There must be some tests, or runs of them, to score.", "Write tests=[ats.late_sender()].")
+        raise PamelaError("There are no tests or runs to score.", "Write tests=[ats.late_sender()].")
     return given
 
 

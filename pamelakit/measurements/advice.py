@@ -48,7 +48,7 @@ def several_times(columns: Candidates, times: list[int], repeats: Sequence[int] 
     if repeats:
         return ColumnChoiceError(message, f"To read the repeats, pass {arguments_for(columns, repeats)}.")
     ways = " or ".join(arguments_for(columns, [i]) for i in likeliest(columns, times))
-    return ColumnChoiceError(message, f"Choose the time that passed on the clock, as with {ways}.")
+    return ColumnChoiceError(message, f"Choose the wall-clock time, as with {ways}.")
 
 
 def doubtful_time(columns: Candidates, index: int, others: list[int], doubt: str) -> PamelaError:
@@ -90,7 +90,7 @@ def _ways_to_a_time(columns: Candidates) -> str:
     if columns.rates:
         ways.append(_way_by_a_rate(columns))
     return " ".join(ways) or (
-        "Add a column 'time', with the time that passed on the clock. If one of these holds that, rename it to "
+        "Add a column 'time', with the wall-clock time. If one of these columns holds it, rename it to "
         "'time' with `columns`."
     )
 
@@ -100,10 +100,10 @@ def _way_by_a_rate(columns: Candidates) -> str:
     index = (columns.rates_with_periods or columns.rates)[0]
     name = columns.header[index]
     if re.search("speed ?up", columns.words(index)):
-        return f"For times as shares of the baseline's, pass rate={name!r}."
+        return f"To get times relative to the baseline run, pass rate={name!r}."
     units = {unit_of(columns.header[i]) for i in columns.rates} - {""}
     if len(columns.rates) > 1 and len(units) == 1:
-        return "If each rate is a machine's, pass across='machine'. To read one, name it with rate=."
+        return "If each column has one machine's rates, pass across='machine'. To read just one, name it with rate=."
     way = f"For the time of one unit of {quote(name)}, pass rate={name!r}."
     if not rates.period(name):
         way += " If it is not a rate per second, add its period as unit=."

@@ -80,7 +80,9 @@ class CellReader:
             if len(self.times) > 1 and (cell == "" or (self.options.across and str(cell).lower() in GAPS)):
                 return None  # One setting may have fewer repeats than another.
             if in_other_unit and is_number(cell):
-                message = f"the time {quote(cell)} has no unit, while others have, such as {quote(in_other_unit)}."
+                message = (
+                    f"the time {quote(cell)} has no unit, but other times have one, such as {quote(in_other_unit)}."
+                )
                 raise OptionError(message, "Add its unit, or pass unit=.", hint=hints.UNIT)
             return durations.seconds(cell, unit, notation)
 

@@ -52,7 +52,7 @@ def refuse_a_false_time(columns: Candidates, index: int) -> None:
         raise advice.doubtful_time(columns, index, others, "may be the time of day")
     misfits = [i for i in others if _cannot_be_part_of(columns, index, i)]
     if misfits:
-        doubt = "may be a simulated time, as another time does not fit within it"
+        doubt = "may be a simulated time, because another column's time cannot be a part of it"
         raise advice.doubtful_time(columns, index, misfits, doubt)
 
 
@@ -67,7 +67,7 @@ def refuse_times_of_day(columns: Candidates, index: int) -> None:
     is_vague = stem_of(name) in _VAGUE_NAMES and "time" not in columns.options.columns.values()
     if columns.is_a_moment(index) or (is_vague and _advance_like_a_clock(columns.values(index))):
         raise OptionError(
-            f"{columns.table.source}: {quote(name)} looks like times of day, and not how long the runs took.",
+            f"{columns.table.source}: {quote(name)} looks like times of day, and not like run times.",
             "If they are run times, pass unit='h:mm:ss'. Otherwise put each run's duration in their place.",
             hint=_ARE_DURATIONS,
         )

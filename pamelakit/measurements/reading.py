@@ -71,7 +71,7 @@ def as_runs(measured: PlainRuns, keep_regions: bool = False) -> pd.DataFrame:
             runs = read_runs(measured, Options())
             return runs if keep_regions else without_regions(runs)
     except OptionError as error:
-        remedy = f"{error.remedy} Such arguments go to pk.read_measurements, whose result serves as the runs."
+        remedy = f"{error.remedy} Give such arguments to pk.read_measurements, and pass its result here."
         raise PamelaError(error.message, remedy) from None
     raise PamelaError(
         f"Measurements must be a DataFrame or the path of a file, not {type(measured).__name__}.",

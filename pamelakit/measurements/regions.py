@@ -75,7 +75,7 @@ def region_times(runs: pd.DataFrame) -> pd.DataFrame:
         if not is_valid.all():
             invalid = cells[~is_valid.to_numpy(bool)]
             message = f"In row {invalid.index[0]} of the runs, {name!r} is '{invalid.iloc[0]}'."
-            raise PamelaError(message, "A region's time is a number of seconds, or is empty.")
+            raise PamelaError(message, "A region's time must be a number of seconds, or empty.")
         times[str(name).removeprefix(_PREFIX)] = values.to_numpy(float, na_value=float("nan"))
     return pd.DataFrame(times, index=runs.index)
 
@@ -100,5 +100,7 @@ def _renamed(runs: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
         renames.setdefault("time", f"{_PREFIX}whole run")
     runs = runs.rename(columns=renames)
     if runs.columns.has_duplicates or "time" not in runs:
-        raise PamelaError("`columns` gives two columns one name, or leaves no 'time'.", "Rename only one to 'time'.")
+        raise PamelaError(
+            "`columns` gives two columns the same name, or leaves no 'time'.", "Rename only one to 'time'."
+        )
     return runs

@@ -105,7 +105,7 @@ def _refuse_summaries(reader: CellReader) -> None:
     for row, first in enumerate(firsts):
         if first is None:
             if len(uses) > 1:
-                raise table.error(row, "this row has only a time, like a total.", NOT_A_RUN)
+                raise table.error(row, "this row has only a time, so it looks like a total.", NOT_A_RUN)
             continue
         column, text = first
         if uses[first] == 1 and reader.names[column] != "region" and SUMMARY.fullmatch(fold(text)):

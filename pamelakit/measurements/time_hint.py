@@ -66,7 +66,7 @@ def _as_rate(columns: Candidates, index: int) -> Choice:
     name = columns.header[index]
     follow_up = None
     if re.search("speed ?up", columns.words(index)):
-        meaning = "is a speed-up: use times as shares of the baseline's"
+        meaning = "is a speed-up: use times relative to the baseline run"
     elif rates.is_per_worker(name):
         meaning = "is the rate of one worker, which has a fixed share of the work"
     elif rates.counts_work(name) and columns.named_times:

@@ -136,7 +136,7 @@ def _span_of_region(events: EventTable, name: str) -> tuple[float, float]:
     """Return the times of the first entry to a region and of the last exit, on any location."""
     visits = events.named(lambda other: other == name)[:-1]
     if not visits.any():
-        raise PamelaError(f"It has no region {name!r} to be the window.", did_you_mean(name, events.names, _FORMS))
+        raise PamelaError(f"It has no region {name!r} to use as the window.", did_you_mean(name, events.names, _FORMS))
     start = events.time[events.regions.enter[visits]].min()
     end = events.time[events.regions.leave[visits]].max()
     return float(start), float(end)
@@ -148,8 +148,8 @@ def _retimed_span(given: EventTable, timed: EventTable, start: float | None, end
     if end is None or end > given.duration:
         end = given.duration
     if start >= end:
-        message = f"The window holds nothing of the trace, which lasts {seconds(given.duration, 4)}."
-        raise PamelaError(message, "Give a start that is before the window's end and the trace's, in seconds.")
+        message = f"The window covers none of the trace, which lasts {seconds(given.duration, 4)}."
+        raise PamelaError(message, "Give a start in seconds that is before both the window's end and the trace's end.")
     if timed is given:
         return start, end
     return _retimed_moment(given, timed, start), _retimed_moment(given, timed, end)

@@ -43,7 +43,9 @@ def _with_counter(tables: ProfileTables, name: str, definition: object) -> Profi
         values = _from_formula(tables, name, definition)
     if (values < 0).any():
         region, _ = values.index[values < 0][0]
-        raise PamelaError(f"{name} is negative in {quote(region)}.", "A count is 0 or more.")
+        raise PamelaError(
+            f"{name} is negative in {quote(region)}.", "Change the formula so that the count is 0 or more."
+        )
     counts = replace(tables.counts, table=tables.counts.table.assign(**{name: values}))
     if name == "bytes" and not isinstance(definition, Mapping):
         counts = replace(counts, bytes_from_misses=False, notes=not_of_kind(counts.notes, ProfileNote.ESTIMATED_BYTES))
@@ -58,7 +60,7 @@ def _from_formula(tables: ProfileTables, name: str, definition: object) -> "pd.S
     regions = tables.regions.index
     if len(regions) > 1:
         raise PamelaError(
-            f"A constant {name} could be of the whole run or of each of its {len(regions):,} regions.",
+            f"A constant {name} could mean the total for the whole run, or for each of its {len(regions):,} regions.",
             f"Give it by region, as in {name}={{{quote(regions[0])}: {definition!r}}}.",
         )
     return _from_totals(tables, name, {regions[0]: definition})

@@ -74,13 +74,13 @@ def _checked_body(program: ast.Program, known: Collection[str]) -> ast.Node:
     declared_by_user = [part for name, part in program.items() if name != _RESULT and name not in known]
     for node in (*declared_by_user, *result.body.descendants):
         if not isinstance(node, ast.Number | ast.Reference | ast.Operation | ast.If):
-            message = "A formula has no loops, random values or declarations."
+            message = "A formula cannot have loops, random values or declarations."
             raise PamelaError(message, "Use arithmetic and 'if'.", node.span)
     return result.body
 
 
 def _remedy_for_unknown_name(span: Span, known: Collection[str]) -> str:
-    remedy = did_you_mean(span.text, known, "The names are the columns of profile.regions.")
+    remedy = did_you_mean(span.text, known, "Use the names of the columns of profile.regions.")
     if re.search(r"\w[-.][A-Za-z]", span.source):
         return f"Write _ for the - or . in a counter's name. {remedy}"
     return remedy

@@ -44,7 +44,7 @@ PATTERNS = {
     "load_imbalance": Pattern(
         verdicts.load_imbalance,
         f"the busiest rank or thread is {verdicts.IMBALANCE:.0%} above the mean",
-        "Share the work more evenly, or hand it out in smaller pieces as workers come free.",
+        "Share the work more evenly, or hand it out in smaller pieces as workers become free.",
         _SCOREP_COMMAND,
     ),
     "serial_or_waiting": Pattern(
@@ -58,13 +58,13 @@ PATTERNS = {
         verdicts.oversubscription,
         f"more threads than cores, or {verdicts.SWITCHES_PER_CPU_SECOND} context switches a CPU second "
         f"with the cores {verdicts.FULL_SHARE:.0%} busy",
-        "Run no more ranks times threads than there are cores, counting libraries' own threads, and pin them.",
+        "Use at most one thread for each core, counting all ranks and any libraries' threads, and pin the threads.",
         "perf stat -e task-clock,context-switches,duration_time -o perf.txt ./program",
     ),
     "communication_overhead": Pattern(
         verdicts.communication_overhead,
         f"{verdicts.COMMUNICATION_SHARE:.0%} of the time is in communication",
-        "Send fewer, larger messages and overlap them with work. A trace's diagnose() tells waiting from transfer.",
+        "Send fewer, larger messages and overlap them with work. To separate waiting from transfer, diagnose a trace.",
         _SCOREP_COMMAND,
     ),
 }

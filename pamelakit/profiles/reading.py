@@ -29,7 +29,7 @@ _NEAR_MISSES = {
     r"\Agmon": "This is gprof's raw data. Read the report of: gprof PROGRAM gmon.out > gprof.txt",
     r"\APERFILE2": "This is from perf record. Read the output of: perf stat -o perf.txt PROGRAM",
     r"function calls.* in [\d.]+ seconds": "This is cProfile's printed table. Write a file: python -m cProfile -o FILE",
-    r"\| +Event +\| +Counter": "These are LIKWID's drawn tables. Add -O to likwid-perfctr for CSV.",
+    r"\| +Event +\| +Counter": "These are LIKWID's text tables. Add -O to likwid-perfctr for CSV.",
     r"==\d+== |PROGRAM TOTALS": "This is Valgrind's log or report. Read callgrind.out.PID or cachegrind.out.PID.",
     r"task-clock|cpu-clock": "If this is from perf stat, give it as perf wrote it. A spreadsheet changes its numbers.",
     r"<cube version": "This is CUBE's XML. Read the .cubex archive, or convert a CUBE 3 file with cube3to4.",
@@ -89,7 +89,7 @@ def _read(path: Path) -> Counts:
         return cube.read(path)
     if path.stat().st_size > MOST_BYTES or file.fill(MOST_BYTES + 1):
         message = f"{source} holds more than {MOST_BYTES // 10**6} MB, which is the limit."
-        raise DeclinedError(message, "Collect less detail, such as Callgrind's without --dump-instr.")
+        raise DeclinedError(message, "Collect less detail. For example, run Callgrind without --dump-instr.")
     if not file.whole:
         raise truncation_error(source, "the end of its gzip stream")
     data = bytes(file.data)
@@ -141,7 +141,9 @@ def _require_one_run(paths: list[Path], parts: list[Counts]) -> None:
     for path, part in zip(paths, parts, strict=True):
         if part.tool != parts[0].tool:
             message = f"{paths[0]} is from {parts[0].tool}, but {path} is from {part.tool}."
-            raise PamelaError(message, "A list is the ranks of one run. Read each tool's profile by itself.")
+            raise PamelaError(
+                message, "A list of files is read as the ranks of one run. Read each tool's profile by itself."
+            )
     if len({path.resolve() for path in paths}) < len(paths):
         raise PamelaError("The list names one file twice.", "Name each rank's file once.")
 

@@ -73,7 +73,7 @@ def bandwidth_saturation(tables: ProfileTables, context: RunContext) -> Verdict:
         return Verdict(None, "Memory traffic and time were not both measured.")
     evidence = f"{_subject(tables, rates.idxmax())} moves {formatted('memory_bandwidth', rates.max())}"
     if context.bandwidth is None:
-        step = "Name the machine: profile.patterns(machine=pk.calibrate()) on the computer that ran it."
+        step = "On the computer that ran the program, call profile.patterns(machine=pk.calibrate())."
         return Verdict(None, f"{evidence}, but the machine's limit is not known.", step)
     share = rates.max() / context.bandwidth
     limit = formatted("memory_bandwidth", context.bandwidth)
@@ -81,7 +81,7 @@ def bandwidth_saturation(tables: ProfileTables, context: RunContext) -> Verdict:
     evidence += f", {percent(share)} of the {limit} that {context.machine} gives {cores}."
     if share > _IMPOSSIBLE_SHARE:
         step = "Give the machine that it ran on, and the number of cores with cores=."
-        return Verdict(None, f"{evidence} So it did not run on that.", step)
+        return Verdict(None, f"{evidence} So the program cannot have run on those cores.", step)
     if share < SATURATED_SHARE and tables.counts.bytes_from_misses:
         return Verdict(None, f"{evidence} But cache misses show only a part of the traffic.")
     if share < SATURATED_SHARE and rates.isna().any():
@@ -99,7 +99,7 @@ def poor_locality(tables: ProfileTables, context: RunContext) -> Verdict:
     # A region whose instructions were not counted stays in, since a comparison with NaN is false.
     misses_rarely = regions["llc_misses"] < _LLC_MISSES_PER_INSTRUCTION * regions["instructions"]
     verdict, _ = _judge_misses(tables, regions[~misses_rarely], "llc_miss_ratio", LLC_MISS_RATIO, "last-level accesses")
-    caveat = "so a plain sweep over a large array looks the same" if verdict.found else "and may still miss"
+    caveat = "so a plain sweep over a large array looks the same" if verdict.found else "so it may still miss often"
     return Verdict(verdict.found, f"{verdict.evidence} The first level was not measured, {caveat}.")
 
 
@@ -111,7 +111,10 @@ def _first_level_locality(tables: ProfileTables, regions: pd.DataFrame) -> Verdi
     if verdict.found and regions["l1_miss_ratio"][region] < _VECTOR_SWEEP_MISS_RATIO:
         return Verdict(True, f"{verdict.evidence} A plain sweep with 32-byte vectors can miss as often.")
     if not verdict.found and regions["l1_misses"][region] >= _MISSES_PER_BRANCH * regions["branches"][region]:
-        doubt = "But it misses at about every turn of its loop: it is unrolled, or stack accesses hide a stride."
+        doubt = (
+            "But it misses about once in each iteration of its loop. The loop may be unrolled, "
+            "or accesses to the stack may hide a strided access."
+        )
         step = f"Build with -O2 -fno-unroll-loops, then run: {CACHEGRIND_COMMAND}"
         return Verdict(None, f"{verdict.evidence} {doubt}", step)
     return verdict
@@ -139,15 +142,15 @@ def _judge_misses(
     if candidates.empty:
         all_misses = tables.regions[misses].sum()
         share = percent(all_misses / all_accesses)
-        evidence = f"The run misses in {all_misses:,.0f} of {all_accesses:,.0f} {noun} ({share})"
-        return Verdict(False, f"{evidence}, too few in any one region to matter."), None
+        evidence = f"The run has {all_misses:,.0f} misses in {all_accesses:,.0f} {noun} ({share})"
+        return Verdict(False, f"{evidence}, but too few in any one region to matter."), None
     is_past_limit = candidates[ratio] >= limit
     found = bool(is_past_limit.any())
     if found:
         candidates = candidates[is_past_limit]
     region = str(candidates[misses].idxmax())
-    counts = f"{candidates[misses][region]:,.0f} of {candidates[accesses][region]:,.0f} {noun}"
-    evidence = f"{_subject(tables, region)} misses in {counts} ({percent(candidates[ratio][region])})."
+    counts = f"{candidates[misses][region]:,.0f} misses in {candidates[accesses][region]:,.0f} {noun}"
+    evidence = f"{_subject(tables, region)} has {counts} ({percent(candidates[ratio][region])})."
     return Verdict(found, evidence), region
 
 
@@ -159,7 +162,10 @@ def load_imbalance(tables: ProfileTables, context: RunContext) -> Verdict:
     loads = tables.useful_loads
     totals = loads.sum()
     measure = str(tables.load).replace("cpu_time", "CPU time")
-    evidence = f"The busiest of {len(totals):,}, {totals.idxmax()}, is {percent(overall)} above the mean in {measure}."
+    evidence = (
+        f"The busiest of {len(totals):,} locations, {totals.idxmax()}, "
+        f"is {percent(overall)} above the mean in {measure}."
+    )
     # Phases can each be uneven, and still add up evenly.
     excess = (loads.max(axis=1) - loads.mean(axis=1)) / totals.mean()
     if len(loads) > 1:
@@ -167,7 +173,7 @@ def load_imbalance(tables: ProfileTables, context: RunContext) -> Verdict:
     found = max(overall, excess.max()) >= IMBALANCE
     sets_waiting_apart = _is_instrumented(tables) or (tables.counts.tool == "LIKWID" and tables.load == "time")
     if not found and not sets_waiting_apart:
-        evidence += " Waiting that spins would hide an imbalance here."
+        evidence += " Busy-waiting looks like work to this tool, and could hide an imbalance."
     return Verdict(found, evidence)
 
 
@@ -189,14 +195,14 @@ def serial_or_waiting(tables: ProfileTables, context: RunContext) -> Verdict:
 def _judge_busy_cpus(run: "pd.Series[float]", cores: int | None) -> Verdict:
     """Compare the busy CPUs with the cores, or with one CPU if the cores are not known."""
     busy = run["cpu_utilisation"]
-    evidence = f"{seconds(run['cpu_time'])} of CPU time in {seconds(run['elapsed'])} is {rounded(busy)} busy CPUs"
+    evidence = f"{seconds(run['cpu_time'])} of CPU time in {seconds(run['elapsed'])} means {rounded(busy)} busy CPUs"
     if cores:
-        return Verdict(busy < BUSY_SHARE * cores, f"{evidence}, of {cores}.")
+        return Verdict(busy < BUSY_SHARE * cores, f"{evidence}, out of {cores}.")
     if busy < BUSY_SHARE:
         return Verdict(True, f"{evidence}, so the run often waits.")
     if busy < ONE_CPU:
         return Verdict(True, f"{evidence}, so the run is serial.")
-    return Verdict(False, f"{evidence}. Pass cores= to compare that with what it was given.")
+    return Verdict(False, f"{evidence}. Pass cores= to compare that with the cores that the run had.")
 
 
 def _idle_share(tables: ProfileTables, cores: int | None) -> tuple[float, str]:
@@ -237,9 +243,9 @@ def _judge_context_switches(run: "pd.Series[float]", cores: int | None) -> Verdi
     available = cores or 1
     if busy < FULL_SHARE * available:
         step = "See whether the switches are involuntary: /usr/bin/time -v ./program"
-        return Verdict(None, f"{evidence} Either it blocks often, or other programs took its cores.", step)
+        return Verdict(None, f"{evidence} Either the program blocks often, or other programs took its cores.", step)
     if not cores:
-        evidence += " Threads that often block look the same, so pass cores=."
+        evidence += " Threads that often block look the same. Pass cores= to tell the two apart."
     return Verdict(True, evidence)
 
 
@@ -249,7 +255,10 @@ def communication_overhead(tables: ProfileTables, context: RunContext) -> Verdic
     total = tables.run["time"] - _times_of(tables, Role.SETUP).sum()
     if calls.any() and total > 0:
         share = calls.sum() / total
-        evidence = f"Communication and its waiting take {percent(share)} of the time, most in {quote(calls.idxmax())}."
+        evidence = (
+            f"Communication and its waiting take {percent(share)} of the time. "
+            f"The largest part is in {quote(calls.idxmax())}."
+        )
         if share >= COMMUNICATION_SHARE or _is_instrumented(tables):
             return Verdict(share >= COMMUNICATION_SHARE, evidence)
     processes = {location.partition(" thread")[0] for location in tables.locations}

@@ -40,7 +40,10 @@ def jobs_of(words: list[str], grid: object, environment: object, repeats: int) -
     axes = {name: _axis(values) for name, values in grid.items()}
     runs = math.prod(map(len, axes.values())) * repeats
     if not 0 < runs <= _MAX_RUNS:
-        raise PamelaError(f"The grid has {'too many' if runs else 'no'} runs.", f"Give it from 1 to {_MAX_RUNS:,}.")
+        raise PamelaError(
+            f"The grid has {'too many' if runs else 'no'} runs.",
+            f"Choose values and repeats that make from 1 to {_MAX_RUNS:,} runs.",
+        )
     variables = {str(name): str(value) for name, value in environment.items()}
     used = {name for text in (*words, *variables.values()) for name in _PLACEHOLDER.findall(text)}
     for name in axes:

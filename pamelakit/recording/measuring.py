@@ -86,7 +86,7 @@ def measure(
     """
     require_timeout(timeout)
     if not isinstance(repeats, Integral) or repeats < 1:
-        raise PamelaError(f"repeats cannot be {repeats!r}.", "Give a whole number from 1.")
+        raise PamelaError(f"repeats cannot be {repeats!r}.", "Give a whole number of at least 1.")
     jobs = jobs_of(words_of(command), {} if grid is None else grid, environment or {}, repeats)
     _warn_of_oversubscription(jobs)
     order = list(range(len(jobs))) * repeats
@@ -168,7 +168,9 @@ def _saving(path: PathName | None, header: Sequence[str]) -> Iterator[Callable[[
         return
     remedy = "Name a new file."
     try:
-        file = checked_path(path, "The output is a path", remedy).open("x", encoding="utf-8", newline="", buffering=1)
+        file = checked_path(path, "The output must be a path", remedy).open(
+            "x", encoding="utf-8", newline="", buffering=1
+        )
     except (OSError, ValueError) as error:
         raise PamelaError(f"Cannot make {path}: {reason(error)}.", remedy) from None
 
@@ -177,7 +179,7 @@ def _saving(path: PathName | None, header: Sequence[str]) -> Iterator[Callable[[
             if not file.closed:
                 csv.writer(file).writerow(map(csv_cell, row))
         except OSError as error:
-            warnings.warn(f"{path} gets no more runs: {error.strerror}.", stacklevel=4)
+            warnings.warn(f"No more runs can be written to {path}: {error.strerror}.", stacklevel=4)
             close()
 
     def close() -> None:

@@ -161,7 +161,9 @@ class Records:
         posted = stream.add(slots.MARK, call.start)
         is_wildcard = source == self._mpi.ANY_SOURCE or tag == self._mpi.ANY_TAG
         if is_wildcard:
-            stream.note_once("What MPI_Isendrecv receives from any source or with any tag is not recorded.")
+            stream.note_once(
+                "Messages that MPI_Isendrecv receives with MPI_ANY_SOURCE or MPI_ANY_TAG are not recorded."
+            )
 
         def complete(ending: Call, _: Any) -> None:
             if complete_send:

@@ -100,7 +100,7 @@ def _recorder_variables(folder: Path, inherited: Mapping[str, str]) -> dict[str,
 
 def _nothing_recorded(outcome: Outcome | None, obstacle: PamelaError | None) -> PamelaError:
     """Return the error for a program that left no file. `obstacle` is what kept the library from being preloaded."""
-    ending = outcome.failure if outcome and outcome.failure else "ended well"
+    ending = outcome.failure if outcome and outcome.failure else "ended normally"
     message = f"Nothing was recorded. The program {ending}."
     if outcome and outcome.output:
         message += f"\nIt said: {outcome.output}"
@@ -108,8 +108,8 @@ def _nothing_recorded(outcome: Outcome | None, obstacle: PamelaError | None) -> 
         return PamelaError(f"{message} {obstacle.message}", obstacle.remedy)
     return PamelaError(
         message,
-        "It must call an MPI that is a shared library, or mark regions with pk.region or pamelakit.h. A script must "
-        "keep LD_PRELOAD. On a cluster, give a folder that all nodes share as the output.",
+        "The program must call MPI through a shared library, or mark regions with pk.region or pamelakit.h. A script "
+        "that starts it must keep LD_PRELOAD. On a cluster, give a folder that all nodes share as the output.",
     )
 
 
@@ -134,7 +134,7 @@ def _write_ending(path: Path, outcome: Outcome | None, threads_lost: bool, misse
 def empty_folder(path: PathName) -> Path:
     """Return the absolute path of a folder that holds nothing, and make it if need be."""
     remedy = "Name a new folder."
-    folder = checked_path(path, "A folder is named by a path", remedy)
+    folder = checked_path(path, "The output must be a path", remedy)
     try:
         folder = folder.absolute()
         folder.mkdir(parents=True, exist_ok=True)

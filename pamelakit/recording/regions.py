@@ -58,7 +58,10 @@ class _Active(Region):
             return function.getter(self(function.fget)) if function.fget else function
         if not _can_wrap(function):
             what = getattr(function, "__qualname__", type(function).__name__)
-            local.stream.note(f"The region around {what} is not recorded. Mark it with `with`, or just above its def.")
+            local.stream.note(
+                f"The region around {what} is not recorded. Use a `with` block, "
+                "or put pk.region directly above the def."
+            )
             return function
         return cast(Function, wraps(function)(self._wrapper(function)))
 
@@ -227,7 +230,7 @@ def region(name: str) -> Region:
     if not isinstance(name, str):
         from pamelakit.errors import PamelaError
 
-        raise PamelaError(f"A region's name is text, not {type(name).__name__}.", 'Write pk.region("solve").')
+        raise PamelaError(f"A region's name must be text, not {type(name).__name__}.", 'Write pk.region("solve").')
     if not stream.FOLDER:
         return _IDLE
     if delays.IS_ACTIVE:

@@ -57,10 +57,10 @@ def words_of(command: object) -> list[str]:
     if isinstance(command, str):
         with suppress(ValueError):  # Text with an open quote cannot be split, and gets the general advice.
             remedy = f"Write {shlex.split(command)}."
-            raise PamelaError("A command is a list of words, since no shell reads it.", remedy)
+            raise PamelaError("The command must be a list of words, since no shell reads it.", remedy)
     words = command if isinstance(command, list | tuple) else []
     if not words or not all(isinstance(word, str | os.PathLike | Real) for word in words):
-        raise PamelaError("A command is a list of words.", 'Write it like ["python", "app.py"].')
+        raise PamelaError("The command must be a list of words.", 'Write it like ["python", "app.py"].')
     return [os.fsdecode(word) if isinstance(word, os.PathLike) else str(word) for word in words]
 
 

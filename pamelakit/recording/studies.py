@@ -46,7 +46,7 @@ def record_runs(
     """Record each run that the folder `output` lacks. The arguments are those of `pk.record_study`."""
     require_timeout(timeout)
     if not isinstance(repeats, Integral) or repeats < 1:
-        raise PamelaError(f"repeats cannot be {repeats!r}.", "Give a whole number from 1.")
+        raise PamelaError(f"repeats cannot be {repeats!r}.", "Give a whole number of at least 1.")
     words = words_of(command)
     jobs = _with_numbers(jobs_of(words, grid, environment, repeats))
     assert isinstance(environment, Mapping)
@@ -112,7 +112,7 @@ def _too_few_cores(job: Job, remedy: str) -> PamelaError:
 @contextmanager
 def _held(output: PathName) -> Iterator[Path]:
     """Make the folder if need be, and keep any other recording out of it meanwhile."""
-    folder = checked_path(output, "The output is a path", "Name a folder.").absolute()
+    folder = checked_path(output, "The output must be a path", "Name a folder.").absolute()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         handle = os.open(folder, os.O_RDONLY)
@@ -253,6 +253,6 @@ class _Session:
         if job.setting.get(RANKS, ranks) != ranks and not (ranks == 1 and run.threads > 1):
             raise PamelaError(
                 f"The recording has {counted(int(ranks), 'rank')}.",
-                "In a study P counts ranks. Check that the launcher belongs to the program's own MPI.",
+                "In a study, P must be the number of ranks. Check that the launcher belongs to the program's own MPI.",
             )
         return ranks

@@ -78,10 +78,14 @@ def coded(
             raise PamelaError(f"{listed(both)} cannot be both a factor and a block.", "Choose one of the two.")
     names = [name for name in names if name not in sizes]
     if factors is None and (unused := [name for name in others.columns if name not in (*names, *sizes, block)]):
-        notes.append(Note(ScreeningNote.UNUSED_COLUMNS, f"Not taken for factors: {listed(unused)}.", about=unused))
+        notes.append(
+            Note(
+                ScreeningNote.UNUSED_COLUMNS, f"These columns are not used as factors: {listed(unused)}.", about=unused
+            )
+        )
     if not 0 < len(names) <= MOST_FACTORS:
-        remedy = "A factor's column has two values, and perhaps their centre. Name some with factors=."
-        raise PamelaError(f"The table has {len(names)} factors, where 1 to {MOST_FACTORS} are needed.", remedy)
+        remedy = "A factor is a column with two values, and perhaps their centre. Name the factors with factors=."
+        raise PamelaError(f"The table has {len(names)} factors, but must have from 1 to {MOST_FACTORS}.", remedy)
 
     levels = {name: levels_in(table[name]) for name in names}
     signs = np.column_stack([_signs(table[name], levels[name], notes) for name in names])
@@ -144,14 +148,19 @@ def _signs(column: Column, levels: list[Level], notes: list[Note]) -> Array:
     has_middle = sizes is not None and len(sizes) == len(set(sizes)) == 3 and not isinstance(sizes[0], str)
     if len(levels) != 2 and not has_middle:
         message = f"The factor {name} has the values {listed(levels)}."
-        raise PamelaError(message, "It needs two, and perhaps their centre. Name the true factors with factors=.")
+        raise PamelaError(
+            message, "A factor needs two values, and may also have their centre. Name the true factors with factors=."
+        )
 
     if sizes is None:
-        text = f"For {name}, {quote(levels[0])} is taken for low and {quote(levels[1])} for high."
+        text = f"For {name}, {quote(levels[0])} is taken as the low level and {quote(levels[1])} as the high level."
         notes.append(Note(ScreeningNote.LEVEL_ORDER, text, about=[str(column.name)]))
     elif has_middle:
         low, middle, high = sizes
         if abs((middle - low) / (high - low) - 0.5) > _CENTRE_TOLERANCE:
-            text = f"The middle value of {name} is not its centre, so it may show curvature where there is none."
+            text = (
+                f"The middle value of {name} is not halfway between the other two, "
+                "so the runs may show curvature where there is none."
+            )
             notes.append(Note(ScreeningNote.OFF_CENTRE, text, about=[str(column.name)]))
     return np.select([(cells == levels[-1]).to_numpy(bool), (cells == levels[0]).to_numpy(bool)], [1, -1], 0)

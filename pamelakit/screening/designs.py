@@ -65,7 +65,7 @@ def _factor_names(factors: object, most: int) -> list[str]:
     else:
         raise PamelaError(f"The factors cannot be {repr(factors)[:60]}.", _FACTORS_REMEDY)
     if not names or not all(isinstance(name, str) and name for name in names) or len(set(names)) < len(names):
-        raise PamelaError("There must be some factors, each with a name of its own.", _FACTORS_REMEDY)
+        raise PamelaError("A design needs at least one factor, and the factors' names must differ.", _FACTORS_REMEDY)
     return names
 
 
@@ -88,7 +88,7 @@ def _folded_over(levels: Signs, names: list[str], fold: bool | str) -> Signs:
     elif fold in names:
         mirrored[:, names.index(fold)] *= -1
     else:
-        remedy = did_you_mean(str(fold), names, "Give True or a name.")
+        remedy = did_you_mean(str(fold), names, "Give True, or the name of a factor.")
         raise PamelaError(f"There is no factor {fold!r} to fold on.", remedy)
     return np.vstack([levels, mirrored])
 

@@ -75,7 +75,7 @@ class _Regression(NamedTuple):
 def require_alpha(alpha: object) -> float:
     """Return the significance level, or refuse one that is out of range."""
     if not isinstance(alpha, Real) or not 0.001 <= float(alpha) <= 0.5:
-        raise PamelaError(f"alpha cannot be {alpha!r}.", "Give a chance from 0.001 to 0.5.")
+        raise PamelaError(f"alpha cannot be {alpha!r}.", "Give a probability from 0.001 to 0.5.")
     return float(alpha)
 
 
@@ -172,7 +172,9 @@ def _regression(runs: CodedRuns, notes: list[Note]) -> _Regression:
 
 
 def _too_few_runs() -> PamelaError:
-    return PamelaError("These runs cannot tell the factors' effects apart.", "Add runs, as pk.design gives them.")
+    return PamelaError(
+        "These runs cannot tell the factors' effects apart.", "Add more runs. pk.design lists a set that is enough."
+    )
 
 
 def _indicators(blocks: Array) -> Array:
@@ -198,7 +200,13 @@ def _unconfounded(groups: list[AliasGroup], nuisance: Array, runs: CodedRuns, no
         else:
             kept.append(group)
     if hidden:
-        notes.append(Note(ScreeningNote.CONFOUNDED_WITH_BLOCKS, f"The blocks hide {', '.join(hidden)}.", about=hidden))
+        notes.append(
+            Note(
+                ScreeningNote.CONFOUNDED_WITH_BLOCKS,
+                f"These effects cannot be told apart from differences between the blocks: {', '.join(hidden)}.",
+                about=hidden,
+            )
+        )
     return kept
 
 

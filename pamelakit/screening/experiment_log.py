@@ -157,7 +157,9 @@ def _decoded(path: Path, number: int, line: bytes, kind: type[Entry]) -> Entry:
     try:
         return msgspec.json.decode(line, type=kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise PamelaError(f"{path}, line {number} is corrupt: {error}.", "Remove the line if it is a run.") from None
+        raise PamelaError(
+            f"{path}, line {number} is corrupt: {error}.", "If that line is a run and not the plan, remove it."
+        ) from None
 
 
 def _is_sound(plan: Plan) -> bool:

@@ -79,7 +79,7 @@ def what_matters(
         subject = "has an effect, but it" if len(small) == 1 else "have an effect, but each"
         lines.append(f"{_named(small)} {subject} {smallness}.")
     if doubtful := list(table.index[~table["significant"] & ~is_small & (table["p_alone"] <= alpha)]):
-        lines.append(f"Worth more runs, since each would pass if it were the only one tested: {_named(doubtful)}.")
+        lines.append(f"These need more runs, since each would be significant if tested alone: {_named(doubtful)}.")
     return "\n".join(lines)
 
 

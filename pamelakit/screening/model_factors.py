@@ -51,9 +51,14 @@ def levels_of(model: BoundProgram, factors: Factors | None, change: float, notes
 
     fixed = [name for name, (low, high) in levels.items() if low == high]
     if fixed and factors is not None:
-        raise PamelaError(f"The two levels of {listed(fixed)} are the same.", "Give them, as in {'a': (0, 1)}.")
+        raise PamelaError(
+            f"The two levels of {listed(fixed)} are the same.", "Give two different levels, as in {'a': (0, 1)}."
+        )
     if fixed:
-        text = f"Left out, for having no room to change by a share: {listed(fixed)}."
+        text = (
+            "These are left out, because a value of 0 or a range of one value cannot change by a percentage: "
+            f"{listed(fixed)}."
+        )
         notes.append(Note(ScreeningNote.FIXED_FACTORS, text, about=fixed))
     model.require_values(but=levels)
     if len(fixed) == len(levels):

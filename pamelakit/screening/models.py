@@ -128,7 +128,7 @@ def screen_model(
         # A margin falls with the square root of the replications.
         replications_needed = math.ceil(replications * (widest_margin / _LEAST_SENSITIVITY) ** 2)
         runs_needed = design_size * replications_needed
-        lines.append(f"Inconclusive for the rest: about {replications_needed:,} replications would settle it.")
+        lines.append(f"Inconclusive for the other factors: about {replications_needed:,} replications would settle it.")
 
     runs = _runs(levels, signs)
     if experiment.is_random:

@@ -75,13 +75,13 @@ def cause_of(plan: Plan, region: str, runs: list[Run], alpha: float) -> Cause:
     """Return what the runs so far show about the segment."""
     wanted = places(plan, region)
     if not wanted:
-        return Cause(SERIAL, f"One thread at a time runs it, of {plan.pilot.threads}.")
+        return Cause(SERIAL, f"Only one of the {plan.pilot.threads} threads runs it at a time.")
     factor = list(plan.delays).index(region)
     rows = [(run.block, run.place, run.inside, run.injected[factor]) for run in runs if run.region == region]
     table = pd.DataFrame(rows, columns=["block", "place", "time", "injected"])
     times = table.pivot_table("time", "block", "place").reindex(columns=wanted).dropna()
     if len(times) < 2:
-        return Cause(UNSETTLED, "Too few runs place its delay.", math.inf)
+        return Cause(UNSETTLED, "There are too few runs to compare the places for its delay.", math.inf)
 
     segment = plan.pilot.segments[region]
     unit = plan.delay_of_one_thread(region)
@@ -92,7 +92,9 @@ def cause_of(plan: Plan, region: str, runs: list[Run], alpha: float) -> Cause:
     margin = _margin(times, unit, alpha)
 
     shown = ", ".join(f"{rounded(costs[place], 2)} {_PHRASES[place]}" for place in wanted if place in costs)
-    evidence = f"A second of delay for a thread costs {shown} (± {rounded(margin, 1)}, {segment.threads} threads)."
+    evidence = (
+        f"The seconds added by one second of delay are {shown} (± {rounded(margin, 1)}, {segment.threads} threads)."
+    )
     return _verdict(plan.pilot, segment, costs, margin, evidence)
 
 
@@ -133,7 +135,10 @@ def _verdict(pilot: Pilot, segment: Segment, costs: "pd.Series[float]", margin: 
 
     if BUSIEST not in costs or IDLEST not in costs:
         load = segment.peak_share * segment.threads
-        evidence += f" One thread cannot be told from another, but the pilot's busiest had {load:.2g} times the mean."
+        evidence += (
+            " The threads could not be delayed separately, "
+            f"but in the pilot the busiest had {load:.2g} times the mean work."
+        )
         if load > _UNEVEN_LOAD:
             return Cause(IMBALANCE, evidence)
         return Cause(NO_PROBLEM, evidence)
@@ -143,7 +148,7 @@ def _verdict(pilot: Pilot, segment: Segment, costs: "pd.Series[float]", margin: 
     absorbs = cost(ALL) - (cost(BUSIEST) + cost(IDLEST)) / 2 > _LEAST_DIFFERENCE / 2
     if segment.ends_in_waiting and (passes_on or absorbs):
         waiting = seconds(segment.waiting / segment.threads, 2)
-        return Cause(SYNCHRONISATION, f"{evidence} Each then waits {waiting} in all.")
+        return Cause(SYNCHRONISATION, f"{evidence} After the region, each thread waits {waiting} in all.")
     if passes_on:
-        evidence += " They run in step, but wait little."
+        evidence += " The threads run in step, but wait little."
     return Cause(NO_PROBLEM, evidence)

@@ -34,9 +34,12 @@ def chosen_regions(pilot: Pilot, asked: list[str] | None, notes: list[str]) -> l
     """Return the segments to delay: those asked for that ran, or else the longest."""
     segments = pilot.segments
     if calls := [name for name in asked or () if is_call(name) and name not in segments]:
-        raise PamelaError(f"{listed(calls)} is no marked lock, and such a name is taken for waiting.", "Rename it.")
+        raise PamelaError(
+            f"{listed(calls)} cannot be screened, because a region with such a name counts as waiting.",
+            "Rename the region. If it is a lock, mark it as one.",
+        )
     if pilot.irregular:
-        notes.append(f"Only some of the pilot's runs had {listed(pilot.irregular)}, so the figures for that are rough.")
+        notes.append(f"Only some of the pilot's runs had {listed(pilot.irregular)}, so those figures are rough.")
 
     if asked is not None:
         names = [name for name in asked if name in segments]

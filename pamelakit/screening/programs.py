@@ -103,12 +103,12 @@ def screen_program(request: Request) -> Findings:
             if request.explain:
                 experiment.explain()
         except KeyboardInterrupt:
-            text = f"Interrupted after {counted(len(log.runs), 'run')}. To go on, give log={str(path)!r}."
+            text = f"Interrupted after {counted(len(log.runs), 'run')}. To resume, pass log={str(path)!r}."
             notes.append(Note(ScreeningNote.INTERRUPTED, text))
         except PamelaError as error:
             raise PamelaError(error.message, f"{error.remedy} The runs so far are in {path}.") from None
     if failures := launcher.failures:
-        text = f"{counted(len(failures), 'run', 'was', 'were')} made again, after the program {failures[0]}."
+        text = f"{counted(len(failures), 'run', 'was', 'were')} repeated, because the program {failures[0]}."
         notes.append(Note(ScreeningNote.FAILED_RUNS, text, amount=len(failures)))
     return report(log, alpha, notes)
 
@@ -151,7 +151,9 @@ def _jobs(words: list[str], grid: object, environment: object) -> list[Job]:
     except (TypeError, ValueError):
         sizes = []
     if len(jobs) != 2 or len(sizes) != 2 or not 0 < min(sizes) < max(sizes) < math.inf:
-        raise PamelaError("A scaling test takes two counts of one thing.", "Write grid={'P': [1, 4]}.")
+        raise PamelaError(
+            "A scaling test needs one setting with two different positive values.", "Write grid={'P': [1, 4]}."
+        )
     if sizes[0] > sizes[1]:
         jobs.reverse()
     return jobs
@@ -198,7 +200,7 @@ def _resumed(path: Path, identity: _Identity, request: Request) -> ExperimentLog
     for field, value in expected.items():
         if getattr(log.plan, field) != value:
             message = f"{path} is the log of an experiment with another {_FIELDS_IN_WORDS.get(field, field)}."
-            raise PamelaError(message, "Name a new log. To see that one's result, use pk.effects.")
+            raise PamelaError(message, "Name a new log. To see the old log's result, use pk.effects.")
     return log
 
 

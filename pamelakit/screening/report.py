@@ -115,8 +115,8 @@ def _surprises(plan: Plan, ranks: Ranking) -> Iterator[str]:
     table = ranks.estimates.table
     if ranks.waits_inside:
         yield (
-            f"{quoted(ranks.waits_inside)} takes much of the run, and nothing accounts for that. It probably "
-            "waits inside, as for a lock. Mark a region inside the lock."
+            f"{quoted(ranks.waits_inside)} takes much of the run, but its delays do not explain that time. It probably "
+            "waits inside, perhaps for a lock. Mark a region inside the lock."
         )
     elif ranks.chief:
         name = str(table["time"].idxmax())
@@ -140,16 +140,16 @@ def _scaling_verdicts(plan: Plan, ranks: Ranking) -> Iterator[str]:
     if stops:
         yield f"What stops the scaling {span}: {', '.join(stops)}."
     if unclear:
-        yield f"More runs would tell whether it scales {span}: {', '.join(unclear)}."
+        yield f"More runs would tell whether these regions scale {span}: {', '.join(unclear)}."
     if not stops and not unclear:
-        yield f"No chief region stops the scaling {span}."
+        yield f"None of the main regions stops the scaling {span}."
 
 
 def _disturbances(log: ExperimentLog) -> Iterator[Note]:
     """Yield notes on the signs of other work on the computer."""
     runs = log.runs
     if discarded := len([run for run in runs if run.discarded is not None]):
-        text = f"{counted(discarded, 'run', 'was', 'were')} made again, for being far too slow."
+        text = f"{counted(discarded, 'run', 'was', 'were')} repeated, because the first try was far too slow."
         yield Note(ScreeningNote.SLOW_RUNS, text, amount=discarded)
     stalled = sum(run.stalled for run in runs)
     in_delays = stalled + sum(sum(run.injected) for run in runs)
@@ -159,7 +159,7 @@ def _disturbances(log: ExperimentLog) -> Iterator[Note]:
             awaited += ", or for Python's global lock"
         text = (
             f"Threads spent {percent(stalled / in_delays)} of their delays waiting for {awaited}. That makes "
-            "parallel work look serial, so use a quiet machine with a core for each."
+            "parallel work look serial, so use a quiet machine with a core for each thread."
         )
         yield Note(ScreeningNote.STALLED_DELAYS, text)
 
@@ -176,7 +176,7 @@ def _coverage_notes(plan: Plan, ranks: Ranking) -> Iterator[Note]:
         return
     delivered = {name: ranks.estimates.table["delay"][name] / planned for name, planned in plan.delays.items()}
     if astray := [name for name, share in delivered.items() if 0 < share < _LEAST_DELIVERED or share > _MOST_DELIVERED]:
-        text = f"{listed(astray)} got far from the delay that was planned, so the runs differ from the pilot."
+        text = f"The delays in {listed(astray)} were far from those planned, so the runs differ from the pilot."
         yield Note(ScreeningNote.UNLIKE_PILOT, text, about=astray)
     if unreached := [name for name, share in delivered.items() if not share > 0]:
         text = f"{listed(unreached)} ran in the pilot, but never in the experiment."

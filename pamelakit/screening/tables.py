@@ -84,6 +84,6 @@ def _tidied(table: pd.DataFrame) -> pd.DataFrame:
     table = table.reset_index([name for name in table.index.names if name is not None and name not in table])
     table = table.set_axis([str(name).strip() for name in table.columns], axis="columns").dropna(how="all")
     if table.columns.duplicated().any():
-        raise PamelaError("Two columns of the table have one name.", "Rename one of them.")
+        raise PamelaError("Two columns of the table have the same name.", "Rename one of them.")
     table.attrs = {}
     return table

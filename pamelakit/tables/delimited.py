@@ -158,9 +158,11 @@ def _split(place: str, lines: Iterable[str], separator: str) -> list[str]:
     try:
         cells = next(csv.reader(lines, delimiter=separator, skipinitialspace=True))
     except (csv.Error, ValueError) as error:
-        raise PamelaError(f"{place} cannot be split into cells: {error}.", "Look for an open quotation mark.") from None
+        raise PamelaError(
+            f"{place} cannot be split into cells: {error}.", "Look for a quotation mark that is never closed."
+        ) from None
     swallowed = (line for cell in cells for line in cell.split("\n")[1:])
     if any(line.count(separator) >= max(1, len(cells) - 1) and re.search(r"\d", line) for line in swallowed):
         remedy = "Close the quotation mark on the same line, or remove it."
-        raise PamelaError(f"{place}: an open quotation mark takes in the rows below it.", remedy)
+        raise PamelaError(f"{place}: an open quotation mark makes the rows below it part of one cell.", remedy)
     return cells

@@ -108,7 +108,7 @@ def _runs(page: _Page, header: Row, below: Sequence[Row]) -> list[Row]:
             message = f"the header has {header.width} columns, but this row has {len(row.cells)}: {listed(row.cells)}."
             remedy = "Give each column one name and one value, and start any other line with #."
             if page.separator == ",":
-                remedy += " Between commas, a decimal comma needs quotes."
+                remedy += " In a comma-separated file, a number with a decimal comma needs quotes."
             raise page.error(row, message, remedy)
     return runs
 
@@ -144,7 +144,7 @@ def _warn_of_runs_in_comments(page: _Page, rows: Sequence[Row], header: Row, fir
             numbers.append(str(row.number))
     if numbers:
         places = f"{page.noun} {', '.join(numbers[:_MOST_PLACES_NAMED])}"
-        warnings.warn(f"{page.source}: left out what looks like a run after a '#', on {places}.", stacklevel=3)
+        warnings.warn(f"{page.source}: a comment that looks like a run was left out, on {places}.", stacklevel=3)
 
 
 def _with_row_labels(page: _Page, names: list[str], width: int, runs: Sequence[Row]) -> list[str]:

@@ -87,7 +87,10 @@ def column_named(table: Table, key: str) -> int:
         known = [*table.header, *(stem_of(name) for name in table.header if unit_of(name))]
         if suggestion := did_you_mean(key, known):
             raise PamelaError(message, suggestion)
-        raise ColumnChoiceError(message, "Use the file's name for it. In `columns`, that comes before the new name.")
+        raise ColumnChoiceError(
+            message,
+            "Use the file's name for it. In `columns`, the file's name is the key and the new name is the value.",
+        )
     if len(found) > 1:
         raise PamelaError(
             f"{table.source}: {quote(key)} could be any of {listed([table.header[i] for i in found])}.",

@@ -28,7 +28,9 @@ def stacked(table: Table, columns: list[list[int]], above: Sequence[str]) -> Tab
     for block in columns[1:]:
         if [fold(table.header[i]) for i in block] != [fold(name) for name in header]:
             names = [table.header[i] for i in block]
-            message = f"{table.source} has tables side by side, in other units: {listed(header)} and {listed(names)}."
+            message = (
+                f"{table.source} has tables side by side, in different units: {listed(header)} and {listed(names)}."
+            )
             raise PamelaError(message, "Give them the same units, or save each in a file of its own.")
     captions = [" ".join(filter(None, above[block[0] : block[-1] + 1])) for block in columns]
     # Text over the first table alone is the title of the page.

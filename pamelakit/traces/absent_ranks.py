@@ -54,12 +54,12 @@ def signs_of_absent_ranks(events: EventTable) -> list[Note]:
     share = _waiting_in_collectives(events)
     if share > _SHARE_IN_COLLECTIVES:
         text = (
-            f"Barriers or small collectives go on for {percent(share)} of the run after their last "
-            "member has come, as if they waited for a rank that is not in the trace."
+            f"Barriers or small collectives continue for {percent(share)} of the run after their last "
+            "member has entered. They may be waiting for a rank that is not in the trace."
         )
         notes.append(Note(TraceNote.ABSENT_MEMBER, text))
     if not of_kind(events.notes, TraceNote.UNMATCHED_MESSAGES) and (sign := _calls_without_partner(events)):
-        notes.append(Note(TraceNote.ABSENT_PARTNER, f"{sign}, as if a rank were not in the trace."))
+        notes.append(Note(TraceNote.ABSENT_PARTNER, f"{sign}. A rank may be missing from the trace."))
     return notes
 
 
@@ -126,10 +126,13 @@ def _calls_without_partner(events: EventTable) -> str:
         return ""
     calls = f"{int(unpartnered.sum()):,} of the sends and receives"
     if np.count_nonzero(unpartnered) == 1:
-        return f"{calls} of rank {ranks[unpartnered.argmax()]} have no message, and all of the other ranks' have one"
+        return (
+            f"{calls} of rank {ranks[unpartnered.argmax()]} have no message, "
+            "although all those of the other ranks have one"
+        )
     is_suspect = (unpartnered > 0)[rank_of[events.location[regions.enter]]]
     if _take_real_time(events, ends, is_suspect):
-        return f"{calls} have no message, and take too long to have had no partner"
+        return f"{calls} have no message, but take as long as real transfers"
     return ""
 
 
@@ -140,7 +143,7 @@ def _waiting_alone(events: EventTable) -> str:
     lasted = events.time[events.regions.leave[is_waiting]] - events.time[enter]
     share = _largest_share(events, enter, np.where(lasted > _SLOWEST_EMPTY_CALL, lasted, 0))
     if share > _SHARE_ON_ONE_RANK:
-        return f"The only rank spends {percent(share)} of the run in sending and receiving"
+        return f"The only rank spends {percent(share)} of the run sending and receiving"
     return ""
 
 

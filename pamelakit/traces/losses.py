@@ -24,7 +24,7 @@ def certain_loss(events: EventTable) -> str:
         return stated[0]
     ranks = np.unique(events.ranks)
     if len(ranks) == 1 and ranks[0] > 0 and calls_mpi(events):
-        return f"It has rank {ranks[0]} alone."
+        return f"It has only rank {ranks[0]}."
     return ""
 
 
@@ -48,14 +48,14 @@ def missing_ranks(events: EventTable) -> str:
     if of_kind(events.notes, *_LOST_FILES, TraceNote.RANKS_WITHOUT_REGIONS):
         return "the files of some ranks or threads are missing"
     if _skips_a_rank(events):
-        return "its ranks skip a number, as when a rank's file is missing"
+        return "its ranks skip a number, so a rank's file may be missing"
     if of_kind(events.notes, TraceNote.ABSENT_MEMBER):
-        return "its collectives go on long after their last member has come, as when a rank's file is missing"
+        return "its collectives continue long after their last member has entered, so a rank's file may be missing"
     if of_kind(events.notes, TraceNote.ABSENT_PARTNER):
-        return "some of its calls have no partner, as when a rank's file is missing"
+        return "some of its calls have no partner, so a rank's file may be missing"
     unmatched = _amount(events, TraceNote.UNMATCHED_MESSAGES)
     if unmatched > STRAY_SHARE * len(events.messages.sent):
-        return f"it has only one end of {counted(unmatched, 'message')}, as when a rank's file is missing"
+        return f"it has only one end of {counted(unmatched, 'message')}, so a rank's file may be missing"
     return ""
 
 

@@ -58,7 +58,7 @@ def read_events(path: PathNames, **hints: str | None) -> EventTable:
     format_name, files = _files_of_one_format(paths)
     given = {name: value for name, value in hints.items() if value is not None}
     if given and format_name != "csv":
-        message = f"{paths[0]} is not CSV, so its format fixes its unit and its decimal mark."
+        message = f"{paths[0]} is not CSV, and only a CSV trace can be given a unit or a decimal mark."
         raise PamelaError(message, f"Leave out `{min(given)}`.")
     try:
         builder = _reader(format_name).read(files, **given)
@@ -138,7 +138,9 @@ def _passed_over(paths: list[Path], files: list[Path]) -> list[Note]:
         ]
     if not others:
         return []
-    text = f"Files that are not traces were passed over ({some(others)}). If they are of this run, it is incomplete."
+    text = (
+        f"Files that are not traces were skipped ({some(others)}). If they belong to this run, the trace is incomplete."
+    )
     return [Note(TraceNote.FILES_PASSED_OVER, text, amount=len(others))]
 
 
@@ -181,4 +183,4 @@ def _inside(folder: Path, wanted: Callable[[Path], bool]) -> list[Path]:
 
 def _unreadable(path: object, error: Exception) -> PamelaError:
     message = f"{path} cannot be read: {reason(error)}."
-    return PamelaError(message, "Check the path, its permissions, and that it is whole.")
+    return PamelaError(message, "Check the path and its permissions, and that the file is complete.")

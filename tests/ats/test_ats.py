@@ -189,7 +189,7 @@ def test_bad_tests_are_refused():
         (lambda: ats.lock_contention() + ats.lock_contention(threads=2), "same number of threads"),
         (lambda: ats.late_sender(ranks=256).run(), "A real run may have"),
         (lambda: ats.scorecard(ats.late_sender()), "write tests="),
-        (lambda: ats.scorecard(tests=[]), "some tests"),
+        (lambda: ats.scorecard(tests=[]), "no tests or runs"),
     ):
         with refused(words):
             make()

@@ -75,7 +75,7 @@ def test_noise_is_kept_as_a_spread_and_noted():
     assert written.simulate().time == pytest.approx(trace.duration, rel=0.01)
     assert written.bind(spread=0).simulate().time < 0.7 * trace.duration
     assert written.bind(work_scale=0.5).simulate().time == pytest.approx(trace.replay({"work": 0.5}).duration, rel=0.02)
-    assert "fitted to the duration" in written.notes[0]
+    assert "fitted to the run's duration" in written.notes[0]
 
 
 @pytest.mark.slow

@@ -182,7 +182,7 @@ def test_row_labels_and_tables_side_by_side(save, text, extra):
     ("text", "message"),
     [
         ("P time\n1 8.5 3\n2 4.5 3\n", "the header has 2 columns"),
-        ("P,time (s),,P,time (ms)\n1,2,,1,2\n", "in other units"),
+        ("P,time (s),,P,time (ms)\n1,2,,1,2\n", "in different units"),
         (",time\n1,8\n2,4\n", "has no name"),
     ],
 )

@@ -27,7 +27,7 @@ def hint_of(read, path):
         ("P,time,status\n1,8,ok\n2,5,failed\n", "leave them out", [8]),
         ("P,time\n1,14:00:00\n2,15:00:00\n", "yes, in hours, minutes and seconds", [50400, 54000]),
         ("P,user,sys\n1,8.5,1.5\n2,4.5,1.25\n", "'user' is the run time", [8.5, 4.5]),
-        ("P,speedup\n1,1\n2,1.6\n", "'speedup' is a speed-up: use times as shares of the baseline's", [1, 0.625]),
+        ("P,speedup\n1,1\n2,1.6\n", "'speedup' is a speed-up: use times relative to the baseline run", [1, 0.625]),
         ("N,P=1,P=2\n10,8.5,4.5\n", "'P=1', 'P=2' each have the times of a number of processes, P", [8.5, 4.5]),
         ("P,a (GB/s),b (GB/s)\n1,2,4\n", "'a (GB/s)', 'b (GB/s)' each have the rates of a machine", [0.5, 0.25]),
         (

@@ -273,7 +273,7 @@ def test_a_program_s_three_decimals_are_decimals(read):
 
 
 def test_a_run_behind_a_comment_sign_is_not_dropped_silently(read):
-    with pytest.warns(UserWarning, match="after a '#', on line 2[.]"):
+    with pytest.warns(UserWarning, match="looks like a run was left out, on line 2[.]"):
         assert len(read("machine,P,time\n#1,1,8\n# a remark\nb,2,3\n")) == 1
 
 

@@ -104,7 +104,7 @@ def test_the_window_of_a_run(tmp_path, window, time, regions):
 
 
 @pytest.mark.parametrize(
-    ("window", "message"), [("solver", "Did you mean 'solve'"), ((20, 30), "holds nothing"), (3, "cannot be 3")]
+    ("window", "message"), [("solver", "Did you mean 'solve'"), ((20, 30), "covers none"), (3, "cannot be 3")]
 )
 def test_a_window_that_is_none(tmp_path, window, message):
     with refused(message):
@@ -148,7 +148,7 @@ def test_one_rank_s_file_is_no_run(tmp_path):
     assert repr(list(map(str, files))) in caught.value.remedy
     assert pk.read_measurements(files)[["P", "time"]].to_numpy().tolist() == [[2, 5]]
     alone = mpi_run(tmp_path / "alone" / "out.csv", [3])
-    with refused("rank 3 alone"):
+    with refused("only rank 3"):
         pk.read_measurements([alone])
     with pytest.warns(UserWarning, match="left out"):
         assert pk.read_measurements([alone, *files], failed="skip").P.tolist() == [2]

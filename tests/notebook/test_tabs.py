@@ -268,7 +268,7 @@ def test_doubts_about_a_trace_s_time_follow_it_to_the_curves():
 def test_a_reader_s_warning_shows_in_the_widget():
     explorer = pk.parse(AMDAHL).explore()
     upload(explorer, "Upload timings", {"runs.csv": "P,time\n1,8\n#2,4\n4,2"})
-    assert ">runs.csv: left out what looks like a run" in text_of(explorer)
+    assert ">runs.csv: a comment that looks like a run" in text_of(explorer)
 
 
 @pytest.mark.slow

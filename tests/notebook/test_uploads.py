@@ -116,7 +116,7 @@ def test_an_error_with_no_question_has_no_advice_for_a_programmer(text, words):
 
 def test_the_most_serious_note_comes_first():
     shown = text_of(uploaded("P,time\n1,8\n#2,4\n4,2"))
-    assert shown.index("left out what looks like a run") < shown.index("From runs.csv")
+    assert shown.index("a comment that looks like a run") < shown.index("From runs.csv")
 
 
 def test_a_trace_is_asked_about_too(tmp_path, monkeypatch):

@@ -76,7 +76,7 @@ def test_perf_s_text_in_any_locale(read, marks):
 def test_perf_s_other_forms_give_one_result(read, text):
     profile = read(text)
     assert profile.metrics[["cpu_time", "elapsed", "cycles"]].tolist() == pytest.approx([1.5, 2, 6000])
-    assert "scaled up 'cycles'" in " ".join(profile.notes)
+    assert "counted 'cycles' for as little as" in " ".join(profile.notes)
 
 
 def test_kinds_of_core_are_not_counted_twice(read):

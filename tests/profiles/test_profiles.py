@@ -114,7 +114,7 @@ def test_a_formula_is_a_ratio_of_totals_and_a_missing_counter_spreads(solver):
         ({"x": ""}, "formula ends too early"),
         ({"x": "flops ** 2"}, r"'\^'"),
         ({"x": "flops % 2"}, "mod"),
-        ({"x": "uniform(0, 1)"}, "no loops, random values"),
+        ({"x": "uniform(0, 1)"}, "cannot have loops, random values"),
         ({"x": "1 process main = delay(1)"}, "declarations"),
         ({"x": "(" * 500 + "1" + ")" * 500}, "nested"),
         ({"x": None}, "must be a number"),

@@ -247,7 +247,7 @@ def test_cpu_time_of_mpi4py():
 
 
 def test_cpu_time_refuses_work_in_further_threads(planted):
-    with refused("Further threads used"):
+    with refused("Extra threads used"):
         record(WHEEL.command(1, planted, "threads"), cpu_time=True)
 
 

@@ -25,7 +25,7 @@ def test_a_region_does_nothing_when_no_one_records():
     assert pk.region("a")(len) is len
     with pytest.raises(KeyError), pk.region("a"):
         raise KeyError
-    with refused("name is text"):
+    with refused("name must be text"):
         pk.region(len)
 
 

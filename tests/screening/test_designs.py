@@ -82,9 +82,9 @@ def test_a_full_design_is_in_the_standard_order():
 @pytest.mark.parametrize(
     ("arguments", "keywords", "message"),
     [
-        ((0,), {}, "must be some factors"),
-        ((-3,), {}, "must be some factors"),
-        ((["a", "a"],), {}, "name of its own"),
+        ((0,), {}, "at least one factor"),
+        ((-3,), {}, "at least one factor"),
+        ((["a", "a"],), {}, "names must differ"),
         (("abc",), {}, "list of their names"),
         ((2.5,), {}, "list of their names"),
         ((10**12,), {}, "may have 64"),

@@ -109,7 +109,7 @@ def test_signs_remarks_durations_and_words_in_no_order():
     typed["remark"] = pd.Series({3: "fan", 7: "rerun"})
     assert pk.effects(typed).effects["effect"][["a", "b"]].tolist() == pytest.approx([6, -4], abs=0.01)
     table = planted(pk.design(3))
-    assert "'clang' is taken for low" in repr(pk.effects(table.assign(c=table["c"].map({-1: "gcc", 1: "clang"}))))
+    assert "'clang' is taken as the low" in repr(pk.effects(table.assign(c=table["c"].map({-1: "gcc", 1: "clang"}))))
 
 
 @pytest.mark.slow

@@ -136,7 +136,7 @@ def test_an_unmarked_lock_inside_a_region_is_suspected():
         for thread in (threads := [threading.Thread(target=work) for _ in range(4)]): thread.start()
         for thread in threads: thread.join()
     """)
-    assert "`update` takes much of the run, and nothing accounts for that" in screen(command, explain=False).summary
+    assert "`update` takes much of the run, but its delays do not explain" in screen(command, explain=False).summary
 
 
 def test_a_region_of_some_runs_is_screened_and_unmarked_time_counts(tmp_path):
@@ -209,9 +209,9 @@ def test_a_rebuilt_program_is_not_resumed(tmp_path):
         (python("pass"), {}, "Nothing was recorded"),
         (python("nap('work', 0); sys.exit('no input')"), {}, "It said: no input"),
         (python("nap('work', 0)"), {"factors": ["wrok"]}, "Did you mean 'work'"),
-        (python("nap('barrier', 0); nap('work', 0)"), {"factors": ["barrier"]}, "taken for waiting"),
+        (python("nap('barrier', 0); nap('work', 0)"), {"factors": ["barrier"]}, "counts as waiting"),
         ("./app 4", {}, "list of words"),
-        (["true", "{P}"], {"grid": {"P": [1, 2, 4]}}, "two counts"),
+        (["true", "{P}"], {"grid": {"P": [1, 2, 4]}}, "two different positive values"),
         (["true"], {"factors": {"P": [1, 2]}}, "grid="),
         (["true"], {"repeats": 0}, "repeats"),
         (["true"], {"log": "/no/such/folder/log"}, "Cannot write"),

@@ -127,7 +127,7 @@ def test_a_file_for_each_rank_with_flows_and_clocks_an_hour_apart(tmp_path):
     ]
     assert "state no ranks" in trace.notes[0]
     (tmp_path / "11.json.gz").write_bytes(b"")
-    assert any("passed over ('11.json.gz')" in note for note in pk.read_trace(tmp_path).notes)
+    assert any("skipped ('11.json.gz')" in note for note in pk.read_trace(tmp_path).notes)
 
 
 def test_stated_ranks_bases_and_devices(tmp_path):
@@ -171,7 +171,7 @@ def test_a_file_cut_anywhere_gives_its_whole_events(tmp_path, packed):
         (b'{"traceEvents": []}', "holds no events"),
         (b'{"traceEvents": 3}', "no list of traceEvents"),
         (b'[{"ph": "X", "ts": 1, "dur": 1}, {"ph": oops}, {}]', "not valid JSON: expecting value at byte 40"),
-        (b'[{"ph": "X", "ts": 1, "dur": 1}] [', "more follows"),
+        (b'[{"ph": "X", "ts": 1, "dur": 1}] [', "more text after"),
         (b'[{"ph": "X", "args": ' + b"[" * 100_000, "nested too deeply"),
         (b'[{"ph": "X", "ts": 1, "dur": 1e300}]', "not a finite number"),
         (b"\x1f\x8b" + b"rubbish" * 9, "corrupt"),

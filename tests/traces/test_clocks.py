@@ -27,7 +27,7 @@ def test_ranks_an_hour_apart_come_back_within_the_stated_uncertainty(seed, ranks
     assert (errors(trace, run) <= trace.locations.clock_uncertainty + 1e-9).all()
     assert errors(trace, run).max() < 4 * LATENCY
     assert trace.locations.clock_shift.to_numpy() == pytest.approx(offset[0] - offset, abs=4 * LATENCY)
-    assert "uncertainty left" in trace.notes[0]
+    assert "remaining uncertainty" in trace.notes[0]
 
 
 def test_a_consistent_trace_is_left_alone():
@@ -100,7 +100,7 @@ def test_a_lost_send_does_not_move_the_clocks():
     assert errors(trace, run).max() == 0
     assert len(trace.messages) == 2
     assert "1 receive has no matching send" in trace.notes[0]
-    assert "2 messages would arrive before" in trace.notes[1]
+    assert "2 messages are left out, because no shift" in trace.notes[1]
 
 
 def test_messages_that_wait_for_each_other_are_left_out():

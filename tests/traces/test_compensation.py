@@ -135,7 +135,7 @@ def test_a_lock_whose_order_would_change_and_unmarked_waits_of_threads_are_noted
     assert "Locks keep their measured order" in trace.compensate([0.1, 0]).notes[0]
     draft = drafted([("waits", 0, 11)], pieces(10, 0, 10), threads=True)
     draft.links(draft.instants(0, 0), draft.instants(1, 0.1, True), 0)
-    assert "between threads that is not marked" in " ".join(Trace(assemble(draft)).compensate(0.25).notes)
+    assert "Unmarked waiting between threads" in " ".join(Trace(assemble(draft)).compensate(0.25).notes)
 
 
 def test_an_eager_sender_is_not_tied_to_a_receive_that_happens_to_overlap():

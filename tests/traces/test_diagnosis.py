@@ -177,7 +177,7 @@ def test_a_machine_s_collective_is_communication_and_not_idleness():
     diagnosis = program.on(machine).simulate(trace=True).trace.diagnose()
     assert diagnosis.verdict == "nothing found"
     assert diagnosis.efficiency.tolist() == [0.75, 1, 0.75, 1, 0.75]
-    assert "chiefly for time in communication" in diagnosis.summary
+    assert "mainly because of time in communication" in diagnosis.summary
 
 
 def test_nothing_found_is_not_the_same_as_no_records(tmp_path):

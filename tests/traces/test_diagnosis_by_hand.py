@@ -54,7 +54,7 @@ def test_a_collective_in_no_call_is_noted(traced):
     trace = traced(
         [(rank, name.replace("MPI_Barrier", "meet"), *times) for rank, name, *times in BARRIER], collectives=MEMBERS
     )
-    assert "collectives lie in no call" in repr(trace.diagnose())
+    assert "collectives is outside any MPI call" in repr(trace.diagnose())
 
 
 def test_a_window_keeps_who_waited_for_whom(traced):

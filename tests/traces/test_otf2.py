@@ -317,7 +317,7 @@ def test_a_cut_file_gives_what_came_before_and_a_missing_one_says_so(tmp_path):
     with refused("is missing"):
         pk.read_trace(anchor)
     anchor.write_text("not an anchor")
-    with refused("not a whole OTF2 anchor"):
+    with refused("not a complete OTF2 anchor"):
         pk.read_trace(anchor)
 
 

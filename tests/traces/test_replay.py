@@ -70,10 +70,10 @@ def test_it_says_when_the_critical_path_moves():
     replay = trace.replay({"solve": 0.5})
     assert replay.duration == 21
     assert of_kind(replay.notes, RetimingNote.NEW_CRITICAL_PATH)[0] == (
-        "The critical path moves to `output` on rank 1, from a factor of about 0.7 on. The old one would take 15 s."
+        "At a factor of about 0.7, the critical path moves to `output` on rank 1. The old path would take 15 s."
     )
     assert replay.diagnose().critical_path.region.tolist() == ["output"]
-    assert trace.replay({"solve": 0.8}).notes == ("Replay takes the duration from 30 s to 24 s.",)
+    assert trace.replay({"solve": 0.8}).notes == ("Replay changes the duration from 30 s to 24 s.",)
 
 
 def test_a_region_holds_its_work_and_its_teams_but_not_its_calls():
@@ -132,7 +132,7 @@ def test_what_a_machine_lacks_keeps_its_time():
     run = Run([[("Reduce", 0), ("work", 1)]] * 2)
     replay = run.trace(collective_bytes=8).replay({"work": 2}, model(WIRE))
     assert replay.duration == pytest.approx(run.duration + 1)
-    assert "The machine has no 'reduce'" in of_kind(replay.notes, RetimingNote.KEPT_TIMES)[0]
+    assert "The machine does not define 'reduce'" in of_kind(replay.notes, RetimingNote.KEPT_TIMES)[0]
 
 
 def test_bad_changes_are_refused():

@@ -95,7 +95,7 @@ def roofline(tables: ProfileTables, machines: Sequence[object], cores: int, ax: 
         remarks.append("Bytes are estimated from cache misses.")
     hidden = len(tables.regions) - len(shown)
     if hidden:
-        remarks.append(f"{counted(hidden, 'region', 'is', 'are')} not shown: small, or without flops or bytes.")
+        remarks.append(f"{counted(hidden, 'region', 'is', 'are')} not shown (too small, or with no flops or bytes).")
     return drawing.roofline(lines, points, remarks, ax)
 
 
@@ -114,7 +114,7 @@ def _regions_to_show(tables: ProfileTables) -> pd.DataFrame:
 def _nothing_to_show(regions: pd.DataFrame) -> PamelaError:
     """Return the error for a profile in which no region has an arithmetic intensity."""
     if ((regions["flops"] > 0) & (regions["bytes"] == 0)).any():
-        message = "The regions with flops moved no bytes to or from memory, so no slope of a roofline limits them."
+        message = "The regions with flops moved no bytes to or from memory, so they have no place on a roofline."
         return PamelaError(message, "Profile a larger problem, or give Valgrind a smaller cache with --LL=.")
     lacking = " and ".join(name for name in ("flops", "bytes") if not (regions[name] > 0).any())
     return PamelaError(

@@ -86,7 +86,7 @@ def _amount(rows: pd.DataFrame, counter: str, unknowns: list[str]) -> ast.Node:
         scale = next((column for column in _UNIT_OF_SCALE if missing[column].notna().all()), None)
         if scale is None:
             raise PamelaError(
-                f"The profile has no {counter}, and no instructions or time to scale them by.",
+                f"The profile has no {counter}, and no instructions or time to estimate them from.",
                 f"Give them with profile.define({counter}=…).",
             )
         unknown = f"{counter}_per_{_UNIT_OF_SCALE[scale]}"
@@ -99,7 +99,7 @@ def _amount(rows: pd.DataFrame, counter: str, unknowns: list[str]) -> ast.Node:
 def _literal(column: str, total: float) -> ast.Number:
     """Return a column's total to 12 digits, which drops the noise of adding floats."""
     if not 0 <= total < math.inf:
-        raise PamelaError(f"The profile's {column} add up to {total:g}.", "A count is finite, and 0 or more.")
+        raise PamelaError(f"The profile's {column} add up to {total:g}.", "A count must be finite, and 0 or more.")
     return trees.literal(f"{total:.12g}")
 
 
@@ -107,7 +107,7 @@ def _notes(tables: ProfileTables, unknowns: list[str]) -> Iterator[str]:
     """Yield what the model leaves out, and those of the profile's own notes that bear on the amount of work."""
     yield "Each region is shared evenly and runs at the machine's roofline, so real runs take longer."
     if unknowns:
-        yield f"Not measured, so left to bind or fit: {', '.join(unknowns)}."
+        yield f"Bind or fit these parameters, which the profile did not measure: {', '.join(unknowns)}."
     if tables.counts.bytes_from_misses:
         yield "Bytes are estimated from cache misses, and change with the size of the cache."
     others = tables.regions.loc[tables.regions_with(Role.SETUP, Role.COMMUNICATION, Role.WAITING)]

@@ -55,10 +55,10 @@ def _introduction(events: EventTable, draft: Draft) -> Iterator[str]:
     """Yield the lines that say how to read the model."""
     locations = counted(len(events.locations), "location")
     yield (
-        f"A {events.title.lower()} run of {stated_duration(events)} on {locations}, each a value of p. "
+        f"A {events.title.lower()} run of {stated_duration(events)} on {locations}. Process p is location p. "
         f"As written, the model takes {seconds(events.duration * (1 + draft.error), 4)}."
     )
-    yield "A step's last argument is its time without any waiting. In a loop that is the mean over the rounds."
+    yield "A step's last argument is its time without any waiting. In a loop, it is the mean over the rounds."
     if draft.is_farm:
         yield "Workers share their master's channels, and each takes a fixed number of tasks."
 
@@ -66,23 +66,24 @@ def _introduction(events: EventTable, draft: Draft) -> Iterator[str]:
 def _caveats(events: EventTable, edges: Dependencies, draft: Draft) -> Iterator[str]:
     """Yield the text of the model's notes."""
     if events.cpu_time:
-        yield "These are not measured run times. The work is CPU time, and the trace had no time for the network."
+        yield "These are not measured run times. The work is CPU time, and the network's time was not measured."
     yield from of_kind(events.notes, TraceNote.SHARED_CORES)
     if HIDDEN in draft.model.parameters:
         yield (
             f"The trace does not show how long some transfers take, so bind `{HIDDEN}`. At 0 they take no time, and at "
-            "1 as long as fits in the run. The two give the range of a prediction."
+            "1 they take as long as the run allows. Try both to get the range of a prediction."
         )
     if draft.spread:
         yield (
-            f"Uneven rounds cause waiting that means would hide. So each step takes `{SPREAD}` standard "
-            "deviations more, which is fitted to the duration and shows that waiting as work."
+            "Uneven rounds cause waiting, which mean times would hide. "
+            f"So each step is lengthened by `{SPREAD}` standard "
+            "deviations. That number is fitted to the run's duration, and makes the waiting look like work."
         )
     if abs(draft.error) > _NEAR_ENOUGH:
         yield f"The model is {_slower_or_faster(draft.error)} than the run."
     yield from unseen_waits(events, edges)
     if len(events.time) > _MOST_EVENTS_CHECKED:
-        yield "The scale parameters act on means. Where rounds are uneven, trace.replay is more exact."
+        yield "The scale parameters act on mean times. Where rounds are uneven, trace.replay is more exact."
     else:
         yield from _departures_from_replay(events, draft)
 

@@ -8,7 +8,7 @@ from pamelakit.language import parser
 from pamelakit.language import syntax as ast
 from pamelakit.language.printer import Comment, Item
 
-_HEADING = "Collectives, among the members of a communicator, which count from 0. They take no time of their own."
+_HEADING = "These collectives take no time of their own. The members of a communicator are numbered from 0."
 
 
 @cache

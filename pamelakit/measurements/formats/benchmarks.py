@@ -22,7 +22,9 @@ def document(source: str, text: str, shape: type[_T], tool: str, keep_first: boo
     try:
         return msgspec.convert(strict_json.parse(source, text, keep_first=keep_first), shape)
     except msgspec.ValidationError as error:
-        raise PamelaError(f"{source} is not as {tool} writes it: {error}.", "Export it again.") from None
+        raise PamelaError(
+            f"{source} does not have the format that {tool} writes: {error}.", "Export it again."
+        ) from None
 
 
 def free_name(name: str, *taken: str) -> str:

@@ -28,7 +28,7 @@ def read(path: Path, columns: Mapping[str, str], metric: str | None, window: Win
     """Return a row for each folder in `path` that holds a profile."""
     if window not in (None, WHOLE):
         remedy = f"Use window={WHOLE!r} or none. For a region's time, rename the region to 'time' with `columns`."
-        raise ColumnChoiceError("A profile has no time line to take a window from.", remedy)
+        raise ColumnChoiceError("A profile has only totals, so it cannot be cut to a window.", remedy)
     column = "time" if checked_metric(metric) == "exclusive" else "inclusive"
     files = _profiles_in(path)
     has_prefix = _have_a_prefix(path, [file.parent.name for file in files])
@@ -37,7 +37,9 @@ def read(path: Path, columns: Mapping[str, str], metric: str | None, window: Win
     for file in files:
         point = _point(file.parent, has_prefix)
         if rows and point.keys() != rows[0].keys() - {"time"}:
-            raise PamelaError(f"{file.parent} names other parameters than the folders before it.", _REMEDY)
+            raise PamelaError(
+                f"{file.parent} has different parameters in its name from the folders before it.", _REMEDY
+            )
         table = cube.read(file).table
         rows.append(point | {"time": _run_time(table["time"], window)})
         regions.append(_over_ranks(table[column]))
@@ -59,7 +61,7 @@ def parameters_in(names: list[str]) -> list[dict[str, float]]:
     points = [_point(Path(name), has_prefix) for name in names]
     for name, point in zip(names, points, strict=True):
         if point.keys() != points[0].keys():
-            raise PamelaError(f"{name} names other parameters than {names[0]}.", _REMEDY)
+            raise PamelaError(f"{name} has different parameters in its name from {names[0]}.", _REMEDY)
     return points
 
 

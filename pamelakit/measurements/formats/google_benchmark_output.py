@@ -68,7 +68,7 @@ def parse(source: str, text: str) -> Output:
         results = _in_csv(text) if _CSV_HEADER.search(text) else _on_console(_COLOUR.sub("", text))
         return msgspec.convert({"benchmarks": list(results)}, Output, strict=False)
     except (msgspec.ValidationError, csv.Error) as error:
-        message = f"{source} is not as Google Benchmark writes it: {error}."
+        message = f"{source} does not have the format that Google Benchmark writes: {error}."
         raise PamelaError(message, "Run it again, with --benchmark_out=runs.json.") from None
 
 

@@ -49,7 +49,9 @@ def _in_markup(source: str, text: str) -> list[Mean]:
     for unit, section in zip(sections[::2], sections[1::2], strict=True):
         rows = list(_MARKUP_ROW.finditer(section))
         if fold(unit) not in SECONDS or len(rows) != len(re.findall(r"^\| *[`=](?!==)", section, re.MULTILINE)):
-            raise PamelaError(f"{source} is not as hyperfine writes it.", "Export it again, with --export-json.")
+            raise PamelaError(
+                f"{source} does not have the format that hyperfine writes.", "Export it again, with --export-json."
+            )
         for row in rows:
             seconds = float(row["mean"]) * float(SECONDS[fold(unit)])
             found.append(Mean(row["command"].replace("\\|", "|"), seconds, {}))

@@ -71,7 +71,7 @@ def _in_fixed_columns(source: str, lines: list[str]) -> Table | None:
             continue
         if any(line[last : last + 1].strip() for _, last in spans) or line[spans[-1][1] :].strip():
             raise PamelaError(
-                f"{source}, line {number} does not keep to the columns of the header.",
+                f"{source}, line {number} does not line up with the columns of the header.",
                 f"Start any other line with #, or list the jobs again with {_COMMAND}.",
             )
         rows.append([line[first:last].strip() for first, last in spans])
@@ -165,7 +165,7 @@ def _refuse_a_sweep(table: Table, row: int, steps: list[_Record]) -> None:
         raise table.error(
             row,
             f"this job ran {quote(swept[0])} at several sizes, so its time is not that of one run.",
-            "For a run from each step, keep only the header and that program's steps. For whole jobs, use sacct -X.",
+            "To read each step as a run, keep only the header and that program's steps. For whole jobs, use sacct -X.",
         )
 
 
@@ -178,7 +178,9 @@ def _jobs_and_steps(table: Table, records: list[_Record]) -> tuple[list[tuple[in
         name = _id(record)
         job, dot, _ = name.partition(".")
         if not name and record.get("JobName") in ("batch", "extern"):
-            raise table.error(row, "this is a step of a job, and with no JobID the two cannot be told apart.", remedy)
+            raise table.error(
+                row, "this is a step of a job, and without JobID the steps cannot be told from the jobs.", remedy
+            )
         if job.endswith("+"):
             raise table.error(row, f"the id {quote(name)} is cut short, so it may be a job's or a step's.", remedy)
         if "+" in job:

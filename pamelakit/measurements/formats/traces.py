@@ -55,7 +55,9 @@ def read(source: object, options: Options, window: Window) -> pd.DataFrame:
         busiest_thread = visits.groupby(["region", "rank"])[metric].max()
         regions.append(over_ranks(busiest_thread, len(threads)))
     if not rows:
-        raise PamelaError("None of the traces is a whole run.", "Trace a run to its end, and keep every rank's files.")
+        raise PamelaError(
+            "None of the traces is a complete run.", "Trace a run to its end, and keep every rank's files."
+        )
     runs = pd.DataFrame(rows)
     if runs["threads"].nunique() == 1:
         runs = runs.drop(columns="threads")
@@ -99,9 +101,9 @@ def _whole_runs(source: object, window: Window, skip_failed: bool) -> _NamedTrac
         elif skip_failed:
             warnings.warn(f"{name} is left out, since it is only a part of a run. {gap.reason}", stacklevel=5)
         else:
-            remedy = "Give every rank's files of a run that ended well, or leave it out with failed='skip'."
+            remedy = "Give all the ranks' files from a run that finished, or leave this run out with failed='skip'."
             if not gap.is_certain:
-                remedy += f" If nothing of the run is missing, pass window={WHOLE!r}."
+                remedy += f" If the run is in fact complete, pass window={WHOLE!r}."
             raise OptionError(f"{name} is only a part of a run. {gap.reason}", remedy)
     if is_empty:
         raise PamelaError("The list of traces is empty.", "Give a path or a Trace for each run.")

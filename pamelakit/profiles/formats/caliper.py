@@ -60,7 +60,7 @@ def read(source: str, text: str) -> Counts:
         contents = _from_stream(source, text) if is_stream else _from_json(text)
         return _counts(source, contents)
     except RecursionError:
-        raise PamelaError(f"{source} is nested too deeply to be a profile of Caliper's.", _PROFILE_AGAIN) from None
+        raise PamelaError(f"{source} is nested too deeply to be a Caliper profile.", _PROFILE_AGAIN) from None
     except _DAMAGE as error:
         message = (
             f"{source} is truncated or damaged: expected Caliper's records ({type(error).__name__}: {error!s:.100})."
@@ -71,7 +71,7 @@ def read(source: str, text: str) -> Counts:
 def _from_stream(source: str, text: str) -> _Contents:
     lines = [line for line in text.split("\n") if line.strip()]
     if not any(line.startswith("__rec=globals") for line in lines[-1:]):
-        raise truncation_error(source, "the record of globals with which Caliper ends a file")
+        raise truncation_error(source, "the record of globals that ends a Caliper file")
     reader = CaliperReader()
     reader.read(lines)
     records = [record | {"path": tuple(record.get("path", ()))} for record in reader.records]
@@ -161,7 +161,7 @@ def _time_metric(source: str, metrics: Iterable[str], contents: _Contents) -> st
         if _TIME.fullmatch(name) or name in _TIME_ALIASES or alias in _TIME_ALIASES:
             times.append(name)
     if not times:
-        raise PamelaError(f"{source} is Caliper's, but has no time for its regions.", _PROFILE_AGAIN)
+        raise PamelaError(f"{source} is a Caliper file, but has no times for its regions.", _PROFILE_AGAIN)
     return min(times, key=lambda name: (name.startswith("avg#"), "inc" in name))
 
 

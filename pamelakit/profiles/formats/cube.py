@@ -163,7 +163,7 @@ def _left_out_notes(not_additive: list[str], undecoded: list[str], derived: list
     reasons = {
         "Metrics that cannot be added up were left out": not_additive,
         "Metrics whose values could not be decoded were left out": undecoded,
-        "Derived metrics are not worked out": derived,
+        "Derived metrics were left out": derived,
     }
     return tuple(
         Note(ProfileNote.NOT_MEASURED, f"{reason}: {some(names)}.", about=names)
@@ -176,10 +176,10 @@ def _coverage_notes(metrics: Collection[str], other_locations: int) -> Notes:
     """Return the notes on locations and on flops that the totals lack."""
     notes = []
     if other_locations:
-        text = f"{counted(other_locations, 'location', 'is', 'are')} not a CPU's thread, and left out."
+        text = f"{counted(other_locations, 'location', 'is', 'are')} left out, because only CPU threads are read."
         notes.append(Note(ProfileNote.PARTIAL_COVERAGE, text, amount=other_locations))
     if "PAPI_FP_OPS" not in metrics and ("PAPI_DP_OPS" in metrics) != ("PAPI_SP_OPS" in metrics):
-        text = "Flops cover only the one precision that was counted."
+        text = "Only one precision of floating-point operations was counted, so the flops may be too low."
         notes.append(Note(ProfileNote.PARTIAL_FLOPS, text, about=["flops"]))
     return tuple(notes)
 

@@ -47,7 +47,10 @@ def read(source: str, text: str) -> Counts:
     rows: _Rows = {}
     if flat:
         if _FLAT_HEADER.search(text, flat.end()):
-            raise PamelaError(f"{source} holds several of gprof's reports.", "Give each a file, and pass the list.")
+            raise PamelaError(
+                f"{source} holds several of gprof's reports.",
+                "Save each report in its own file, and pass the list of files.",
+            )
         rows = _flat_profile(source, text, flat.end())
     if graph or re.search(r"^[ \t]*Call graph\b", text, re.M):
         if not graph or "index by function name" not in text[graph.end() :].lower():
@@ -68,7 +71,7 @@ def _notes(report: str, rows: _Rows) -> Notes:
     if period:
         samples = sum(row["time"] for row in rows.values()) / period
         if samples < _FEW_SAMPLES:
-            text = f"The times rest on {samples:.0f} samples, so they are rough. Profile a longer run."
+            text = f"The times are based on only {samples:.0f} samples, so they are rough. Profile a longer run."
             notes.append(Note(ProfileNote.SHORT_RUN, text))
     return tuple(notes)
 

@@ -62,7 +62,7 @@ def read(source: str, text: str) -> Counts:
     notes = []
     if events.index.has_duplicates:
         events = _scaled_to_all_groups(events)
-        remark = "The groups took turns, so each one's counts are scaled up to the time of them all."
+        remark = "The event groups took turns, so each group's counts are scaled up to the whole time."
         notes.append(Note(ProfileNote.MULTIPLEXED, remark))
     events = likwid_metrics.with_totals(events, notes)
     notes += _notes(tables, events)
@@ -84,8 +84,8 @@ def _notes(tables: list[LikwidTable], events: pd.DataFrame) -> list[Note]:
     mentions_flops = any("flop" in label.lower() for table in tables for label, _ in table.rows)
     if mentions_flops and events["flops"].isna().all():
         text = (
-            "The group's flops are partial, or depend on a width of vectors that the file does not give. "
-            "Work them out from its events, with profile.define(flops=...)."
+            "The group counts only some of the flops, or they depend on a vector width that the file does not give. "
+            "Compute them from its events with profile.define(flops=...)."
         )
         notes.append(Note(ProfileNote.NOT_MEASURED, text, about=["flops"]))
     if len({table.region for table in tables}) > 1:
@@ -94,7 +94,7 @@ def _notes(tables: list[LikwidTable], events: pd.DataFrame) -> list[Note]:
     if _has_markers(tables):
         notes.append(Note(ProfileNote.PARTIAL_COVERAGE, "The totals cover only the marked regions."))
     elif events["time"].max() < _SHORT_RUN:
-        text = "LIKWID rounds so short a time coarsely, which makes flops and rates rough."
+        text = "The time is so short that LIKWID's rounding makes the flops and rates rough."
         notes.append(Note(ProfileNote.SHORT_RUN, text))
     return notes
 
@@ -106,7 +106,9 @@ def _groups(source: str, tables: list[LikwidTable]) -> list[dict[str, LikwidTabl
         group = groups.setdefault((table.region, table.group), {})
         if table.kind in group:
             message = f"{source} has group {table.group} of {quote(table.region)} twice, so it holds several runs."
-            raise PamelaError(message, "Give each run or rank a file. A list of files is read as the ranks of one run.")
+            raise PamelaError(
+                message, "Save each run or rank in its own file. A list of files is read as the ranks of one run."
+            )
         group[table.kind] = table
     return list(groups.values())
 

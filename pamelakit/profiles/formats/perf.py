@@ -53,7 +53,7 @@ def read(source: str, text: str) -> Counts:
         report.counts = summary or report.counts
         add_implied_counts(report, notes)
     if any(time < _SHORT_RUN for time in times):
-        remark = "The run is so short that perf's elapsed time, and every rate, may be far out."
+        remark = "The run is so short that perf's elapsed time, and every rate, may be inaccurate."
         notes.append(Note(ProfileNote.SHORT_RUN, remark))
     elapsed = _arrange(reports, times, notes)
     values, shares = _tables(source, reports, notes)
@@ -248,7 +248,7 @@ def _notes_on_counts(reports: list[Report], values: pd.DataFrame) -> Iterator[No
         events = dict.fromkeys(count.event for count in multiplexed)
         least = percent(min(count.share for count in multiplexed) / 100)
         text = (
-            f"Perf scaled up {some(events)}, from as little as {least} of the run. "
+            f"Perf counted {some(events)} for as little as {least} of the run, and scaled the counts up. "
             "Count fewer events at once for exact figures."
         )
         yield Note(ProfileNote.MULTIPLEXED, text, about=events)
@@ -256,9 +256,13 @@ def _notes_on_counts(reports: list[Report], values: pd.DataFrame) -> Iterator[No
     if noisy:
         events = dict.fromkeys(count.event for count in noisy)
         most = percent(max(count.spread for count in noisy) / 100)
-        yield Note(ProfileNote.NOISY_COUNTS, f"Repeats leave {some(events)} uncertain by up to {most}.", about=events)
+        yield Note(
+            ProfileNote.NOISY_COUNTS,
+            f"The repeated runs differ, so the counts of {some(events)} are uncertain by up to {most}.",
+            about=events,
+        )
     if not reports[0].seconds and _may_include_idle_time(counts):
-        text = "This form does not say whether perf ran with -a or -C. If it did, CPU time includes idle time."
+        text = "This output format does not say whether perf ran with -a or -C. If it did, CPU time includes idle time."
         yield Note(ProfileNote.WHOLE_CPUS, text, about=["cpu_time"])
 
 

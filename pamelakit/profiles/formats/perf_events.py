@@ -139,7 +139,9 @@ def _unlike_counts_notes(levels: dict[str, str]) -> list[Note]:
     for metric, counters in RATIOS.items():
         seen = {levels_of(counter) for counter in counters}
         if None not in seen and len(seen) > 1:
-            text = f"The two counts in {metric} have different modifiers, so it compares unlike things."
+            text = (
+                f"The two counts in {metric} have different modifiers, such as :u and :k, so they are not comparable."
+            )
             notes.append(Note(ProfileNote.UNLIKE_COUNTS, text, about=[metric]))
     return notes
 
@@ -186,7 +188,7 @@ class _EventMerger:
             totals[fewer] = totals[more] * _ratio(self._total(fewer, common), self._total(more, common))
             text = (
                 f"Only {' and '.join(sorted(common))} counted both {fewer} and {more}. "
-                "Their ratio there is taken for the whole run."
+                "The ratio on those cores is used for the whole run."
             )
             self.notes.append(Note(ProfileNote.FROM_RATIO, text, about=[fewer]))
         else:
@@ -225,7 +227,7 @@ class _EventMerger:
         if len(columns) == 1 or self.whole_cpus or not all(map(_CORE_PMU.fullmatch, by_pmu)):
             return total
         # Perf scales each kind of core up to the whole run, so a plain sum would count the run twice.
-        text = "The counts of different kinds of core are combined, each by the time that it ran."
+        text = "The counts of different kinds of core are combined, weighted by the time on each kind."
         self.notes.append(Note(ProfileNote.COMBINED, text))
         weights = self.shares[columns].where(values.notna(), 0)
         all_weights = weights.sum(axis=1)

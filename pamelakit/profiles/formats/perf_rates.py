@@ -31,7 +31,7 @@ def add_implied_counts(report: Report, notes: list[Note]) -> None:
     events = dict.fromkeys(count.event for count in implied)
     if events:
         report.counts = [count for count in report.counts if count.event not in events] + implied
-        text = f"Perf did not print {', '.join(events)}. Such counts are worked out from its rounded ratios."
+        text = f"Perf did not print {', '.join(events)}. The missing counts are computed from its rounded ratios."
         notes.append(Note(ProfileNote.FROM_RATIO, text, about=events))
 
 

@@ -269,7 +269,7 @@ class _Reader:
             write_backs = "with write-backs"
         standard["bytes"] = line_size * lines
         text = (
-            f"The caches are simulated. Bytes are the misses of a {size / 2**20:g} MiB last level, "
-            f"at {line_size} each, {write_backs}."
+            f"The caches are simulated. Bytes are the misses of a {size / 2**20:g} MiB last-level cache, "
+            f"at {line_size} bytes each, {write_backs}."
         )
         self.notes.append(Note(ProfileNote.SIMULATED_HARDWARE, text, about=["l1_misses", "llc_misses", "bytes"]))

@@ -20,7 +20,9 @@ def cache_folder() -> Path:
         base = Path(os.path.expanduser("~/.cache"))
     top = base / "pamelakit"
     if any(separator in str(top) for separator in " :"):  # LD_PRELOAD has no way to quote them.
-        raise PamelaError(f"A library cannot be preloaded from {top}.", _REMEDY)
+        raise PamelaError(
+            f"A library cannot be preloaded from {top}, because the path has a space or a colon.", _REMEDY
+        )
     folder = top / _fingerprint()
     for each in (top, folder):
         _make_private(each)
@@ -35,7 +37,7 @@ def _make_private(folder: Path) -> None:
         raise PamelaError(f"Cannot make the folder {folder}: {reason(error)}.", _REMEDY) from None
     if status.st_uid != os.geteuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
         message = f"Other users can write in {folder}, so the libraries there cannot be trusted."
-        raise PamelaError(message, f"Remove that folder. Or: {_REMEDY}")
+        raise PamelaError(message, f"Remove that folder, or use another. {_REMEDY}")
 
 
 @cache

@@ -17,7 +17,7 @@ from pamelakit.traces.events.arrays import (
 from pamelakit.traces.events.note_kinds import TraceNote
 from pamelakit.traces.events.table import NONE, Array, Collectives, Messages, rows
 
-_CONSEQUENCE = "Unmatched messages are left out, and others with their ranks and tag may be paired wrongly."
+_CONSEQUENCE = "Unmatched messages are left out. Other messages with the same ranks and tag may be paired wrongly."
 
 
 class Sends(NamedTuple):

@@ -139,7 +139,7 @@ def _mended_regions(
         overlapping = [names[code] for code in np.unique(name[outlasting])]
         text = (
             f"{counted(len(outlasting), 'region', 'overlaps', 'overlap')} another without nesting in it "
-            f"({some(overlapping)}). Time that they share is exclusive to the one entered last."
+            f"({some(overlapping)}). The shared time counts for the region that was entered last."
         )
         builder.notes.append(Note(TraceNote.OVERLAPPING_REGIONS, text, amount=len(outlasting)))
     return Regions(enter, leave, name, depth), inside
@@ -210,5 +210,8 @@ def unclosed_note(names: list[str]) -> Note:
 
 def unopened_note(names: list[str]) -> Note:
     """Return the note on exits that have no entry, given the name of each."""
-    text = f"{counted(len(names), 'unmatched exit', 'was', 'were')} ignored, for want of an entry ({some(names)})."
+    text = (
+        f"{counted(len(names), 'unmatched exit', 'was', 'were')} ignored, "
+        f"because no entry was recorded ({some(names)})."
+    )
     return Note(TraceNote.UNMATCHED_EXITS, text, amount=len(names))

@@ -74,7 +74,7 @@ class _Window:
 def diagnose(whole: EventTable, threshold: float, start: float | None, end: float | None) -> Analysis:
     """Diagnose a window of a trace. A property counts if some location loses `threshold` of the window to it."""
     if not isinstance(threshold, Real) or not 0 <= float(threshold) <= 1:
-        raise PamelaError(f"A threshold cannot be {threshold!r}.", "Give a share of the run, such as 0.01.")
+        raise PamelaError(f"The threshold cannot be {threshold!r}.", "Give a share of the run, such as 0.01.")
     window = _checked_window(whole, start, end)
 
     # Who waits for whom is settled on the whole run, since events outside the window would all tie.

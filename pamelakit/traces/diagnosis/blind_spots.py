@@ -40,9 +40,9 @@ def blind_spots(
 ) -> Iterator[BlindSpot]:
     """Yield the trace's blind spots, but for those that hide less than `least` seconds on every location."""
     if reason := missing_records(events):
-        yield BlindSpot("all that its ranks waited for", reason, math.inf, hides_work=True)
+        yield BlindSpot("everything that its ranks waited for", reason, math.inf, hides_work=True)
     if events.shared_cores:
-        why = "they took turns on too few cores, so record with cpu_time=True"
+        why = "they took turns on too few cores. Record again with cpu_time=True"
         yield BlindSpot("how its ranks would run with a core each", why, math.inf, hides_work=True)
     if workers.sum() < 2:
         return

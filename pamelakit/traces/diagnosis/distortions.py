@@ -38,14 +38,14 @@ def distortions(events: EventTable, offset: float) -> Iterator[Note]:
     if outside_calls > least:
         yield Note(
             DiagnosisNote.COLLECTIVES_OUTSIDE_CALLS,
-            f"Up to {seconds(outside_calls)} of collectives lie in no call, so their transfers count as useful time. "
-            "Name their regions as MPI does, such as MPI_Allreduce.",
+            f"Up to {seconds(outside_calls)} of collectives is outside any MPI call, so it counts as useful time. "
+            "Give their regions MPI's names, such as MPI_Allreduce.",
         )
     cost = _tracing_cost(events)
     if cost > least:
         yield Note(
             DiagnosisNote.TRACING_COST,
-            f"Tracing itself took up to {seconds(cost)} on a location, and makes waits of its own. "
+            f"Tracing itself took up to {seconds(cost)} on one thread, which can make other threads wait. "
             "Diagnose trace.compensate() instead.",
         )
 

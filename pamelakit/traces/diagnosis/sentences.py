@@ -57,7 +57,7 @@ def _nothing_found(efficiency: dict[str, float], threshold: float) -> str:
     text = f"Nothing found: no wait state takes {amount}."
     if efficiency["parallel"] < _POOR_EFFICIENCY:
         lowest = min(_LOSSES, key=efficiency.__getitem__)
-        text += f"\nBut parallel efficiency is {percent(efficiency['parallel'])}, chiefly for {_LOSSES[lowest]}."
+        text += f"\nBut parallel efficiency is {percent(efficiency['parallel'])}, mainly because of {_LOSSES[lowest]}."
     return text
 
 
@@ -80,7 +80,7 @@ def _sentences(events: EventTable, findings: pd.DataFrame, costs: Costs, thresho
             sentence += f" in {quoted(caller)}"
         sentence += f"{_because(events, group, costs(group))}."
         if kind == "late_sender" and wrong_order.get((region, caller), 0) > totals[key] / 2:
-            sentence += " Meanwhile a message that was sent earlier lies ready."
+            sentence += " A message that was sent earlier could have been received during that wait."
         yield sentence
 
 

@@ -82,7 +82,7 @@ class Source:
         else:
             return
         message = f"{self._path} {problem}, which is the limit."
-        raise DeclinedError(message, "No tool writes such a file. Copy the original again, or record the run again.")
+        raise DeclinedError(message, "No tracer writes such a file. Copy the original again, or record the run again.")
 
 
 def contents(path: Path, limit: int = MOST_BYTES) -> tuple[bytearray, bool]:
@@ -116,7 +116,7 @@ class SeveralRunsError(PamelaError):
 def several_runs(paths: list[Path]) -> SeveralRunsError:
     """Return the error for files that are of different runs."""
     message = f"These are traces of different runs: {some(path.name for path in paths)}."
-    return SeveralRunsError(message, "Name one. To compare their times, use pk.read_measurements.")
+    return SeveralRunsError(message, "Read one of them at a time. To compare their times, use pk.read_measurements.")
 
 
 def only_one(paths: list[Path]) -> Path:

@@ -79,7 +79,8 @@ def _made_causal(events: EventTable, doubtful: Array) -> EventTable:
     if not is_possible.all():
         count = int((~is_possible).sum())
         text = (
-            f"{counted(count, 'message')} would arrive before being sent, whatever the clocks, and so are left out. "
+            f"{counted(count, 'message', 'is', 'are')} left out, "
+            "because no shift of the clocks puts the receive after the send. "
             "Records are probably missing."
         )
         events = _with_notes(events, [Note(RetimingNote.IMPOSSIBLE_MESSAGES, text, amount=count)])
@@ -129,7 +130,7 @@ def _started_together(events: EventTable) -> EventTable:
     )
     text = (
         "One rank starts after another has ended, so their clocks differ. "
-        f"They were lined up at {landmark}, by up to {seconds(np.abs(shift).max())}."
+        f"The clocks were lined up at {landmark}, by shifts of up to {seconds(np.abs(shift).max())}."
     )
     return _with_notes(replace(moved, locations=locations), [Note(RetimingNote.CLOCKS_LINED_UP, text)])
 
@@ -152,7 +153,10 @@ def _aligned(raw: EventTable) -> EventTable:
     """Return a trace that breaks causality with its clocks repaired, and a note that tells each step."""
     edges = certain(raw)
     excess = _violations(raw, edges)
-    sentences = [f"{counted(len(excess), 'event')} came before a cause, by up to {seconds(excess.max())}."]
+    sentences = [
+        f"{counted(len(excess), 'event')} came before a cause, such as a receive before its send, "
+        f"by up to {seconds(excess.max())}."
+    ]
 
     events, has_drift = _shifted(_without_cycles(raw, edges))
     change = events.time - raw.time
@@ -160,7 +164,7 @@ def _aligned(raw: EventTable) -> EventTable:
     shift = np.where(np.diff(events.bounds) > 0, change[first_event], 0)
     largest_shift = np.abs(change).max()
     if largest_shift and has_drift:
-        sentences.append(f"Clocks were shifted by up to {seconds(largest_shift)}, with their drift.")
+        sentences.append(f"Clocks were shifted by up to {seconds(largest_shift)}, and corrected for drift.")
     elif largest_shift:
         sentences.append(f"Clocks were shifted by up to {seconds(largest_shift)}.")
 
@@ -181,13 +185,15 @@ def _repair_note(steps: list[str], uncertainty: Array) -> Note:
     text = " ".join(steps)
     is_bounded = np.isfinite(uncertainty)
     if is_bounded.sum() > 1 or is_bounded.all():
-        text += f" If they ran steadily, the uncertainty left is {seconds(uncertainty[is_bounded].max(), 2)}."
+        text += (
+            f" If the clocks ran steadily, the remaining uncertainty is {seconds(uncertainty[is_bounded].max(), 2)}."
+        )
     if is_bounded.all():
         return Note(RetimingNote.CLOCKS_REPAIRED, text)
     count = int((~is_bounded).sum())
     text += (
-        f" {counted(count, 'rank', 'has', 'have')} no exchange in both directions with the first, so "
-        "the uncertainty of times between them has no bound."
+        f" {counted(count, 'rank', 'has', 'have')} no messages both to and from the first rank, so "
+        "the difference between their clocks has no bound."
     )
     return Note(TraceNote.CLOCKS_UNBOUNDED, text, amount=count)
 
@@ -205,7 +211,7 @@ def _without_cycles(events: EventTable, edges: Dependencies) -> EventTable:
     calls = events.collectives
     calls = rows(calls, ~np.isin(calls.instance, calls.instance[circular]))
     calls = calls._replace(instance=np.unique(calls.instance, return_inverse=True)[1])
-    note = Note(RetimingNote.CIRCULAR_COLLECTIVES, "Collectives that wait for each other in a circle are left out.")
+    note = Note(RetimingNote.CIRCULAR_COLLECTIVES, "Collectives that wait for each other in a cycle are left out.")
     return _with_notes(replace(events, collectives=calls), [note])
 
 

@@ -100,7 +100,7 @@ def _cycle_notes(graph: Graph) -> list[Note]:
     count = int(graph.cyclic.sum())
     if not count:
         return []
-    text = f"{counted(count, 'wait', 'was', 'were')} ignored, for depending on each other in a circle."
+    text = f"{counted(count, 'wait', 'was', 'were')} ignored, to break a cycle of events that wait for each other."
     return [Note(RetimingNote.CIRCULAR_WAITS, text, amount=count)]
 
 

@@ -139,7 +139,9 @@ class Rewiring:
             service.start(0, process, arguments, partial(times.put, number))
             service.finish()
         if lacking:
-            self._note_kept(f"The machine has no {some(lacking)}, so those collectives keep their measured times.")
+            self._note_kept(
+                f"The machine does not define {some(lacking)}, so those collectives keep their measured times."
+            )
         return times[case.ravel()]
 
     def _replaced_gaps(self) -> Array:
@@ -169,7 +171,7 @@ class Rewiring:
             names = some(events.names[code] for code in events.regions.name[events.around[is_kept]])
             self._note_kept(f"Calls of {names} have no sizes in a simulated trace, and keep their times.")
         if not self._is_replaced.any() and not self._unsized:
-            text = "The trace has no messages or collectives to put on that machine."
+            text = "The trace has no messages or collectives, so the machine changes nothing."
             self.notes.append(Note(RetimingNote.NOTHING_TO_TRANSFER, text))
 
     def _retimed(self, costs: Costs, handshakes: list[Kind]) -> Array:
@@ -242,6 +244,6 @@ def _messages_to_carry(events: EventTable) -> Array:
     is_move = events.messages.are_moves & events.simulated
     offered = np.flatnonzero(is_move) if is_move.any() else np.arange(len(is_move))
     if len(offered) > MOST_MESSAGES:
-        message = f"The trace has more than {MOST_MESSAGES:,} messages, which is the limit for another machine."
+        message = f"The trace has more than {MOST_MESSAGES:,} messages, which is the limit for a replay on a machine."
         raise DeclinedError(message, "Trace a shorter run.")
     return offered

@@ -33,10 +33,10 @@ def stated_duration(events: EventTable) -> str:
 
 def of_compensation(raw: EventTable, result: EventTable, edges: Dependencies, removed: Array) -> Iterator[Note]:
     """Yield the notes on a compensated trace. `removed` is the seconds of overhead that each location lost."""
-    text = f"Compensation took the duration from {seconds(raw.duration, 4)} to {seconds(result.duration, 4)}."
+    text = f"Compensation changed the duration from {seconds(raw.duration, 4)} to {seconds(result.duration, 4)}."
     if 0 < 2 * result.duration < raw.duration:
         sensitivity = rounded(raw.duration / result.duration - 1, 2)
-        text += f" An error of 1% in the overhead changes that by about {sensitivity}%."
+        text += f" An error of 1% in the overhead would change the result by about {sensitivity}%."
         yield Note(TraceNote.COMPENSATION_SENSITIVE, text)
     else:
         yield Note(TraceNote.COMPENSATED, text)
@@ -54,8 +54,8 @@ def of_compensation(raw: EventTable, result: EventTable, edges: Dependencies, re
     if not result.simulated and _records_any_waiting(edges) and most_removed > _LARGE_OVERHEAD * result.duration:
         yield Note(
             RetimingNote.UNSEEN_WAITS,
-            "Waiting between threads that is not marked, as at an implicit barrier, a queue or Python's global lock, "
-            "counts as work, and keeps the overhead of the thread that it waited for.",
+            "Unmarked waiting between threads counts as work, so some overhead may remain in it. "
+            "Examples are implicit barriers, queues and Python's global lock.",
         )
 
 
@@ -76,7 +76,7 @@ def of_retiming(raw: EventTable, result: EventTable, edges: Dependencies) -> Ite
         count = int(overtakes.sum())
         text = (
             f"Locks keep their measured order, although {counted(count, 'request')} would now come before the "
-            "one ahead. A real run may take them in another order, and so another time."
+            "previous one. A real run may take the locks in another order, which would change its time."
         )
         yield Note(RetimingNote.KEPT_ORDER, text, amount=count)
     yield from unseen_waits(result, edges)
@@ -85,7 +85,10 @@ def of_retiming(raw: EventTable, result: EventTable, edges: Dependencies) -> Ite
 def unseen_waits(events: EventTable, edges: Dependencies) -> Iterator[Note]:
     """Yield notes on waiting that no record explains. It keeps its length, whatever else changes."""
     if reason := missing_records(events):
-        text = f"The trace is incomplete: {reason}. Waiting for what is missing counts as work, and keeps its length."
+        text = (
+            f"The trace is incomplete: {reason}. Any waiting for the missing part counts as work, "
+            "so its length does not change."
+        )
         yield Note(RetimingNote.INCOMPLETE_TRACE, text)
     if len(np.unique(events.location)) < 2:
         return

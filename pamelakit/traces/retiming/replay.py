@@ -103,7 +103,7 @@ def _widened(result: EventTable, other_order: Reordering) -> tuple[EventTable, I
 
 
 def _summary(before: EventTable, after: EventTable) -> Note:
-    text = f"Replay takes the duration from {stated_duration(before)} to {stated_duration(after)}."
+    text = f"Replay changes the duration from {stated_duration(before)} to {stated_duration(after)}."
     return Note(RetimingNote.REPLAYED, text)
 
 
@@ -133,8 +133,8 @@ def _new_critical_path(old: Paths, after: EventTable, teams: TeamVisits, change:
         when = f"{percent(share)} of the change"
     yield Note(
         RetimingNote.NEW_CRITICAL_PATH,
-        f"The critical path moves to {_chief_place(new, fresh)}, from {when} on. "
-        f"The old one would take {seconds(before + old_change, 4)}.",
+        f"At {when}, the critical path moves to {_chief_place(new, fresh)}. "
+        f"The old path would take {seconds(before + old_change, 4)}.",
     )
 
 

@@ -42,7 +42,7 @@ def chart_of(
     if kind == "timeline":
         return Timelines(panels, start, end, locations).chart()
     if any(choice is not None for choice in (start, end, locations)):
-        raise PamelaError(f"A {kind} is of the whole trace.", "Leave out start, end and locations.")
+        raise PamelaError(f"A {kind} always covers the whole trace.", "Leave out start, end and locations.")
     if kind == "profile":
         return _profiles(panels)
     return _matrices(panels)

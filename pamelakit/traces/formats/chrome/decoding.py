@@ -123,7 +123,7 @@ class Document:
         self._advance(len(self._data) - len(self._data.lstrip(b", \t\n\r\f\v")))
         if not self._is_object:
             if self._data:
-                raise self._corrupt("more follows the list of events")
+                raise self._corrupt("there is more text after the list of events")
             return
         self._data[:0] = b"{"
         if not self._add_metadata(self._data):
@@ -250,7 +250,7 @@ class Document:
             if is_last:
                 at = len(text)
         except (RecursionError, ValueError):
-            raise self._corrupt("an event is nested too deeply, or has an endless number") from None
+            raise self._corrupt("an event is nested too deeply, or has a number that is too long") from None
         if text.startswith("]", at):
             self._list_ended = True
             at += 1
@@ -261,7 +261,9 @@ class Document:
         return values
 
     def _corrupt(self, what: str) -> PamelaError:
-        return PamelaError(f"{self.path} is not valid JSON: {what}.", "Copy the file again, or correct it there.")
+        return PamelaError(
+            f"{self.path} is not valid JSON: {what}.", "Copy the file again, or correct that fault in it."
+        )
 
 
 def _next_value(text: str, at: int) -> int:

@@ -86,7 +86,7 @@ def _ranks(processes: list[_Process], files: list[Columns], notes: list[Note]) -
     if len(files) > 1:
         if len(stated) == len(processes):  # Two of them state the same rank.
             raise several_runs([file.path for file in files])
-        text = "The files state no ranks, so they count as the ranks of one run, in order."
+        text = "The files state no ranks, so they are numbered in order as the ranks of one run."
         notes.append(Note(TraceNote.RANKS_BY_ORDER, text))
     return {process: rank for rank, process in enumerate(processes)}
 

@@ -60,7 +60,10 @@ def _notes_on_file(file: Columns, malformed: int) -> list[Note]:
         notes.append(Note(TraceNote.RECORDS_NOT_READ, "Flows that are given by bind_id are not read."))
     asynchronous = len(file.having(ASYNCHRONOUS_BEGINS))
     if asynchronous:
-        text = f"{counted(asynchronous, 'asynchronous slice', 'is', 'are')} on no thread, and so left out."
+        text = (
+            f"{counted(asynchronous, 'asynchronous slice', 'is', 'are')} left out, "
+            "because such slices belong to no thread."
+        )
         notes.append(Note(TraceNote.RECORDS_NOT_READ, text, amount=asynchronous))
     return notes
 
@@ -79,12 +82,12 @@ def _with_ends(file: Columns, rows: Array, time: Array, notes: list[Note]) -> tu
     duration = file.dur[rows] / MICROSECONDS
     lacking = int(np.isnan(duration).sum())
     if lacking:
-        text = f"{counted(lacking, 'slice', 'has', 'have')} no duration, and so none is counted."
+        text = f"{counted(lacking, 'slice', 'has', 'have')} no duration, so a duration of 0 is used."
         notes.append(Note(TraceNote.MALFORMED_RECORDS, text, amount=lacking))
         duration[np.isnan(duration)] = 0
     negative = int((duration < 0).sum())
     if negative:
-        text = f"{counted(negative, 'slice', 'is', 'are')} left out for a negative duration."
+        text = f"{counted(negative, 'slice', 'is', 'are')} left out because of a negative duration."
         notes.append(Note(TraceNote.MALFORMED_RECORDS, text, amount=negative))
         rows = rows[duration >= 0]
         duration = duration[duration >= 0]
@@ -109,7 +112,9 @@ def _paired_brackets(file: Columns, rows: Array, time: Array, notes: list[Note])
             enter = enter_by_name
             leave = leave_by_name
         else:
-            text = f"{counted(misnamed, 'end', 'does', 'do')} not name the innermost open slice, yet closed it."
+            text = (
+                f"{counted(misnamed, 'end event')} closed the innermost open slice, although the names did not match."
+            )
             notes.append(Note(TraceNote.MALFORMED_RECORDS, text, amount=misnamed))
 
     partner = np.full(len(rows), NONE)

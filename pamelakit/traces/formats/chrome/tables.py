@@ -238,4 +238,4 @@ def _are_close(microseconds: Array, seconds: Array) -> bool:
 
 
 def _corrupt(file: Columns) -> PamelaError:
-    return PamelaError(f"{file.path} is corrupt: its pamelakit tables do not fit together.", "Copy it again.")
+    return PamelaError(f"{file.path} is corrupt: its pamelakit tables are inconsistent.", "Copy the file again.")

@@ -100,8 +100,8 @@ class Sheet:
         self._columns = self._columns_by_meaning()
         kind = _kind(self.table.header)
         if kind is None:
-            message = f"{path} has no header of a trace above its rows."
-            raise PamelaError(message, "Write one, such as location,region,start,end.")
+            message = f"{path} has no header that names the columns of a trace."
+            raise PamelaError(message, "Add one above the rows, such as location,region,start,end.")
         self.kind = kind
 
         timed = [name for name in _TIMES if name in self]

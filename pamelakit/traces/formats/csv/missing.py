@@ -38,7 +38,7 @@ def notes_on_missing_roots(sheet: Sheet, location: Array, operation: Array, is_r
     has_root = np.isin(operation, (*ONE_TO_ALL, *ALL_TO_ONE))
     if not is_stated[has_root].all() or np.bincount(location[has_root]).max(initial=0) <= is_root[has_root].sum():
         return []
-    text = "Some collectives that need a root have none, as if a rank were not in the trace."
+    text = "Some collectives that need a root have none. A rank may be missing from the trace."
     return [Note(TraceNote.ABSENT_PARTNER, text)]
 
 

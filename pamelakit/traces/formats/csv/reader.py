@@ -76,7 +76,7 @@ def _add_messages(builder: TraceBuilder, sheet: Sheet, sender: Array, receiver: 
     posted_at = sheet.seconds("posted", optional=True)
     completed_at = sheet.seconds("completed", optional=True)
     is_out_of_order = (posted_at > received_at) | (completed_at < sent_at)
-    sheet.require(~is_out_of_order, "it is posted after it is received, or completed before it is sent.")
+    sheet.require(~is_out_of_order, "the message is posted after it is received, or completed before it is sent.")
     completes_at_once = completed_at == sent_at
     completed_at[completes_at_once] = np.nan
 

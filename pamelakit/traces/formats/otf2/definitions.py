@@ -268,7 +268,7 @@ class Archive:
 def _chunk_sizes(anchor: Path, head: bytes) -> tuple[int, int]:
     """Return the sizes of the chunks of events and of definitions, or refuse an archive that cannot be read."""
     if len(head) < _ANCHOR.size or not is_anchor(head):
-        raise corrupt(anchor, "it is not a whole OTF2 anchor file")
+        raise corrupt(anchor, "it is not a complete OTF2 anchor file")
     byte_order, _, _, encoding, _, _, _, events, definitions, substrate, compression = _ANCHOR.unpack_from(head)
     problem = ""
     if byte_order != _LITTLE_ENDIAN:
@@ -276,7 +276,7 @@ def _chunk_sizes(anchor: Path, head: bytes) -> tuple[int, int]:
     elif encoding > _NEWEST_ENCODING:
         problem = f"has version {encoding} of the encoding"
     elif substrate != _POSIX_FILES or compression != _NO_COMPRESSION:
-        problem = "is not stored as plain files, but perhaps with SIONlib"
+        problem = "is compressed or stored with SIONlib"
     if problem:
         raise PamelaError(f"{anchor} {problem}, which pamelakit cannot read.", "Write it again, or convert it.")
     if not all(2**10 <= size <= 2**30 for size in (events, definitions)):

@@ -24,7 +24,7 @@ _OPERATION_NAMES = (
 _OPERATIONS = np.array([*map(Operation.named, _OPERATION_NAMES.split()), *[Operation.OTHER] * 256])
 _IN_PLACE_NOTE = Note(
     TraceNote.SIZES_UNKNOWN,
-    "The sizes of some reductions are unknown, because Score-P does not say whether they were in place.",
+    "The sizes of some reductions are unknown, because Score-P does not say whether they used MPI_IN_PLACE.",
 )
 
 

@@ -23,11 +23,11 @@ from pamelakit.traces.formats.otf2.threads import Threads
 _NOT_READ = {
     "One-sided communication is not read, so its waiting counts as work.": list(range(37, 53)),
     "Dependencies between tasks are not read.": [28, 29, 30, 59, 60, 61],
-    "Samples are not read, only the regions that were instrumented.": [68],
-    "Records of a later version of OTF2 were passed over.": list(range(max(Event) + 1, 256)),
+    "Samples are not read. The trace has only the instrumented regions.": [68],
+    "Records from a later version of OTF2 were skipped.": list(range(max(Event) + 1, 256)),
 }
 _FILE_PROBLEMS = {
-    TraceNote.TRUNCATED: "truncated, and read up to the cut",
+    TraceNote.TRUNCATED: "truncated, so only the events before the cut were read",
     TraceNote.FILES_MISSING: "missing",
     TraceNote.CORRUPT_TIME: "far longer than the archive says, so a time may be corrupt",
 }

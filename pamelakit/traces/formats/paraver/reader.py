@@ -60,7 +60,10 @@ def _add_notes(run: Run, labels: Labels, is_whole: bool) -> None:
     if not is_whole:
         notes.append(truncated_note(run.records.path))
     if not labels.found:
-        text = "There is no .pcf file, so calls have numbers for names, and collectives are unknown."
+        text = (
+            "There is no .pcf file, so calls have numbers for names, and collectives are unknown. "
+            "Put the run's .pcf file beside the trace."
+        )
         notes.append(Note(TraceNote.NAMES_UNKNOWN, text))
     user_types = sorted(run.records.user_types - run.newer_types)
     if user_types:

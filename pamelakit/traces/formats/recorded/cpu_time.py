@@ -72,8 +72,8 @@ def require_one_thread(processes: list[list[Thread]], works: list[list[float]]) 
         others += max(0, max(unseen, sum(seconds) - max(seconds)) - _IDLE_THREADS)
     if others > _MOST_IN_OTHER_THREADS * work:
         raise PamelaError(
-            f"Further threads used {percent(others / (others + work))} of the program's CPU time, which cannot show "
-            "how they would run side by side.",
+            f"Extra threads used {percent(others / (others + work))} of the program's CPU time. "
+            "CPU time cannot show how they would run side by side.",
             "Run one thread in each rank, as with OMP_NUM_THREADS=1. Or record without cpu_time, with a core for each "
             "thread.",
         )

@@ -52,7 +52,7 @@ def _plain(column: NDArray[Any]) -> NDArray[Any]:
 def largest_part(point: pd.DataFrame, whole: str) -> str:
     """Return a clause on the part that takes most at one point. `whole` is the total time in words."""
     shares = point.groupby("part", sort=False)["share"].sum()
-    part = shares.idxmax()
+    part = str(shares.idxmax())
     clause = f"`{part}` takes most: {percent(shares[part])} of {whole}."
     own = point[point["part"] == part]
     limit = own["limit"].iloc[0]

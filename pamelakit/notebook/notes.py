@@ -34,4 +34,5 @@ class ExplorerNote(NoteKind):
 
     # The other tabs
     ABOUT_THE_VIEW = "about the view", Severity.INFO
+    OPEN_SPLIT = "open split", Severity.WARNING
     HIGHLIGHT = "highlight", Severity.INFO

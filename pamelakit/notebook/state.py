@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import ipywidgets as widgets
 import pandas as pd
@@ -58,11 +58,31 @@ class Snapshot(NamedTuple):
         return Model(self.program.fitted(self.values, self.rivals))
 
 
+class Borrower(Protocol):
+    """The keeper of the table of runs, as a tab that lends it runs sees it. `MachineSelection` describes each part."""
+
+    @property
+    def lender(self) -> str:
+        """What the present runs are borrowed from."""
+
+    @property
+    def obstacle(self) -> str:
+        """What keeps borrowed runs out of the panels."""
+
+    def borrow(self, runs: pd.DataFrame, notes: Notes, lender: str) -> None:
+        """Show these runs in place of the present table."""
+
+    def put_back(self) -> None:
+        """Show the earlier table again."""
+
+
 class ExplorerState:
     """What the tabs share. It must be changed only under the worker's lock.
 
     `targets` is replaced, and never changed in place, so a tab can tell by its identity that the panels are new.
     """
+
+    borrower: Borrower  # The Curves tab sets it, and is made before any other.
 
     def __init__(
         self,

@@ -75,6 +75,9 @@ def test_a_breakdown_that_the_runs_leave_open_says_so():
     explorer = pk.parse(text).explore(pd.DataFrame({"P": [1, 2, 4, 8], "time": [8.1, 3.9, 2.02, 1]}))
     explorer.fit()
     assert "the runs do not settle the split" in shown(turn_to(explorer, "Breakdown"))
+    turn_to(explorer, "Report")
+    press(explorer, "Save")
+    assert '<p class="warning">At P = ' in Path("report.html").read_text("utf-8")
 
 
 def test_each_tab_says_what_it_lacks():

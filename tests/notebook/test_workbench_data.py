@@ -55,17 +55,28 @@ def test_a_study_that_is_found_nearby_forecasts_and_gives_its_model():
 def test_an_uploaded_study_lends_its_runs_and_the_old_ones_come_back():
     write_study(Path("elsewhere/runs"))
     files = {f"runs/{file.name}": file.read_bytes() for file in Path("elsewhere/runs").iterdir()}
-    explorer = pk.parse(AMDAHL).explore(BEFORE)
+    explorer = pk.parse(AMDAHL).explore(pd.concat([BEFORE.assign(machine="a"), AFTER.assign(machine="b")]))
     page = turn_to(explorer, "Study")
     upload(explorer, "Upload folder", files)
     press(explorer, "Use as runs")
     assert explorer.runs["time"].tolist() == pytest.approx([32.02, 16.04, 8.08, 4.16])
     press(explorer, "Put runs back")
-    assert explorer.runs["time"].tolist() == BEFORE["time"].tolist()
+    assert explorer.runs["time"].tolist() == [*BEFORE["time"], *AFTER["time"]]
 
     upload(explorer, "Upload folder", {"runs/notes.txt": "nothing"})
     assert "runs holds no traces" in shown(page)
     assert "pamelakit-upload" not in shown(page)
+
+
+def test_a_study_s_runs_stay_when_a_machine_is_added():
+    write_study(Path("runs"))
+    explorer = pk.parse("numeric parameter P  process main = par (p = 0, P - 1) compute(p, 1e9 / P, 0)").explore()
+    turn_to(explorer, "Study")
+    choose(explorer, "study", "runs")
+    press(explorer, "Use as runs")
+    choose(explorer, "", "bus")
+    assert explorer.model.machine.name == "bus"
+    assert explorer.runs["P"].tolist() == [2, 4, 8, 16]
 
 
 def test_a_study_of_ranks_that_shared_cores_gives_no_runs():

@@ -259,6 +259,7 @@ def _breakdown(result: breakdown.Breakdown) -> Section:
         answer=[f"At {place}, {largest}"],
         pictures=pictures,
         tables=[(f"{title} at {place}", header, rows) for title, header, rows in breakdown.short_tables(point)],
+        notes=_table(result).notes,
         method=["The parts add up to the lower bound on the time. Any waiting beyond that bound is in no part."],
     )
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import ipywidgets as widgets
+import pandas as pd
 
 from pamelakit import library
 from pamelakit._util import markup
@@ -18,6 +19,7 @@ from pamelakit.notebook.controls.timings import Timings
 from pamelakit.notebook.controls.uploads import Upload, UploadButton
 from pamelakit.notebook.notes import ExplorerNote
 from pamelakit.notebook.state import ExplorerState, Inputs, Matched
+from pamelakit.notes import Notes
 from pamelakit.tables.table import SIZE_LIMIT
 
 _ADD_PROMPT = "add a machine…"
@@ -52,6 +54,7 @@ class MachineSelection:
         self._x = x
         self._lock = lock
         self._timings = Timings(runs=state.inputs.runs)
+        self._own_timings = self._timings  # what a borrowed table has replaced
         self._is_in_use = True  # whether the panels have the runs of `_timings`
         self._shows_an_upload = False
         self._machines = _Machines()  # A question that a new machine raises may keep it out of the panels for now.
@@ -68,6 +71,7 @@ class MachineSelection:
         self.tools = [self._upload, self._dropdown]  # for the toolbar
         self.children = [self._status, self._questions.box]  # for beneath it
         state.on_change(self._dropdown, self._change_machines)
+        state.borrower = self
 
     # What the user asks for
 
@@ -84,6 +88,28 @@ class MachineSelection:
         if machines is not None:
             self._activity = "Working out the formulas…"
             self.task.start(lambda _: self._settle(self._timings, machines, self._state.inputs))
+
+    def borrow(self, runs: pd.DataFrame, notes: Notes, lender: str) -> None:
+        """Show another tab's runs in place of the present table, until `put_back` or the next upload."""
+        if not self.lender:
+            self._own_timings = self._timings
+        self._start(Timings(x=self._x(), runs=runs, notes=notes, lender=lender), self._machines)
+
+    def put_back(self) -> None:
+        """Show the table that was there before `borrow`."""
+        self._start(self._own_timings, self._machines)
+
+    @property
+    def lender(self) -> str:
+        """What the present runs are borrowed from, or an empty string."""
+        return self._timings.lender
+
+    @property
+    def obstacle(self) -> str:
+        """What keeps borrowed runs out of the panels, or an empty string."""
+        if self.lender and not self._is_in_use:
+            return self._timings.problem or "The Curves tab has a question about them."
+        return self.task.problem
 
     def _start(self, timings: Timings, machines: _Machines) -> None:
         self._is_preview_open = True
@@ -122,7 +148,9 @@ class MachineSelection:
     def remember(self) -> dict[str, Any]:
         """Return the changes to the machines, and under "upload" any uploaded table with its answers."""
         memory: dict[str, Any] = {"machines": self._machines}
-        if self._timings.upload is not None:
+        if self.lender and self._own_timings.upload is not None:
+            memory["own_timings"] = self._own_timings
+        if self._timings.upload is not None or self.lender:
             in_use = self._state.inputs if self._shows_an_upload else None
             memory["upload"] = (self._timings, in_use)
         return memory
@@ -138,6 +166,7 @@ class MachineSelection:
         if "upload" not in memory:
             return
         timings, in_use = memory["upload"]
+        self._own_timings = memory.get("own_timings", self._own_timings)
         self._is_preview_open = False
         if timings.x not in self._state.parameters:
             timings = replace(timings, x=self._x())
@@ -165,7 +194,7 @@ class MachineSelection:
         self._machines = outcome.machines
         self._is_in_use = outcome.has_new_runs
         if outcome.has_new_runs:
-            self._shows_an_upload = outcome.timings.upload is not None
+            self._shows_an_upload = outcome.timings.upload is not None or bool(self.lender)
         if outcome.matched:
             self._state.use_matched(outcome.matched)
 

@@ -25,7 +25,7 @@ from pamelakit.traces.reading import is_trace
 
 @dataclass(frozen=True, eq=False)
 class Timings:
-    """An uploaded table, or else the one that the explorer was given, which may be none.
+    """An uploaded or borrowed table, or else the one that the explorer was given, which may be none.
 
     The reader's questions come first, and are in `hints`. Those on how the runs suit the model are in `settled`.
     """
@@ -37,13 +37,14 @@ class Timings:
     notes: Notes = ()
     reading_problem: str = ""
     settled: Settled = field(default_factory=Settled)
+    lender: str = ""  # what the runs are borrowed from, such as "the study runs"
     first_rows: str = ""  # in HTML. It is made only when there is a question.
 
     @property
     def title(self) -> str:
         """What a question calls it."""
         if self.upload is None:
-            return "the runs"
+            return self.lender or "the runs"
         return self.upload.title
 
     @property

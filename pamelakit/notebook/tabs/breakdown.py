@@ -2,9 +2,10 @@
 
 import math
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,16 +13,17 @@ import pandas as pd
 from pamelakit._util.markup import rounded
 from pamelakit._util.wording import percent, seconds
 from pamelakit.api import breakdown
-from pamelakit.api.reduction import Reduction
 from pamelakit.errors import PamelaError
 from pamelakit.notebook import code_export
 from pamelakit.notebook.background.tasks import Task
 from pamelakit.notebook.controls import parts
 from pamelakit.notebook.curves.panel_data import PanelData
+from pamelakit.notebook.notes import ExplorerNote
 from pamelakit.notebook.panels.targets import Target
 from pamelakit.notebook.state import ExplorerState, Rivals
 from pamelakit.notebook.tabs.answers import Answer, AnswerPane
 from pamelakit.notebook.tabs.base import Exhibit, Tab
+from pamelakit.notes import Note
 from pamelakit.plots.chart import Chart
 
 # These are judgements.
@@ -39,7 +41,8 @@ class _Split(NamedTuple):
 
     here: pd.DataFrame
     along: pd.DataFrame
-    doubt: str  # a sentence on what the fit leaves open, or ""
+    doubt: str  # a sentence on what the fit leaves open here, or ""
+    doubt_at_the_end: str  # the same for the far end of the axis, where the runs say least
     chart: Chart | None
     duration: float  # the seconds that it took to work out
 
@@ -126,7 +129,8 @@ class BreakdownTab(Tab):
         panel = self._panel
         if panel is None:
             return []
-        return [Exhibit("breakdown", "parts", partial(_along_axis, panel), lambda: [self._definition("parts", panel)])]
+        make = partial(_for_the_report, panel, self._state.snapshot().rivals)
+        return [Exhibit("breakdown", "parts", make, lambda: [self._definition("parts", panel)])]
 
 
 def _defined_columns(panel: PanelData) -> dict[str, list[float]]:
@@ -136,7 +140,16 @@ def _defined_columns(panel: PanelData) -> dict[str, list[float]]:
 
 
 def _along_axis(panel: PanelData) -> pd.DataFrame:
-    return panel.target.model.reduce().breakdown(**{**panel.values, **_defined_columns(panel)})
+    values: dict[str, Any] = {**panel.values, **_defined_columns(panel)}
+    return panel.target.model.reduce().breakdown(**values)
+
+
+def _for_the_report(panel: PanelData, rivals: Rivals) -> pd.DataFrame:
+    """Return the breakdown along the axis, with a warning if the fit leaves it open where the report sums it up."""
+    table = _along_axis(panel)
+    if doubt := _doubt_at_the_end(panel, rivals):
+        table.attrs["notes"] = (Note(ExplorerNote.OPEN_SPLIT, doubt),)
+    return table
 
 
 def _split(panel: PanelData, rivals: Rivals) -> _Split:
@@ -149,33 +162,45 @@ def _split(panel: PanelData, rivals: Rivals) -> _Split:
         remedy = "The Simulation tab shows which resources are busiest."
         raise PamelaError(f"The time cannot be split by part. {error.message}", remedy) from None
     chart = None if along.empty else breakdown.chart(along, panel.values.get(panel.x or ""))
-    doubt = _doubt(reduction, panel, rivals, here)
-    return _Split(here, along, doubt, chart, time.thread_time() - start)
+    doubt = _doubt(panel, panel.values, rivals)
+    return _Split(here, along, doubt, _doubt_at_the_end(panel, rivals), chart, time.thread_time() - start)
 
 
-def _doubt(reduction: Reduction, panel: PanelData, rivals: Rivals, here: pd.DataFrame) -> str:
+def _place(panel: PanelData, values: Mapping[str, float]) -> str:
+    if panel.x is None or panel.x not in values:
+        return "these values"
+    return f"{panel.x} = {rounded(values[panel.x], 6)}"
+
+
+def _doubt_at_the_end(panel: PanelData, rivals: Rivals) -> str:
+    end = {name: column[-1] for name, column in _defined_columns(panel).items()}
+    return _doubt(panel, {**panel.values, **end}, rivals)
+
+
+def _doubt(panel: PanelData, values: Mapping[str, float], rivals: Rivals) -> str:
     """Return a sentence on the part whose share the runs leave most open, or "" if they settle every share."""
-    if not rivals or here.empty:
+    if not rivals:
         return ""
-    tables = [here]
+    reduction = panel.target.model.reduce()
+    tables = [reduction.breakdown(**values)]
+    if tables[0].empty:
+        return ""
     for rival in rivals:
         with suppress(PamelaError):  # It may have a fault away from the runs.
-            tables.append(reduction.breakdown(**{**panel.values, **rival}))
+            tables.append(reduction.breakdown(**{**values, **rival}))
     shares = pd.concat([table.groupby("part")["share"].sum() for table in tables], axis="columns").fillna(0)
     least = shares.min(axis="columns")
     most = shares.max(axis="columns")
-    part = (most - least).idxmax()
+    part = str((most - least).idxmax())
     if most[part] - least[part] <= _OPEN_SHARE:
         return ""
     ends = f"{percent(round(least[part], 3))} to {percent(most[part])}"
-    return f"the runs do not settle the split: fits that match them give `{part}` from {ends} of the time."
+    return f"At {_place(panel, values)}, the runs do not settle the split: `{part}` may take {ends} of the time."
 
 
 def _sentences(split: _Split, panel: PanelData) -> list[str]:
     """Return the part that takes most, and how the bound that was split differs from the predicted time."""
-    place = "these values"
-    if panel.x in panel.values:
-        place = f"{panel.x} = {rounded(panel.values[panel.x], 6)}"
+    place = _place(panel, panel.values)
     if split.here.empty:
         return [f"At {place}, no part takes any time."]
 
@@ -185,9 +210,11 @@ def _sentences(split: _Split, panel: PanelData) -> list[str]:
     whole = seconds(bound) if is_bound_the_time else f"the lower bound of {seconds(bound)}"
     largest = breakdown.largest_part(split.here, whole)
     if split.doubt:
-        sentences = [f"At {place}, {split.doubt}", f"With the sliders' values, which are one such fit, {largest}"]
+        sentences = [split.doubt, f"With the sliders' values, which are one fit of many, {largest}"]
     else:
         sentences = [f"At {place}, {largest}"]
+        if split.doubt_at_the_end:
+            sentences.append(split.doubt_at_the_end)
 
     if math.isnan(predicted):
         status = "is still being worked out" if panel.pending else "is unknown"

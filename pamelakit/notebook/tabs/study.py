@@ -1,15 +1,15 @@
 """The Study tab: loads one program's runs at several sizes, and shows its forecasts, efficiencies and model."""
 
+import math
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import ipywidgets as widgets
 import pandas as pd
 
-from pamelakit._util.wording import counted
+from pamelakit._util.wording import counted, listed
 from pamelakit.api.measurements import plain_runs
 from pamelakit.api.study import Study, read_study
 from pamelakit.errors import PamelaError
@@ -22,12 +22,12 @@ from pamelakit.notebook.controls.settings import Settings, automatic_or, more_bu
 from pamelakit.notebook.controls.sources import Source, SourcePicker
 from pamelakit.notebook.notes import ExplorerNote
 from pamelakit.notebook.numerals import in_full
-from pamelakit.notebook.state import ExplorerState, Inputs, Matched
+from pamelakit.notebook.state import ExplorerState
 from pamelakit.notebook.tabs.answers import AnswerPane
 from pamelakit.notebook.tabs.base import Exhibit, Memory, Tab
 from pamelakit.notebook.tabs.study_search import studies_nearby
 from pamelakit.notebook.tabs.study_views import VIEWS, StudyView, Typed
-from pamelakit.notes import Note, Notes
+from pamelakit.notes import Note
 from pamelakit.studies.coverage import free_parameters
 from pamelakit.studies.points import point_ahead
 from pamelakit.studies.run import settings_of
@@ -56,15 +56,12 @@ class StudyTab(Tab):
         self._state = state
         self._reading: Task[Study] = Task()
         self._view: Task[StudyView] = Task()
-        self._matching: Task[Matched] = Task()
         self._search: Task[list[str]] = Task()
-        self.tasks = [self._reading, self._matching, self._view, self._search]
+        self.tasks = [self._reading, self._view, self._search]
         self._search.start(studies_nearby)
         self._study: Study | None = None  # the one that the boxes are for
         self._boxes: dict[str, widgets.Text] = {}
         self._typed: dict[str, str] = {}  # what the user has put in them, for this study or an earlier one
-        self._lent: pd.DataFrame | None = None  # the study's runs, as the explorer was given them
-        self._replaced: Inputs | None = None  # the explorer's runs before that
 
         self._picker = SourcePicker(state, "study")
         self._settings = Settings(
@@ -90,34 +87,32 @@ class StudyTab(Tab):
     # The study's runs as the explorer's
 
     @property
-    def _is_lent(self) -> bool:
-        return self._lent is not None and self._state.inputs.runs is self._lent
+    def _title(self) -> str:
+        return f"the study {self._picker.chosen.label}" if self._picker.chosen else ""
+
+    @property
+    def _offers_to_put_back(self) -> bool:
+        """Whether the button undoes a loan. If another study is loaded by now, it lends that one instead."""
+        lender = self._state.borrower.lender
+        return bool(lender) and (lender == self._title or not self._has_times)
+
+    @property
+    def _has_times(self) -> bool:
+        return self._study is not None and not any(math.isnan(run.time) for run in self._study.data)
 
     def _use_or_put_back(self) -> None:
-        state = self._state
-        if self._is_lent and self._replaced:
-            inputs = self._replaced._replace(added=state.inputs.added)
-        elif self._study and self._picker.chosen:
+        if self._offers_to_put_back:
+            self._state.borrower.put_back()
+        elif self._study:
             runs = as_runs(plain_runs(self._study))  # This refuses a study whose ranks shared cores.
-            inputs = self._lend(runs, self._picker.chosen, self._study.reading_notes)
-        else:
-            return
-        self._matching.start(lambda _: state.match(inputs))
-
-    def _lend(self, runs: pd.DataFrame, source: Source, notes: Notes) -> Inputs:
-        """Return the explorer's inputs with the study's runs, and keep the present ones to put back."""
-        self._replaced = self._state.inputs
-        self._lent = runs
-        origin = Note(ExplorerNote.RUNS_READ, f"From the study {source.label}: {counted(len(runs), 'run')}.")
-        return self._state.inputs._replace(runs=runs, notes=(origin, *notes))
+            origin = Note(ExplorerNote.RUNS_READ, f"From {self._title}: {counted(len(runs), 'run')}.")
+            self._state.borrower.borrow(runs, (origin, *self._study.reading_notes), self._title)
 
     # Planning
 
     def plan(self, is_open: bool) -> None:
         """Read the chosen study, and ask for its view."""
         self._picker.offer([Source(path, path) for path in self._search.result or ()])
-        if matched := self._matching.take():
-            self._state.use_matched(matched)
         source = self._picker.chosen
         settings = self._settings.values
         if source:
@@ -160,18 +155,17 @@ class StudyTab(Tab):
     def show(self, is_open: bool) -> None:
         """Show the chosen view, or what is being done."""
         study = self._study
-        has_times = study is not None and not study.runs["time"].isna().any()
+        borrower = self._state.borrower
         parts.set_visible(self._more, self._picker.chosen is not None)
         parts.set_visible(self._rare, self._picker.chosen is not None and self._more.value)
         parts.set_visible(self._kind, study is not None)
         parts.set_visible(self._sizes, self._kind.value == _USUAL_VIEW)
-        parts.set_visible(self._use, has_times or self._is_lent)
-        self._use.description = "Put runs back" if self._is_lent else "Use as runs"
-        self._use.disabled = self._matching.pending
-        if self._matching.problem:
-            self._runs_pane.fail(f"The study's runs do not suit this model. {self._matching.problem}")
-        elif self._is_lent:
-            self._runs_pane.advise("A study's run times are now the measured runs, which the Curves tab shows.")
+        parts.set_visible(self._use, self._has_times or self._offers_to_put_back)
+        self._use.description = "Put runs back" if self._offers_to_put_back else "Use as runs"
+        if borrower.obstacle:
+            self._runs_pane.fail(f"The runs are not in use. {borrower.obstacle}")
+        elif borrower.lender:
+            self._runs_pane.advise(self._loan_in_words())
         else:
             self._runs_pane.hide()
 
@@ -185,6 +179,13 @@ class StudyTab(Tab):
             self._pane.fail(self._picker.chosen.plain(self._reading.problem or self._view.problem))
         else:
             self._pane.advise(_INVITATION)
+
+    def _loan_in_words(self) -> str:
+        words = f"The measured runs are now those of {self._state.borrower.lender}. The Curves tab shows them."
+        machines = [target.name for target in self._state.targets if target.model.machine and target.runs is not None]
+        if machines:
+            words += f" They count as timings of {listed(machines)}, so put them back if they were made elsewhere."
+        return words
 
     def table(self) -> pd.DataFrame | None:
         """Return the chosen view's table."""
@@ -226,7 +227,6 @@ class StudyTab(Tab):
             "study": self._study,
             "view": self._kind.value,
             "sizes": self._typed_sizes(),
-            "lent": self._lent if self._is_lent else None,
         }
 
     def restore(self, memory: Memory) -> None:
@@ -240,10 +240,6 @@ class StudyTab(Tab):
         self._typed = dict(memory["sizes"])
         if memory["study"]:
             self._reading.want((memory["source"], self._settings.values), lambda _: memory["study"])
-        if memory["lent"] is not None:
-            inputs = self._lend(memory["lent"], memory["source"], ())
-            with suppress(PamelaError):  # They may not suit the edited model.
-                self._state.use_matched(self._state.match(inputs))
 
 
 def _arguments(settings: Mapping[str, str]) -> dict[str, Any]:

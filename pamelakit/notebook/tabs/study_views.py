@@ -91,7 +91,7 @@ def regions(study: Study, _typed: Typed) -> StudyView:
     largest = study.data[-1].parameters
     table = study.regions
     in_largest = table[(table[list(largest)] == pd.Series(largest)).all(axis="columns")]
-    measured = in_largest.groupby("region", as_index=False)["time"].median().dropna()
+    measured = in_largest.groupby("region")[["time"]].median().reset_index().dropna()
     measured = measured.sort_values("time", ascending=False)
     laws = study.laws.set_index("region")["time"]
     measured = measured.assign(**largest, share=measured["time"] / measured["time"].sum())

@@ -25,7 +25,7 @@ process main = solve ; save"""
 SIZES = np.array([128, 256, 512, 1024])
 RUNS = pd.DataFrame({"P": SIZES, "time": [10650, 5430, 3040, 1740]})
 KERNEL = """numeric parameter P  numeric parameter flops  numeric parameter steps = 10
-process main = seq (s = 1, steps) { par (p = 0, P - 1) compute(p, flops / P, 0) ; allreduce(P, 8) }"""
+process main = seq (s = 1, steps) par (p = 0, P - 1) compute(p, flops / P, 0)"""
 
 
 @pytest.fixture(autouse=True)
@@ -76,6 +76,7 @@ def test_a_breakdown_that_the_runs_leave_open_says_so():
     explorer.fit()
     assert "the runs do not settle the split" in shown(turn_to(explorer, "Breakdown"))
     turn_to(explorer, "Report")
+    choose(explorer, "fit", False)
     press(explorer, "Save")
     assert '<p class="warning">At P = ' in Path("report.html").read_text("utf-8")
 
@@ -176,6 +177,7 @@ def test_a_report_holds_the_present_results_and_replaces_only_when_told():
     assert all(words in first for words in ("Choose P = 512,", html.escape("<i>Case</i>"), "<h3>Breakdown</h3>"))
 
     choose(explorer, "plan", False)
+    choose(explorer, "fit", False)
     press(explorer, "Save")
     assert "exists already" in shown(page)
     assert Path("report.html").read_text("utf-8") == first
@@ -193,3 +195,18 @@ def test_a_report_holds_the_present_results_and_replaces_only_when_told():
     made_by_code(explorer)
     answers = [re.findall('<p class="lead">.*', text) for text in (second, Path("by code.html").read_text("utf-8"))]
     assert answers[0] == answers[1] != []
+
+
+def test_a_report_takes_a_simulation_and_only_a_current_screening():
+    explorer = pk.parse(PHASES).explore()
+    turn_to(explorer, "Simulation")
+    turn_to(explorer, "Screening")
+    press(explorer, "Run")
+    page = turn_to(explorer, "Report")
+    made = made_by_code(explorer)
+    assert (made["simulation"].time, made["screening"].effects.index[0]) == (pytest.approx(50), "write")
+    slide(explorer, "write", 2)
+    press(explorer, "Save")
+    press(explorer, "Replace")
+    assert [box.description for box in parts(page, widgets.Checkbox)] == ["model", "simulation"]
+    assert "80 s" in Path("report.html").read_text("utf-8")

@@ -49,7 +49,7 @@ def test_a_study_that_is_found_nearby_forecasts_and_gives_its_model():
         assert_code_gives_the_table(explorer)
     listing = next(each.value for each in parts(page, widgets.HTML) if "%%pamela" in each.value)
     _, text = html.unescape(re.sub("<[^>]*>", "", listing)).split("\n", 1)
-    assert pk.parse(text).on("archer2").reduce().time(P=1024) == pytest.approx(10.3025, rel=1e-3)
+    assert pk.parse(text).reduce().time(P=1024) == pytest.approx(10.3025, rel=1e-3)
 
 
 def test_an_uploaded_study_lends_its_runs_and_the_old_ones_come_back():

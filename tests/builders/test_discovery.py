@@ -366,7 +366,9 @@ def test_a_step_after_the_first_run_is_placed_there():
 @pytest.mark.slow
 def test_the_band_holds_new_runs_where_ranks_and_threads_have_equal_products():
     exact = hybrid(lambda r, t: 0.5 + 100 / (r * t))
-    first, *later = exact["time"].to_numpy() * np.random.default_rng(1).lognormal(0, 0.03, (100, len(exact)))
-    band = pk.discover(exact.assign(time=first)).predict(**exact[["ranks", "threads"]])
-    is_inside = (band["low"].to_numpy() < later) & (later < band["high"].to_numpy())
-    assert 0.8 < is_inside.mean() < 0.99
+    is_inside = []
+    for seed in range(1, 5):  # One set of runs may understate its noise by chance.
+        first, *later = exact["time"].to_numpy() * np.random.default_rng(seed).lognormal(0, 0.03, (100, len(exact)))
+        band = pk.discover(exact.assign(time=first)).predict(**exact[["ranks", "threads"]])
+        is_inside.append((band["low"].to_numpy() < later) & (later < band["high"].to_numpy()))
+    assert 0.8 < np.mean(is_inside) < 0.99

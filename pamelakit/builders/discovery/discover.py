@@ -8,6 +8,7 @@ import pandas as pd
 
 from pamelakit.builders.discovery import notes
 from pamelakit.builders.discovery.discovered_fit import DiscoveredFit
+from pamelakit.builders.discovery.late_changes import LEAST_SURPRISE, axes_with_a_late_change, surprising_corner
 from pamelakit.builders.discovery.mechanisms import Term, time_of
 from pamelakit.builders.discovery.noise import log_prior_of_noise
 from pamelakit.builders.discovery.posterior import Posterior
@@ -77,6 +78,13 @@ def _discover_one(label: str, runs: pd.DataFrame, variables: Variables, scaling:
     jump = _doubtful_jump(regimes[-1], observed, variables)
     if jump != 1:
         found.append(notes.on_jump(jump, regimes[-1].last, variables))
+    late_axes: tuple[int, ...] = ()
+    other_posteriors = []
+    if not variables.is_one_axis:
+        late_axes = axes_with_a_late_change(whole.posterior)
+        for posterior, note in _without_a_doubtful_run(series, observed):
+            other_posteriors.append(posterior)
+            found.append(note)
     all_notes = ranked([*found, *_notes_on_regimes(regimes, whole.posterior, variables)])
 
     names = Names(runs.columns)
@@ -96,6 +104,8 @@ def _discover_one(label: str, runs: pd.DataFrame, variables: Variables, scaling:
         formula=formula_text(variables, sums, starts),
         found_notes=all_notes,
         doubtful_jump=jump,
+        late_axes=late_axes,
+        other_posteriors=tuple(other_posteriors),
     )
 
 
@@ -105,6 +115,21 @@ def _doubtful_jump(last: Regime, observed: Observations, variables: Variables) -
     if not variables.is_one_axis or observed.repeats[along == along.max()].sum() > 1:
         return 1.0
     return last_jump(last.posterior, variables.axis)
+
+
+def _without_a_doubtful_run(series: Series, observed: Observations) -> Iterator[tuple[Posterior, Note]]:
+    """Yield the posterior without a run at a corner of the grid, and a note, if that run may be a bad one."""
+    row = surprising_corner(series.points, series.time)
+    if row is None:
+        return
+    point = series.points[:, [row]]
+    is_there = (series.variables.points(observed.settings) == point).all(axis=0)
+    if observed.repeats[is_there].sum() > 1:
+        return
+    posterior = series.without(row)
+    surprise = np.log(series.time[row]) - posterior.median_log_times(point).item()
+    if abs(surprise) > LEAST_SURPRISE:
+        yield posterior, notes.on_corner(float(np.exp(surprise)), point[:, 0], series.variables)
 
 
 def _sampled_rows(points: Array) -> Array:
@@ -140,6 +165,8 @@ def _notes_on_regimes(regimes: list[Regime], of_all_runs: Posterior, variables: 
     yield from notes.on_errors(points, of_all_runs.time, predicted, set_aside, variables)
     if len(regimes) > 1:
         yield notes.on_regimes([(earlier.last, later.first) for earlier, later in pairwise(regimes)], variables)
+    guesses = _guesses(regimes[-1])
+    yield from notes.on_changes([term for term in regimes[-1].values if term not in guesses], variables)
     yield from notes.on_vanishing(regimes[0].values, variables)
     yield from notes.on_disagreement(regimes[-1].posterior, variables)
 

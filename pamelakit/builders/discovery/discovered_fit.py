@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pamelakit._util.workers import ShowProgress
+from pamelakit.builders.discovery.late_changes import band_after_a_late_change
 from pamelakit.builders.discovery.mechanisms import Term
-from pamelakit.builders.discovery.posterior import BAND_QUANTILES
+from pamelakit.builders.discovery.posterior import BAND_QUANTILES, Posterior
 from pamelakit.builders.discovery.regimes import Regime
 from pamelakit.builders.discovery.variables import Variables
 from pamelakit.fitting.machine_fit import POOR_FIT, Forecast, MachineFit
@@ -24,6 +25,9 @@ class DiscoveredFit(MachineFit):
     formula: str
     found_notes: Notes
     doubtful_jump: float  # the factor by which a lone run at the largest size left the trend, or 1
+    # These two are only for a model in two parameters.
+    late_axes: tuple[int, ...]  # the parameters along which only the largest value shows a change
+    other_posteriors: tuple[Posterior, ...]  # which leave out a run that may be a bad one
 
     @property
     def heading(self) -> str:
@@ -56,17 +60,26 @@ class DiscoveredFit(MachineFit):
         return Forecast(time, np.minimum(low, time), np.maximum(high, time))
 
     def _band(self, points: Array) -> tuple[Array, Array]:
-        """Return the low and high ends. Between two regimes the change may lie anywhere, so the band spans both."""
+        """Return the low and high ends. A change may lie anywhere between two runs, so the band spans both sides."""
         along = points[self.variables.axis]
         previous_ends = [-np.inf, *(regime.last for regime in self.regimes[:-1])]
         next_starts = [*(regime.first for regime in self.regimes[1:]), np.inf]
+        variance = self.observed.variance_hidden_by_averaging
         low = np.full(len(along), np.nan)
         high = np.full(len(along), np.nan)
         for regime, previous_end, next_start in zip(self.regimes, previous_ends, next_starts, strict=True):
-            own_low, own_high = regime.posterior.band(points, self.observed.variance_hidden_by_averaging)
             may_hold = (previous_end < along) & (along < next_start)
-            low = np.where(may_hold, np.fmin(low, own_low), low)
-            high = np.where(may_hold, np.fmax(high, own_high), high)
+            for posterior in regime.posterior.with_steps_at_their_ends():
+                own_low, own_high = posterior.band(points, variance)
+                low = np.where(may_hold, np.fmin(low, own_low), low)
+                high = np.where(may_hold, np.fmax(high, own_high), high)
+
+        others = [posterior.band(points, variance) for posterior in self.other_posteriors]
+        for axis in self.late_axes:
+            others.append(band_after_a_late_change(self.regimes[-1].posterior, axis, points, variance))
+        for other_low, other_high in others:
+            low = np.fmin(low, other_low)
+            high = np.fmax(high, other_high)
 
         # A jump that only one run shows may not last.
         undone = np.where(along >= self.regimes[-1].last, 1 / self.doubtful_jump, 1)

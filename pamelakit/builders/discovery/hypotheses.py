@@ -24,7 +24,9 @@ _BEAM_WIDTH = 120
 _BRANCHES = 30  # the terms that are tried on each hypothesis in the beam
 _KEPT = 1000
 _EXCHANGE_ROUNDS = 2
+_MOST_COLUMNS_IN_A_TABLE = 600  # With more, most products of two columns would be computed and never used.
 
+_ODDS_ALONE = 0.003  # a judgement, for a term that extends one which the hypothesis lacks
 _ROUNDING = 1e-14  # It keeps the normal equations solvable where two columns are alike.
 _SAME_KNEE = 1e-9  # Knees that differ by less than this share are one.
 _NO_KNEE = (0.0, np.inf)
@@ -43,6 +45,7 @@ class Columns:
     shares: Array  # of the time at each point
     log_odds: Array
     knee: Array  # for a demand, the range of path / demand coefficients in which its split of the points is right
+    extended_term: Array  # like `term`, for the term that this one extends, or else its own
 
     @property
     def plain(self) -> Array:
@@ -53,6 +56,11 @@ class Columns:
     def pairs(self) -> Array:
         """A row for each knee, with the columns of its path and its demand."""
         return np.arange(1 + len(self.plain), len(self.term)).reshape(-1, 2)
+
+    def log_odds_of(self, hypotheses: Array) -> Array:
+        """Return the log prior odds of each hypothesis's terms. More of a term that it lacks is unlikely."""
+        has_its_base = (self.extended_term[hypotheses][:, :, None] == self.term[hypotheses][:, None]).any(axis=2)
+        return np.asarray(self.log_odds[hypotheses].sum(axis=1) + np.log(_ODDS_ALONE) * (~has_its_base).sum(axis=1))
 
     def has_a_knee(self, hypotheses: Array) -> Array:
         """Return whether each hypothesis ends with a path and a demand."""
@@ -107,7 +115,9 @@ def columns_of(terms: Sequence[Term], points: Array, time: Array, measured: Arra
     numbers = np.array([column.term for column in columns])
     shares = np.where([column.applies for column in columns], (shapes * unit[:, None])[numbers], 0)
     knees = np.array([column.knee for column in columns])
-    return Columns(terms, numbers, unit[numbers], shares, log_odds[numbers], knees)
+    number_of = {term: number for number, term in enumerate(terms, 1)}
+    extended = np.array([0, *(number_of.get(term.extends or term, 0) for term in terms)])
+    return Columns(terms, numbers, unit[numbers], shares, log_odds[numbers], knees, extended[numbers])
 
 
 def _edges_of_knees(pressure: Array, measured: Array) -> Array:
@@ -143,8 +153,12 @@ class Regression:
         """Fit each hypothesis. A `ridge` equal to the noise's variance gives each coefficient a unit normal prior."""
         used, positions = np.unique(hypotheses, return_inverse=True)
         positions = positions.reshape(hypotheses.shape)
-        gram = self._design[used] @ self._design[used].T
-        normal = gram[positions[:, :, None], positions[:, None]]
+        if len(used) > _MOST_COLUMNS_IN_A_TABLE:
+            rows = self._design[hypotheses]
+            normal = rows @ rows.transpose(0, 2, 1)
+        else:
+            gram = self._design[used] @ self._design[used].T
+            normal = gram[positions[:, :, None], positions[:, None]]
         added = np.reshape(ridge, (-1, 1)) + _ROUNDING * diagonals(normal) + _ROUNDING
         # Padding gets a 1 on the diagonal, and so a coefficient of 0.
         normal += np.eye(MOST_TERMS) * np.where(hypotheses > 0, added, 1)[:, None]
@@ -161,13 +175,15 @@ class Regression:
         """
         plain = self.columns.plain
         normal, coefficients, _ = self.solve(hypotheses)
-        overlap = (self._design @ self._design[plain].T)[hypotheses]
+        used, positions = np.unique(hypotheses, return_inverse=True)
+        overlap = (self._design[used] @ self._design[plain].T)[positions.reshape(hypotheses.shape)]
         squared_lengths = (self._design[plain] ** 2).sum(axis=1)
         unexplained = squared_lengths - (overlap * (np.linalg.inv(normal) @ overlap)).sum(axis=1)
         with_residuals = self._moments[plain] - (coefficients[:, None] @ overlap)[:, 0]
         gain = with_residuals / np.sqrt(np.abs(unexplained) + _ROUNDING * (1 + squared_lengths))
 
-        added = plain[np.argsort(-gain, axis=1, kind="stable")[:, :_BRANCHES]]
+        branches = min(_BRANCHES, len(plain))
+        added = plain[np.argpartition(-gain, branches - 1, axis=1)[:, :branches]]
         grown = np.repeat(hypotheses, added.shape[1], axis=0)
         grown[:, 0] = added.ravel()
         terms = self.columns.term[grown]
@@ -206,7 +222,9 @@ def beam_search(regression: Regression, score: Callable[[Array], Array], point_c
     columns = regression.columns
     singles = _padded(columns.plain[:, None])
     pairs = _padded(columns.pairs)
-    by_size = [singles, best_of(regression.extended(singles), pairs)]
+    # A term that changes is an addition to others, so the search need not start from one.
+    is_steady = [not (term.step or term.cap) for term in columns.terms[: len(singles)]]
+    by_size = [singles, best_of(regression.extended(singles[is_steady]), pairs)]
     for size in range(2, most_terms):
         beam = by_size[-1][:_BEAM_WIDTH]
         if size == 2 and len(pairs):

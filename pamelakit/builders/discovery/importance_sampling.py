@@ -139,7 +139,7 @@ class _BayesianModel:
         return np.asarray(self.counts.sum() - term_counts(hypotheses))
 
     def _log_prior(self, hypotheses: Array) -> Array:
-        of_terms = self.regression.columns.log_odds[hypotheses].sum(axis=1)
+        of_terms = self.regression.columns.log_odds_of(hypotheses)
         of_terms += np.log(_ODDS_OF_ONE_MORE_TERM) * term_counts(hypotheses)
         return np.asarray(of_terms + np.log(self.odds))
 

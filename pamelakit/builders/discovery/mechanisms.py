@@ -9,6 +9,8 @@ import numpy as np
 
 from pamelakit.prediction.points import Array
 
+SAME_PLACE = 1e-6  # Values of a parameter that differ by less than this share are one.
+
 
 @dataclass(frozen=True)
 class Growth:
@@ -19,6 +21,30 @@ class Growth:
 
     def __call__(self, x: Array) -> Array:
         return np.asarray(x ** float(self.power) * np.log2(np.maximum(x, 1)) ** self.logs)
+
+
+@dataclass(frozen=True)
+class Step:
+    """A threshold on a product of powers of the two parameters, such as N / P. A term counts on only one side of it."""
+
+    powers: tuple[int, int]
+    low: float  # the product's value at the nearest run below the threshold
+    at: float
+    high: float  # its value at the nearest run above
+    is_above: bool  # whether the term counts above the threshold
+
+    def holds(self, points: Array) -> Array:
+        """Return whether the term counts at each point."""
+        value = points[0] ** self.powers[0] * points[1] ** self.powers[1]
+        return np.asarray((value >= self.at) == self.is_above)
+
+
+@dataclass(frozen=True)
+class Cap:
+    """The value of one parameter beyond which a term no longer changes with it."""
+
+    axis: int
+    at: float
 
 
 @dataclass(frozen=True)
@@ -36,10 +62,35 @@ class Term:
     in_size: Growth = Growth(Fraction(0))
     competing: "Term | None" = None
     is_main: bool = False  # whether it is the work to which the other terms are overheads
+    step: Step | None = None
+    cap: Cap | None = None
+    extends: "Term | None" = None  # the main work, if this term is more of the same on one side of a step
+    is_shared: bool = False  # whether it is the demand on one resource that all the processes use
 
     def __call__(self, points: Array) -> Array:
         """Return the term at each point. `points` has a row of process counts and a row of sizes."""
-        return self.in_processes(points[0]) * self.in_size(points[1])
+        values = list(points)
+        if self.cap:
+            values[self.cap.axis] = np.minimum(values[self.cap.axis], self.cap.at)
+        time = self.in_processes(values[0]) * self.in_size(values[1])
+        if self.step:
+            return np.where(self.step.holds(points), time, 0)
+        return time
+
+    def with_step_moved(self, is_early: bool) -> "Term":
+        """Return the term with its step, if it has one, next to the run below it or to the run above it."""
+        if not self.step:
+            return self
+        at = self.step.low * (1 + SAME_PLACE) if is_early else self.step.high * (1 - SAME_PLACE)
+        return replace(self, step=replace(self.step, at=at))
+
+    def is_like(self, other: "Term") -> bool:
+        """Tell whether the two are the same term, apart from the place of a step or a cap."""
+        if self.step and other.step:
+            other = replace(other, step=replace(other.step, low=self.step.low, at=self.step.at, high=self.step.high))
+        if self.cap and other.cap:
+            other = replace(other, cap=replace(other.cap, at=self.cap.at))
+        return self == other
 
 
 def _term(name: str, power: str, logs: int, odds: float, meaning: str) -> Term:
@@ -181,7 +232,7 @@ def _demands(plain: list[Term], strong: bool, has_whole_counts: bool) -> list[Te
     for path, kind in product(paths, kinds):
         # A demand grows with the problem as its path does, or not at all.
         sizes = dict.fromkeys([path.in_size, kind.in_size])
-        demands += [replace(_sized(kind, size, 1 / len(sizes)), competing=path) for size in sizes]
+        demands += [replace(_sized(kind, size, 1 / len(sizes)), competing=path, is_shared=True) for size in sizes]
     return demands
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from pamelakit._util.markup import rounded
 from pamelakit.builders.discovery.mechanisms import Term
 from pamelakit.builders.discovery.posterior import BAND_QUANTILES, Posterior
+from pamelakit.builders.discovery.source import step_text
 from pamelakit.builders.discovery.variables import Variables
 from pamelakit.fitting.machine_fit import POOR_FIT
 from pamelakit.fitting.note_kinds import FitNote
@@ -125,6 +126,15 @@ def on_jump(jump: float, largest: float, variables: Variables) -> Note:
     )
 
 
+def on_corner(factor: float, point: Array, variables: Variables) -> Note:
+    """Return the note on a lone run at a corner of the grid, which took this factor times what the others suggest."""
+    return Note(
+        DiscoveryNote.LAST_JUMP,
+        f"The one run at {variables.describe(point)} took {rounded(factor)} times what the other runs suggest. "
+        "The band allows both for a real change there and for a bad run. Measure it again.",
+    )
+
+
 def on_regimes(gaps: Iterable[tuple[float, float]], variables: Variables) -> Note:
     """Return the note on where the runs change. `gaps` has the last run of each regime with the first of the next."""
     axis = variables.workers or variables.size
@@ -134,6 +144,27 @@ def on_regimes(gaps: Iterable[tuple[float, float]], variables: Variables) -> Not
         f"The runs change their behaviour at {axis} {places}, so each range has its own terms. "
         "Forecasts follow the last range, and cannot foresee another change.",
     )
+
+
+def on_changes(terms: Iterable[Term], variables: Variables) -> Iterator[Note]:
+    """Yield a note on the steps, plateaus and knees in a model of two parameters, if it has any."""
+    names = (variables.workers, variables.size)
+    changes = []
+    for term in terms:
+        if term.step:
+            low, high = (rounded(end, 4) for end in (term.step.low, term.step.high))
+            changes.append(f"a step between {step_text(term.step, variables)} = {low} and {high}")
+        elif term.cap:
+            changes.append(f"a plateau from about {names[term.cap.axis]} = {term.cap.at:.10g}")
+        elif term.competing and not term.is_shared:
+            is_in_size = term.in_processes == term.competing.in_processes
+            changes.append(f"a knee in {names[is_in_size]}")
+    if changes:
+        yield Note(
+            DiscoveryNote.REGIMES,
+            f"The runs change their behaviour, so the model has {', and '.join(dict.fromkeys(changes))}. "
+            "Forecasts cannot foresee another change.",
+        )
 
 
 def on_vanishing(terms: Iterable[Term], variables: Variables) -> Iterator[Note]:

@@ -1,10 +1,11 @@
 """The posterior as equally likely curves, and what they say together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
 
+from pamelakit.builders.discovery.drift import Drift
 from pamelakit.builders.discovery.hypotheses import Columns
 from pamelakit.builders.discovery.mechanisms import Term
 from pamelakit.builders.discovery.noise import is_smallest
@@ -38,6 +39,7 @@ class Posterior:
     outlier: int | None  # a run that the mechanisms explain far better as a disturbed one
     walk_count: int = 0
     axis: int = 0
+    drift: Drift | None = None  # In two parameters, all the curves follow this trend.
 
     @property
     def is_mostly_trend(self) -> bool:
@@ -50,8 +52,9 @@ class Posterior:
         return np.arange(len(self.hypotheses)) >= len(self.hypotheses) - self.walk_count
 
     def coefficients(self, term: Term) -> Array:
-        """Return the term's coefficient in each curve, and 0 in those that lack it."""
-        is_the_term = self.columns.term[self.hypotheses] == self.columns.terms.index(term) + 1
+        """Return the term's coefficient in each curve, or 0 if it lacks it. A step or a cap may lie anywhere."""
+        numbers = [number for number, other in enumerate(self.columns.terms, 1) if term.is_like(other)]
+        is_the_term = np.isin(self.columns.term[self.hypotheses], numbers)
         return np.asarray(np.where(is_the_term, self.seconds, 0).sum(axis=1))
 
     @property
@@ -89,7 +92,30 @@ class Posterior:
             mean[self._walks] += self._errors[self._walks][:, rows] @ shared_by_repeats
             variance[self._walks] *= step_variance(np.abs(wanted - measured[:, None]).min(axis=0))
             variance[self._walks] += _variance_within_groups(np.log(self.time[rows]), position)
+        if self.drift:
+            weights, variance_of_drift = self.drift.at(points)
+            mean += self._errors[:, self._rows_that_count()] @ weights
+            variance += variance_of_drift
         return mean, variance
+
+    def median_log_times(self, points: Array) -> Array:
+        """Return the median of the curves' log times at each point."""
+        return np.concatenate([np.median(self.log_times(batch)[0], axis=0) for batch in _batches(points)])
+
+    def with_drift(self) -> "Posterior":
+        """Return the posterior of runs in two parameters, with each curve moved by the errors that last."""
+        rows = self._rows_that_count()
+        return replace(self, drift=Drift.of(self.points[:, rows], np.median(self._errors[:, rows], axis=0)))
+
+    def with_steps_at_their_ends(self) -> list["Posterior"]:
+        """Return the posterior with each step as early and as late as the runs allow, or only itself if it has none."""
+        if not any(term.step for term in self.columns.terms):
+            return [self]
+        moved = []
+        for is_early in (True, False):
+            terms = [term.with_step_moved(is_early) for term in self.columns.terms]
+            moved.append(replace(self, columns=replace(self.columns, terms=terms)))
+        return moved
 
     def distinct_runs(self, axis: int) -> tuple[Array, Array]:
         """Return the distinct points in order along an axis, and the mean log time at each."""
@@ -113,7 +139,7 @@ class Posterior:
         count = len(self.hypotheses)
         deviates = np.random.default_rng(0).permutation(ndtri((np.arange(count) + 0.5) / count))[:, None]
         ends = []
-        for batch in np.array_split(points, 1 + points.shape[1] // _BATCH, axis=1):
+        for batch in _batches(points):
             mean, variance = self.log_times(batch)
             unseen = _UNSEEN_MECHANISMS * self._distance_from_the_runs(batch)
             runs = mean + deviates * np.sqrt(variance + variance_among_repeats + unseen**2)
@@ -128,6 +154,10 @@ class Posterior:
         wanted = np.log(np.maximum(points, TINY))
         beyond = np.abs(wanted - np.clip(wanted, least, most))
         return np.asarray((beyond / np.where(most > least, most - least, 1)).sum(axis=0))
+
+
+def _batches(points: Array) -> list[Array]:
+    return np.array_split(points, 1 + points.shape[1] // _BATCH, axis=1)
 
 
 def _variance_within_groups(values: Array, group: Array) -> float:

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 from scipy.optimize import nnls
 
+from pamelakit.builders.discovery.changes import with_changes
 from pamelakit.builders.discovery.hypotheses import columns_of
 from pamelakit.builders.discovery.importance_sampling import sample_posterior
 from pamelakit.builders.discovery.mechanisms import Term, catalogue, time_of
@@ -65,7 +66,7 @@ class Series:
     def divided(self, whole: Regime) -> list[Regime]:
         """Return the `whole` or, if that misses a run by far, a regime for each behaviour that the runs show."""
         if not self.variables.is_one_axis:
-            return [whole]  # Only a series along one axis has an order to divide.
+            return [whole]  # In two parameters, the changes are among the terms.
         points, log_time = whole.posterior.distinct_runs(self.variables.axis)
         along = points[self.variables.axis]
         time = np.exp(log_time)
@@ -97,6 +98,10 @@ class Series:
                 last = own
         return [*regimes, last]
 
+    def without(self, row: int) -> Posterior:
+        """Return the posterior of a series in two parameters, as it would be if this run had not been made."""
+        return self._posterior(np.arange(len(self.time)) != row, superlinear=False).with_drift()
+
     def _with_little_noise(self, whole: Regime) -> Regime:
         """Return the sum of terms that best forecasts if the noise is no more than usual. The band allows for more."""
         log_prior = self.log_prior_of_noise - (NOISE_LEVELS / _USUAL_NOISE) ** 2 / 2
@@ -110,6 +115,8 @@ class Series:
         posterior = self._posterior(is_inside, superlinear=False)
         if self.variables.is_one_axis:
             posterior = with_trend(posterior, self.variables.axis, self.log_prior_of_noise)
+        else:
+            posterior = posterior.with_drift()
         along = self._along[is_inside]
         return Regime(sum_for_forecasts(posterior), posterior, along.min(), along.max())
 
@@ -129,6 +136,8 @@ class Series:
         points = self.points[:, is_inside]
         time = self.time[is_inside]
         terms = catalogue(points, self.strong, self.may_fall, superlinear, self.variables.has_threads_apart)
+        if not self.variables.is_one_axis:
+            terms = with_changes(terms, points, self.variables.has_threads_apart)
         return sample_posterior(columns_of(terms, points, time, points), points, time, self.log_prior_of_noise)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from fractions import Fraction
 
 from pamelakit._util.markup import rounded
-from pamelakit.builders.discovery.mechanisms import Growth, Term
+from pamelakit.builders.discovery.mechanisms import Growth, Step, Term
 from pamelakit.builders.discovery.variables import Variables
 from pamelakit.language import syntax as ast
 from pamelakit.language import trees
@@ -39,6 +39,7 @@ class SumOfTerms:
     ) -> None:
         self._values = values
         self._guesses = guesses
+        self._variables = variables
         self._workers = _product_of(variables.processes, variables.threads)
         self._size = _product_of(variables.size)
         self.names = {term: names.fresh(term.name) for term in values}
@@ -46,6 +47,8 @@ class SumOfTerms:
         self._demand = next((term for term in values if term.competing), None)
         if self._demand:
             self._plain = [term for term in values if term not in (self._demand, self._demand.competing)]
+        self._is_shared = any(term.is_shared for term in values)
+        if self._is_shared:
             self._resource = names.fresh("shared")
             self._index = names.fresh("rank")
 
@@ -56,14 +59,16 @@ class SumOfTerms:
             meaning = f"a guess: {term.meaning}" if term in self._guesses else term.meaning
             default = trees.literal(rounded(self._values[term], _DIGITS))
             entries.append(Entry(trees.parameter(name, default), meaning))
-        if self._demand:
+        if self._is_shared:
             entries.append(Entry(trees.resource(self._resource), _RESOURCE_MEANING))
         return entries
 
     def process(self) -> ast.Node:
         """Return the process that takes this time: a delay for each term, and then any use of the resource."""
-        steps: list[ast.Node] = [trees.delay(self._time(term)) for term in self._plain]
-        if self._demand and self._demand.competing and self._workers:
+        steps: list[ast.Node] = [self._delay(term) for term in self._plain]
+        if self._demand and not self._is_shared:
+            steps.append(trees.delay(self._larger_of_the_two(self._demand, guarded=True)))
+        elif self._demand and self._demand.competing and self._workers:
             count = trees.operation("ceil", self._workers)  # A loop from 1 to a half would do nothing.
             request = _grown(trees.call(self.names[self._demand]), self._demand.in_size, self._size, guarded=True)
             if not self._demand.in_processes.power:
@@ -75,15 +80,56 @@ class SumOfTerms:
 
     def formula(self) -> ast.Node:
         """Return the time as one expression, for people to read."""
-        parts = [self._time(term, guarded=False) for term in self._plain]
-        if self._demand and self._demand.competing:
-            path = self._time(self._demand.competing, guarded=False)
-            parts.append(trees.operation("max", path, self._time(self._demand, guarded=False)))
+        parts = []
+        for term in self._plain:
+            time = self._time(term, guarded=False)
+            if term.step:
+                time = trees.choice(self._condition(term.step), time, 0)
+            parts.append(time)
+        if self._demand:
+            parts.append(self._larger_of_the_two(self._demand, guarded=False))
         return trees.add(*parts)
 
+    def _delay(self, term: Term) -> ast.Node:
+        delay = trees.delay(self._time(term))
+        if term.step:
+            return trees.choice(self._condition(term.step), delay)
+        return delay
+
+    def _larger_of_the_two(self, demand: Term, guarded: bool) -> ast.Node:
+        """Return the time of a demand or of the path that competes with it, whichever is larger."""
+        assert demand.competing
+        return trees.operation("max", self._time(demand.competing, guarded), self._time(demand, guarded))
+
+    def _condition(self, step: Step) -> ast.Node:
+        """Return the test for the side of a step on which its term counts."""
+        return trees.operation(">=" if step.is_above else "<", _stepping(step, self._variables), _literal(step.at))
+
     def _time(self, term: Term, guarded: bool = True) -> ast.Node:
-        time = _grown(trees.call(self.names[term]), term.in_size, self._size, guarded)
-        return _grown(time, term.in_processes, self._workers, guarded)
+        variables = [self._workers, self._size]
+        if term.cap and (capped := variables[term.cap.axis]):
+            variables[term.cap.axis] = trees.operation("min", capped, _literal(term.cap.at))
+        time = _grown(trees.call(self.names[term]), term.in_size, variables[1], guarded)
+        return _grown(time, term.in_processes, variables[0], guarded)
+
+
+def _stepping(step: Step, variables: Variables) -> ast.Node:
+    """Return the quantity on which a step has its threshold, such as N / P."""
+    assert variables.processes and variables.size
+    of_processes, of_size = step.powers
+    factors: list[ast.Node] = []
+    if of_processes > 0:
+        factors.append(trees.call(variables.processes))
+    if of_size:
+        factors.append(trees.power(variables.size, of_size))
+    if of_processes < 0:
+        return trees.divide(trees.multiply(*factors), variables.processes)
+    return trees.multiply(*factors)
+
+
+def step_text(step: Step, variables: Variables) -> str:
+    """Return the quantity on which a step has its threshold, as PAMELA."""
+    return expression_text(_stepping(step, variables))
 
 
 def _product_of(*names: str | None) -> ast.Node | None:

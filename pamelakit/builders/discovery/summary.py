@@ -19,6 +19,7 @@ _FORECAST_FACTORS = np.array([2, 4, 8, 16, 64, 1024])  # times the largest run
 _FACTORS_FOR_A_SIZE_ALONE = 4  # the first so many of them
 _TOLERANCE = 0.5  # beyond the runs, as a share of the curves' standard deviation
 _ODDS_OF_A_TERM = 0.3
+_ODDS_OF_A_CHANGE = 0.01  # A step or a cap can follow any slight bend, and would mislead a reader if it did no more.
 # So few runs do not show their noise, and the prior's would let a sum miss them for no reason.
 _FEW_RUNS = 4
 _NOISE_AMONG_FEW = 0.03
@@ -67,7 +68,7 @@ def _best_sum(posterior: Posterior, target: _Target) -> dict[Term, float]:
 
     def score(hypotheses: Array) -> Array:
         _, shares, squares = regression.solve(hypotheses)
-        merit = columns.log_odds[hypotheses].sum(axis=1) - squares / (2 * finest**2)
+        merit = columns.log_odds_of(hypotheses) - squares / (2 * finest**2)
         is_positive = ((shares > 0) | (hypotheses == 0)).all(axis=1)
         return np.where(is_positive, merit, -np.inf)
 
@@ -113,6 +114,9 @@ def _supported_columns(posterior: Posterior, target: _Target) -> Columns:
     """
     probabilities = zip(posterior.columns.terms, posterior.inclusion_probabilities, strict=True)
     odds = {term: _ODDS_OF_A_TERM * probability for term, probability in probabilities if probability}
+    for term in odds:
+        if term.step or term.cap:
+            odds[term] *= _ODDS_OF_A_CHANGE
     columns = columns_of(list(odds), target.points, np.exp(target.log_time), posterior.points)
     return replace(columns, log_odds=np.log([1, *odds.values()])[columns.term])
 
@@ -137,7 +141,7 @@ def _refined(hypothesis: Array, regression: Regression, target: _Target) -> _Can
     values = {}
     for number, value in zip(columns.term[hypothesis[is_present]], seconds(best.x)[is_present], strict=True):
         values[columns.terms[number - 1]] = coefficient(value)
-    return _Candidate(columns.log_odds[hypothesis].sum() - best.cost, values)
+    return _Candidate(columns.log_odds_of(hypothesis[None])[0] - best.cost, values)
 
 
 def coefficient(value: float) -> float:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from pamelakit.errors import PamelaError, did_you_mean
 from pamelakit.fitting import column_names, series
@@ -25,11 +26,14 @@ _SIZE = re.compile(r"n[xyz]?|.*size|(?:n|num)?_?(?:cells|elements|atoms|particle
 # test confirms it.
 _STEEP_FALL = -0.3
 _SLIGHT_FALL = -0.02
+# These are judgements too, for an effect of ranks or threads that their product does not explain.
+_SLIGHTEST_EFFECT = 0.005  # in log time
+_CHANCE_OF_A_FALSE_HINT = 0.05
 # The powers that the terms take of values in this range still fit in a float.
 SMALLEST_VALUE = 1e-30
 LARGEST_VALUE = 1e30
 # These are columns of results, and the names that a discovered model's text uses.
-_TAKEN = ("time", "machine", "low", "high", "main", "max", "log2", "sqrt", "ceil", "delay", "use", "fcfs")
+_TAKEN = ("time", "machine", "low", "high", "main", "max", "min", "log2", "sqrt", "ceil", "delay", "use", "fcfs")
 
 
 @dataclass(frozen=True)
@@ -110,6 +114,8 @@ def _with_roles(names: list[str], runs: pd.DataFrame, by: Sequence[Hashable]) ->
     if all(map(column_names.counts_parallelism, (processes, second))):
         if _divide_the_work_alike(runs, processes, second, by):
             return Variables(processes, None, threads=second)
+        if column_names.matches(column_names.THREADS, processes):
+            return Variables(second, processes, has_threads_apart=True)
         return Variables(processes, second, has_threads_apart=True)
     raise PamelaError(
         f"The times fall as {second} grows, so it is not a problem size.",
@@ -146,7 +152,32 @@ def _divide_the_work_alike(runs: pd.DataFrame, processes: str, second: str, by: 
     table = runs[[column for column in runs if column in (processes, second, *by, "machine", "time")]]
     product = table.assign(**{"all workers": table[processes] * table[second]})
     has_equal_products = not follows(product, second, ["all workers"])
-    return has_equal_products and not lurking_columns(product, ["all workers"], by)
+    if not has_equal_products or lurking_columns(product, ["all workers"], by):
+        return False
+    parts = series.split_machines(by_machine(product), by).values()
+    return not any(_hints_at_an_effect(part, name) for _, part in parts for name in (processes, second))
+
+
+def _hints_at_an_effect(runs: pd.DataFrame, name: str) -> bool:
+    """Tell whether runs with equal numbers of workers seem to differ by this count, or by its largest value.
+
+    A hint is enough, as a model that keeps the two counts apart can still follow their product. These are t-tests.
+    """
+    runs = runs[runs["time"] > 0]
+    effects = {"steady": np.log(runs[name]), "last": runs[name] == runs[name].max()}
+    table = pd.DataFrame({"time": np.log(runs["time"]), **effects}).astype(float)
+    groups = table.groupby(runs["all workers"].to_numpy())
+    within = table - groups.transform("mean")
+    freedom = len(table) - groups.ngroups - 1
+    for effect in effects:
+        squares = within[effect] @ within[effect]
+        if freedom < 1 or squares < _SLIGHTEST_EFFECT:
+            continue
+        slope = within[effect] @ within["time"] / squares
+        error = np.sqrt(((within["time"] - slope * within[effect]) ** 2).sum() / freedom / squares)
+        if abs(slope) > max(_SLIGHTEST_EFFECT, stdtrit(freedom, 1 - _CHANCE_OF_A_FALSE_HINT / 2) * error):
+            return True
+    return False
 
 
 def _given(x: object) -> list[str]:

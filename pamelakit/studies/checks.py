@@ -1,5 +1,6 @@
 """How far a study's forecasts can be trusted: the test on its own largest runs, and the run that would settle a law."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from pamelakit.notes import Note
 from pamelakit.studies.coverage import free_parameters
 from pamelakit.studies.forecast import Forecast
 from pamelakit.studies.note_kinds import StudyNote
-from pamelakit.studies.points import along, horizon
+from pamelakit.studies.points import along, horizon, larger_rank_counts
 from pamelakit.studies.run import RANKS, TOTALS, Run, described, run_table, settings_of
 
 Predictor = Callable[[tuple[Run, ...], pd.DataFrame], pd.DataFrame]  # gives the totals at points, from some runs
@@ -105,21 +106,17 @@ def _by_name(record: dict[object, float]) -> dict[str, float]:
 
 
 def _next_values(settings: pd.DataFrame, name: str) -> Iterator[float]:
-    """Yield values beyond the runs', up to the horizon. Ranks that were all cubes or squares go on as such."""
+    """Yield values beyond the runs', up to the first that reaches the horizon."""
     last = horizon(settings, name)
+    values: Iterator[float]
     if name == RANKS:
-        ranks = settings[RANKS].unique()
-        for dimensions in (3, 2):
-            sides = np.rint(ranks ** (1 / dimensions))
-            if (sides**dimensions == ranks).all():
-                largest = int(sides.max())
-                farthest = math.ceil(last ** (1 / dimensions) - 1e-9)
-                yield from (side**dimensions for side in range(largest + 1, farthest + 1))
-                return
-    value = settings[name].max()
-    while value < last:
-        value = value * 2
+        values = larger_rank_counts(settings[RANKS])
+    else:
+        values = (settings[name].max() * 2**doublings for doublings in itertools.count(1))
+    for value in values:
         yield value
+        if value >= last:
+            return
 
 
 def notes_on(forecast: Forecast, test: pd.DataFrame, question: OpenQuestion | None) -> Iterator[Note]:

@@ -105,12 +105,17 @@ class Forecast:
         """Return the laws that add up to the time or to the work."""
         return [fit for name, fit in self.regions.items() if total == "time" or not self.is_mpi[name]]
 
-    def totals(self, points: pd.DataFrame) -> pd.DataFrame:
-        """Return the points with each of the totals, which is NaN if the runs do not hold it or leave it wide open."""
-        columns = as_columns(points)
+    def times(self, points: pd.DataFrame) -> pd.DataFrame:
+        """Return the points with the time and the work, and with NaN for the other totals."""
         table = points.assign(**dict.fromkeys(TOTALS, math.nan))
         for name in filter(self.holds, ("time", "work")):
             table[name] = np.where(self._is_a_guess(name, points), math.nan, self._sum_of_laws(name, points))
+        return table
+
+    def totals(self, points: pd.DataFrame) -> pd.DataFrame:
+        """Return the points with each of the totals, which is NaN if the runs do not hold it or leave it wide open."""
+        columns = as_columns(points)
+        table = self.times(points)
         for name, fit in self.counts.items():
             table[name] = fit.law.at(columns)
             if name in _OVER_ALL_RANKS:

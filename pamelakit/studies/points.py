@@ -1,6 +1,7 @@
 """The points at which a forecast is asked for, and those at which a study looks ahead by itself."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -101,6 +102,19 @@ def horizon(settings: pd.DataFrame, name: str) -> float:
     if name == RANKS:
         return largest * _RANKS_AHEAD
     return largest * _SIZE_AHEAD
+
+
+def larger_rank_counts(ranks: Iterable[float]) -> Iterator[int]:
+    """Yield, without end, the larger numbers of ranks that a program which ran on these probably takes.
+
+    If they were all cubes or all squares, so are the next ones. Otherwise the largest is doubled.
+    """
+    counts = [int(each) for each in ranks]
+    for dimensions in (3, 2):
+        sides = [round(count ** (1 / dimensions)) for count in counts]
+        if [side**dimensions for side in sides] == counts:
+            return (side**dimensions for side in itertools.count(max(sides) + 1))
+    return (max(counts) * 2**doublings for doublings in itertools.count(1))
 
 
 def point_ahead(settings: pd.DataFrame) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from pamelakit.builders.from_study.grids import Grid, Shape, candidate_grids, va
 from pamelakit.builders.from_study.groups import Grouping, calls_in, groupings
 from pamelakit.builders.from_study.laws import MARGIN, Law
 from pamelakit.builders.from_study.links import BOTH_WAYS, Neighbours
-from pamelakit.builders.from_study.matching import Traffic, explanations
+from pamelakit.builders.from_study.matching import Explanation, Traffic, explanations
 from pamelakit.builders.from_study.part_fitting import PartFitter
 from pamelakit.builders.from_study.parts import Part, Volume
 from pamelakit.builders.from_study.tally import MESSAGES, Stream, Tally
@@ -80,6 +80,13 @@ def _with_laws(cost: float, parts: Iterable[Part]) -> _Fitted:
     return _Fitted(cost + sum(law.cost for law in _laws(parts)), parts)
 
 
+class _Matches(NamedTuple):
+    """The explanations of each stream of messages, and the groups of each stream of collectives with their cost."""
+
+    explanations: dict[Stream, list[Explanation]]
+    groupings: dict[Stream, tuple[list[Grouping], float]]
+
+
 class _Streams:
     """The rows of each stream in each run."""
 
@@ -98,6 +105,17 @@ class _Streams:
             for site, operation in calls[-1][["site", "operation"]].drop_duplicates().itertuples(index=False)
         }
         self.groups = {stream: list(map(calls_in, tables)) for stream, tables in self.calls.items()}
+        self._matches: dict[tuple[Shape, ...], _Matches] = {}
+
+    def matched(self, shapes: Sequence[Shape]) -> _Matches:
+        """Return the patterns on these shapes. Many grids have the same shapes in the runs, and are matched once."""
+        key = tuple(shapes)
+        if key not in self._matches:
+            self._matches[key] = _Matches(
+                {stream: explanations(each, shapes) for stream, each in self.traffic.items()},
+                {stream: groupings(calls, shapes) for stream, calls in self.groups.items()},
+            )
+        return self._matches[key]
 
     def traffic_of(self, tables: Sequence[pd.DataFrame]) -> list[Traffic]:
         """Return the traffic of some rows of each run's links."""
@@ -121,8 +139,7 @@ class _Layout:
         self._work = work
         expected = [grid.shape(setting) for setting in streams.settings]
         self._shapes = list(map(_as_arranged, expected, streams.all_traffic))
-        self._explanations = {stream: explanations(each, self._shapes) for stream, each in streams.traffic.items()}
-        self._groupings = {stream: groupings(calls, self._shapes) for stream, calls in streams.groups.items()}
+        self._explanations, self._groupings = streams.matched(self._shapes)
 
         reordered = {shape.ranks for shape, usual in zip(self._shapes, expected, strict=True) if shape != usual}
         self._cost_of_grid = grid.cost + _COST_OF_A_REORDERED_GRID * len(reordered)

@@ -10,6 +10,7 @@ import numpy as np
 from pamelakit.builders.from_study.communication import Communication, Rival
 from pamelakit.builders.from_study.parts import TOTALS, Part
 from pamelakit.profiles.counts import NO_REGION
+from pamelakit.studies.points import larger_rank_counts
 from pamelakit.studies.run import RANKS, described
 from pamelakit.traces.events.places import quoted
 from pamelakit.traces.events.table import Array
@@ -98,12 +99,7 @@ class Doubts:
                 yield {**largest, name: factor * largest[name]}
 
     def _likely_ranks(self) -> Iterator[int]:
-        """Yield numbers of ranks that the program probably takes: cubes or squares like its runs, or doublings."""
-        ranks = [int(setting[RANKS]) for setting in self._settings]
-        for exponent in (3, 2):
-            if all(round(each ** (1 / exponent)) ** exponent == each for each in ranks):
-                return (side**exponent for side in itertools.count(2))
-        return (max(ranks) * 2**doublings for doublings in itertools.count(1))
+        return larger_rank_counts(setting[RANKS] for setting in self._settings)
 
 
 def _ratios(first: Array, second: Array) -> Array:

@@ -17,6 +17,8 @@ from pamelakit.language import trees
 from pamelakit.traces.events.table import Array
 
 MARGIN = 1.0  # An explanation that costs less than this much more than the best is its rival.
+ENOUGH_SIZES = 4  # With this many values of P, the smallest may be a special case of the program.
+NNLS_ITERATIONS = 1000  # SciPy's own limit is too low for columns that are nearly alike.
 
 # These are judgements.
 _EXACT = 1e-7  # A smaller relative error is rounding.
@@ -31,7 +33,6 @@ _DISTINCT = 1e-10  # A term is a sum of others if they leave less of its square 
 _BEAM = 20  # sums that are extended by a further term
 _EXTENSIONS = 8  # of each of those
 _MOST_RIVALS = 6
-_ENOUGH_SIZES = 4  # With this many values of P, the smallest may be a special case of the program.
 _DIGITS = 3  # of a coefficient that is only fitted
 
 Expressions = tuple[ast.Node, ...]  # one for each member of a pattern
@@ -72,7 +73,7 @@ def fit(catalogue: Catalogue, values: Array, ranks: Array) -> Law:
         return Law((trees.node(0),) * len(values))
     law = _fit(catalogue, values, ranks)
     sizes = np.unique(ranks[is_known.any(axis=0)])
-    if not law.is_exact and len(sizes) >= _ENOUGH_SIZES:
+    if not law.is_exact and len(sizes) >= ENOUGH_SIZES:
         without_smallest = _fit(catalogue, np.where(ranks > sizes[0], values, np.nan), ranks)
         if without_smallest.is_exact and without_smallest.score < law.score:
             return without_smallest

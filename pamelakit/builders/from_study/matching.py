@@ -17,6 +17,7 @@ from scipy.linalg import null_space
 from scipy.optimize import nnls
 
 from pamelakit.builders.from_study.grids import Shape
+from pamelakit.builders.from_study.laws import ENOUGH_SIZES, NNLS_ITERATIONS
 from pamelakit.builders.from_study.links import Links
 from pamelakit.builders.from_study.patterns import Pattern, patterns_for
 from pamelakit.traces.events.table import Array
@@ -28,8 +29,6 @@ _COST_OF_UNEVEN_COUNTS = 1.5
 _COST_OF_A_SPECIAL_CASE = 1.5
 _MOSTLY_IRREGULAR = 0.4  # the share of a stream that is left over
 _MOST_PATTERNS = 6
-_MOST_ITERATIONS = 1000  # SciPy's own limit is too low for columns that are alike.
-_ENOUGH_SIZES = 4  # With this many values of P, the smallest may be a special case of the program.
 
 
 class Traffic:
@@ -132,7 +131,7 @@ class Explanation:
 
 def _sizes(messages: Array, link_bytes: Array) -> Array:
     """Return the mean size of each column's messages. A link that several share is split by their fitted sizes."""
-    fitted, _ = nnls(messages, link_bytes, maxiter=_MOST_ITERATIONS)
+    fitted, _ = nnls(messages, link_bytes, maxiter=NNLS_ITERATIONS)
     weights = messages * (fitted + 1e-9)  # The small term shares out links whose fitted sizes are all 0.
     shares = weights / np.maximum(weights.sum(axis=1, keepdims=True), np.finfo(float).tiny)
     sizes: Array = link_bytes @ shares / np.maximum(messages.sum(axis=0), 1)
@@ -187,7 +186,7 @@ class _Peeler:
 
         sizes = np.unique(ranks[self._shown])
         self._may_lack = ranks == 1
-        if len(sizes) >= _ENOUGH_SIZES:
+        if len(sizes) >= ENOUGH_SIZES:
             self._may_lack = ranks <= sizes[0]
         self._loads = {}
         for pattern in patterns_for(len(shapes[0].sides)):

@@ -59,9 +59,9 @@ class StudyModel:
 
     def totals(self, points: pd.DataFrame) -> tuple[pd.DataFrame, Notes]:
         """Return the points with the columns of a study's runs, and notes on what the runs leave open there."""
-        table = self._forecast.totals(points)
         if self._structure is None:
-            return table, ()
+            return self._forecast.totals(points), ()
+        table = self._forecast.times(points)
         doubts: dict[str, Doubt] = {}
         rows = []
         for setting in points.to_dict("records"):

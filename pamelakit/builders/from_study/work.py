@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import nnls
 
-from pamelakit.builders.from_study.laws import number_tree
+from pamelakit.builders.from_study.laws import NNLS_ITERATIONS, number_tree
 from pamelakit.language import syntax as ast
 from pamelakit.language import trees
 from pamelakit.language.evaluation import ArrayEvaluator
@@ -26,7 +26,6 @@ _LEAST_SERIAL_SHARE = 0.001  # It is small, because serial work comes to dominat
 _LEAST_IMBALANCE = 0.01
 _NEGLIGIBLE = 0.01  # of the whole time, for the terms that a sum of small regions may lose
 _FACTORS_OF_P = (1, 8, 64, 512)
-_MOST_ITERATIONS = 1000  # SciPy's own limit is too low for terms that are nearly alike.
 DIGITS = 3
 
 _NOISE_OF_IMBALANCE = 0.02
@@ -157,9 +156,9 @@ def _shortened(law: Law, forecast: Forecast) -> Law:
     while np.abs(columns[:, kept] @ coefficients - target).max() > _NEGLIGIBLE and len(kept) < len(law.terms):
         untried = [number for number in range(len(law.terms)) if number not in kept]
         kept.append(
-            min(untried, key=lambda number: nnls(columns[:, [*kept, number]], target, maxiter=_MOST_ITERATIONS)[1])
+            min(untried, key=lambda number: nnls(columns[:, [*kept, number]], target, maxiter=NNLS_ITERATIONS)[1])
         )
-        coefficients, _ = nnls(columns[:, kept], target, maxiter=_MOST_ITERATIONS)
+        coefficients, _ = nnls(columns[:, kept], target, maxiter=NNLS_ITERATIONS)
     used = [
         (law.terms[number], float(each / norms[number]))
         for number, each in zip(kept, coefficients, strict=True)

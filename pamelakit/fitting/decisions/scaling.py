@@ -160,6 +160,14 @@ def _power_in_work(fit: MachineFit, points: Columns, x: str, name: str) -> float
     added = np.diff(_rough_times(fit, probe))
     if np.isnan(added).any():
         raise _unknown_scaling(x)
+    return power_of_size(added)
+
+
+def power_of_size(added: Array) -> float:
+    """Return a size's power in the time, to the nearest half, from the times that two doublings of it add.
+
+    It is 0 unless both doublings add time.
+    """
     if not (added > 0).all():
         return 0
     # The times that two doublings add are in the ratio 2 ** power, whatever constant comes on top.

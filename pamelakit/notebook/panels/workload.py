@@ -9,7 +9,7 @@ import numpy as np
 from pamelakit.builders.discovery.variables import sizes_in_step
 from pamelakit.errors import PamelaError
 from pamelakit.fitting.column_names import names_hardware
-from pamelakit.fitting.decisions.scaling import CLEAR_FALL, GREATEST_WEAK_POWER, LEAST_WEAK_POWER, PROBES
+from pamelakit.fitting.decisions.scaling import CLEAR_FALL, GREATEST_WEAK_POWER, LEAST_WEAK_POWER, PROBES, power_of_size
 from pamelakit.language import limits, roles
 from pamelakit.notebook.panels.domains import process_counts
 from pamelakit.notebook.panels.targets import Target
@@ -125,13 +125,9 @@ def _power_in_work(target: Target, x: str, name: str, tracks: Mapping[str, Track
             added_on_most = _added_times(target, x, track.xs[-1], name, tracks)
         except PamelaError:
             continue
-        if not (added > 0).all():
-            return 0
         if np.allclose(added, added_on_most, rtol=1e-6, atol=0) and _time_falls(target, x):
             return 0  # Processors do not share this cost, so it is an overhead.
-        # The times that two doublings add are in the ratio 2 ** power, whatever constant comes on top.
-        power = math.log2(added[1] / added[0])
-        return max(0, round(2 * power) / 2)
+        return power_of_size(added)
     return math.nan
 
 

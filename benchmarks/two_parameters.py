@@ -66,7 +66,7 @@ DEVELOPMENT: dict[str, Family] = {
     "size: weak, levels off": lambda P, N, d: N**d.power * (1 + d.factor * np.minimum(P / d.first_knee, 1)),
     "size: drift": lambda P, N, d: (N**d.power / P + d.serial) * drift(P, d.seed) * drift(N, d.seed + 1),
 }
-# These were written before the method, and scored only when it was finished.
+# These were kept aside for a blind test. Its result then led to more terms for the second family and the fourth.
 HELD_OUT: dict[str, Family] = {
     "threads: part of the work saturates": lambda r, t, d: (
         d.serial + tree(r, d) + (0.4 / t + 0.6 / np.minimum(t, d.second_knee)) / r

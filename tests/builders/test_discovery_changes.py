@@ -30,6 +30,7 @@ def holds(forecast, truth):
     [
         ("threads", lambda P, t: 0.5 + 100 / P / np.minimum(t, 6), "a plateau from about threads = 6"),
         ("threads", lambda P, t: 0.5 + 100 / P / t * np.maximum(1, t / 4) ** 1.25, "a knee in threads"),
+        ("threads", lambda P, t: 0.5 + 100 / P / np.minimum(t, 3.2 + t / 5), "smaller gains from about threads = 4"),
         ("N", lambda P, N: 0.5 + 10 * N / P * np.where(N / P > 1, 2, 1), "a step between N / P = 1 and 2"),
         ("N", lambda P, N: N * (1 + np.minimum(P, 4) / 4), "a plateau from about P = 4"),
     ],
@@ -90,9 +91,9 @@ def test_every_kind_of_change_is_written_as_it_is_weighed(has_threads):
     kinds = {}
     for term in with_changes(catalogue(points, True, may_fall=True, threads=has_threads), points, has_threads):
         if term.step:
-            kinds[term.step.powers, term.step.is_above] = [term]
+            kinds[term.step.powers, term.step.is_above, bool(term.cap)] = [term]
         elif term.cap:
-            kinds[term.cap.axis] = [term]
+            kinds[term.cap.axis, term.cap.worth] = [term]
         elif term.name == "saturated":
             kinds["knee"] = [term.competing, term]
     assert len(kinds) > 6

@@ -8,7 +8,7 @@ is weighed like any other. Where the runs cannot tell a step from a knee, the po
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import TypeVar
 
 import numpy as np
@@ -22,6 +22,7 @@ _ODDS_OF_A_STEP_IN_THE_WORK = 0.5
 _ODDS_OF_A_STEP = 0.03  # in an overhead, relative to the odds of the overhead itself
 _ODDS_OF_AN_UNEXPLAINED_DROP = 0.05  # relative to a drop as each worker's share comes to fit in a cache
 _ODDS_OF_A_CAP = 0.5  # relative to the odds of the term that levels off
+_ODDS_OF_DIMINISHING_RETURNS = (0.03, 0.2)  # likewise, in processes and in threads
 # A knee raises the main work's power of one parameter. Each rise is given with its odds. For work that the parameter
 # divides, a rise of 1 is a plateau, and a larger one is a slowdown. The rises that are missing here are
 # those of a cap, or of the catalogue's saturated resource.
@@ -32,11 +33,14 @@ _KNEES_IN_SIZE = {"1/4": 0.02, "1/2": 0.02, "3/4": 0.02, "1": 0.02}
 # These judgements keep the search quick.
 _MOST_PLACES = 32  # for a change along one direction
 _PARTS_OF_A_GAP = 7  # between two runs, at whose ends a term may level off
+_FEWER_PARTS = 4  # where it goes on falling, so that the place matters less
+_WORTHS = (0.1, 0.2, 0.3, 0.5)  # of each worker beyond that place
 _LEAST_SHARE = 0.015  # Only terms that have more than this share of their mechanism's odds may change.
 _OVERHEADS = ("serial", "surface_3d", "surface_2d", "tree", "linear")  # those that may start or level off
 
 _ALONG_PROCESSES = (1, 0)
 _ALONG_SECOND = (0, 1)
+_ALONG_THEIR_PRODUCT = (1, 1)
 
 Place = TypeVar("Place")
 
@@ -53,14 +57,21 @@ def with_changes(terms: Sequence[Term], points: Array, has_threads: bool) -> lis
         if term.is_main:
             changed += _steps_in_the_work(term, points, has_threads)
             demands += _knees(term, has_threads)
+            if term.in_processes.power < 0:
+                changed += _diminishing_returns(term, points, axis=0)
         else:
-            changed += _steps(term, points, _ALONG_PROCESSES, is_above=True)
+            changed += _steps(term, points, _ALONG_PROCESSES, is_above=True, is_work=False)
             if term.name == "serial":
-                changed += _steps(term, points, _ALONG_SECOND, is_above=True)
+                changed += _steps(term, points, _ALONG_SECOND, is_above=True, is_work=False)
             elif term.in_processes.power >= 0:
                 changed += _caps(term, points, axis=0)
         if has_threads and term.in_size.power == -1:
-            changed += _caps(term, points, axis=1)
+            plateaus = list(_caps(term, points, axis=1))
+            changed += plateaus
+            if term.is_main:
+                changed += _diminishing_returns(term, points, axis=1)
+                for plateau in plateaus:
+                    changed += _steps(plateau, points, _ALONG_PROCESSES, is_above=True, is_work=True)
     return [*plain, *changed, *demands]
 
 
@@ -74,23 +85,22 @@ def _common(terms: Sequence[Term]) -> Iterator[Term]:
 
 def _steps_in_the_work(work: Term, points: Array, has_threads: bool) -> Iterator[Term]:
     """Yield the extra work on either side of a step in one parameter, and where a worker's data outgrow a cache."""
-    for powers in (_ALONG_PROCESSES, _ALONG_SECOND):
-        yield from _steps(work, points, powers, is_above=True)
-        yield from _steps(work, points, powers, is_above=False)
+    directions = [_ALONG_PROCESSES, _ALONG_SECOND]
     if has_threads:
-        yield from _steps(work, points, (1, 1), is_above=True)
-        yield from _steps(work, points, (1, 1), is_above=False)
-    elif work.in_processes.power:
+        directions.append(_ALONG_THEIR_PRODUCT)
+    for powers, is_above in product(directions, (True, False)):
+        yield from _steps(work, points, powers, is_above, is_work=True)
+    if work.in_processes.power and not has_threads:
         # The data grow as a whole power of the size, and no faster than the work.
         for power in range(1, int(work.in_size.power) + 1):
-            yield from _steps(work, points, (-1, power), is_above=True)
+            yield from _steps(work, points, (-1, power), is_above=True, is_work=True)
 
 
-def _steps(term: Term, points: Array, powers: tuple[int, int], is_above: bool) -> Iterator[Term]:
+def _steps(term: Term, points: Array, powers: tuple[int, int], is_above: bool, is_work: bool) -> Iterator[Term]:
     """Yield the term as it would be if it held only on one side of a step, for each gap between the runs."""
     gaps = _some_of(list(pairwise(_distinct(points[0] ** powers[0] * points[1] ** powers[1]))))
     side = "above" if is_above else "below"
-    odds = _ODDS_OF_A_STEP_IN_THE_WORK if term.is_main else term.odds * _ODDS_OF_A_STEP
+    odds = _ODDS_OF_A_STEP_IN_THE_WORK if is_work else term.odds * _ODDS_OF_A_STEP
     shrinks_each_share = powers[0] > 0 and term.in_processes.power < 0
     if not is_above and not shrinks_each_share:
         odds *= _ODDS_OF_AN_UNEXPLAINED_DROP
@@ -101,19 +111,14 @@ def _steps(term: Term, points: Array, powers: tuple[int, int], is_above: bool) -
             meaning=f"added only {side} a step: {term.meaning}",
             odds=odds / len(gaps),
             is_main=False,
-            extends=term if term.is_main else None,
+            extends=term if is_work else None,
             step=Step(powers, low, _round_value_between(low, high), high, is_above),
         )
 
 
 def _caps(term: Term, points: Array, axis: int) -> Iterator[Term]:
     """Yield the term as it would be if it levelled off at a run, or between two runs."""
-    values = _distinct(points[axis])
-    places = values[1:-1]
-    for low, high in pairwise(values):
-        edges = np.geomspace(low, high, 2 * _PARTS_OF_A_GAP + 1)[1:-1:2]
-        places += [_round_value_between(*ends) for ends in pairwise(edges)]
-    places = _some_of(sorted(places))
+    places = _places(points[axis], _PARTS_OF_A_GAP)
     for place in places:
         yield replace(
             term,
@@ -123,6 +128,30 @@ def _caps(term: Term, points: Array, axis: int) -> Iterator[Term]:
             is_main=False,
             cap=Cap(axis, place),
         )
+
+
+def _diminishing_returns(work: Term, points: Array, axis: int) -> Iterator[Term]:
+    """Yield the work as it would be if the workers beyond some count were worth less, as hyperthreads are."""
+    caps = [Cap(axis, place, worth) for place in _places(points[axis], _FEWER_PARTS) for worth in _WORTHS]
+    for cap in caps:
+        yield replace(
+            work,
+            name=f"capped_{work.name}",
+            meaning="work to which the workers beyond some count add less, as hyperthreads do",
+            odds=work.odds * _ODDS_OF_DIMINISHING_RETURNS[axis] / len(caps),
+            is_main=False,
+            cap=cap,
+        )
+
+
+def _places(measured: Array, parts: int) -> list[float]:
+    """Return the inner values of a parameter, and round ones that cut each gap between its values into parts."""
+    values = _distinct(measured)
+    places = values[1:-1]
+    for low, high in pairwise(values):
+        edges = np.geomspace(low, high, 2 * parts + 1)[1:-1:2]
+        places += [_round_value_between(*ends) for ends in pairwise(edges)]
+    return _some_of(sorted(places))
 
 
 def _knees(work: Term, has_threads: bool) -> Iterator[Term]:

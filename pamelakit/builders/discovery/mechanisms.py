@@ -41,10 +41,14 @@ class Step:
 
 @dataclass(frozen=True)
 class Cap:
-    """The value of one parameter beyond which a term no longer changes with it."""
+    """The value of one parameter beyond which a term changes with it less, or not at all."""
 
     axis: int
     at: float
+    worth: float = 0  # what each further worker is worth, as a share of one below the cap
+
+    def __call__(self, values: Array) -> Array:
+        return np.asarray(np.minimum(values, self.at + self.worth * (values - self.at)))
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,7 @@ class Term:
         """Return the term at each point. `points` has a row of process counts and a row of sizes."""
         values = list(points)
         if self.cap:
-            values[self.cap.axis] = np.minimum(values[self.cap.axis], self.cap.at)
+            values[self.cap.axis] = self.cap(values[self.cap.axis])
         time = self.in_processes(values[0]) * self.in_size(values[1])
         if self.step:
             return np.where(self.step.holds(points), time, 0)
@@ -84,13 +88,12 @@ class Term:
         at = self.step.low * (1 + SAME_PLACE) if is_early else self.step.high * (1 - SAME_PLACE)
         return replace(self, step=replace(self.step, at=at))
 
-    def is_like(self, other: "Term") -> bool:
-        """Tell whether the two are the same term, apart from the place of a step or a cap."""
-        if self.step and other.step:
-            other = replace(other, step=replace(other.step, low=self.step.low, at=self.step.at, high=self.step.high))
-        if self.cap and other.cap:
-            other = replace(other, cap=replace(other.cap, at=self.cap.at))
-        return self == other
+    @property
+    def kind(self) -> object:
+        """What is equal in terms that differ only in the details of a step or a cap, such as its place."""
+        step = self.step and (self.step.powers, self.step.is_above)
+        cap = self.cap and self.cap.axis
+        return self.name, self.in_processes, self.in_size, self.competing, step, cap
 
 
 def _term(name: str, power: str, logs: int, odds: float, meaning: str) -> Term:

@@ -58,7 +58,9 @@ def on_design(points: Array, variables: Variables) -> Iterator[Note]:
 
 def on_sampling(kept: int, total: int) -> Note:
     """Return the note that only some of the settings were used."""
-    return Note(DiscoveryNote.SAMPLED, f"The model rests on a sample of {kept} of the {total:,} settings.", amount=kept)
+    return Note(
+        DiscoveryNote.SAMPLED, f"The model was found from a sample of {kept} of the {total:,} settings.", amount=kept
+    )
 
 
 def on_speedup(posterior: Posterior, variables: Variables) -> Iterator[Note]:
@@ -83,8 +85,8 @@ def on_speedup(posterior: Posterior, variables: Variables) -> Iterator[Note]:
             DiscoveryNote.SUPERLINEAR,
             f"The runs are superlinear: from {variables.describe(points[:, fewer])} to "
             f"{variables.describe(points[:, more])}, {rounded(processes[more] / processes[fewer])} times the processes "
-            f"ran {rounded(time[fewer] / time[more])} times as fast. Caches, memory or a slow run can do that, "
-            "and the gain will not last.",
+            f"ran {rounded(time[fewer] / time[more])} times as fast. Caches, memory or one slow run can cause "
+            "this, and the gain will not last.",
         )
 
 
@@ -95,7 +97,8 @@ def on_errors(points: Array, time: Array, predicted: Array, set_aside: Array, va
         yield Note(
             DiscoveryNote.OUTLIER,
             f"The time at {variables.describe(points[:, row])} is {rounded(time[row] / predicted[row])} times "
-            "what the other runs suggest, and was set aside. Measure it again: if it is right, the model lacks a term.",
+            "what the other runs suggest, so it was left out. "
+            "Measure it again. If it is right, the model lacks a term.",
         )
     errors[set_aside] = 0
 
@@ -121,7 +124,7 @@ def on_jump(jump: float, largest: float, variables: Variables) -> Note:
     return Note(
         DiscoveryNote.LAST_JUMP,
         f"The one run at {variables.workers or variables.size} = {largest:.10g} took {rounded(jump)} times what the "
-        "runs before it suggest. Forecasts take that change to last, and the band also allows for a bad run. "
+        "runs before it suggest. Forecasts assume that this change lasts, and the band also allows for a bad run. "
         "Measure it again.",
     )
 
@@ -155,7 +158,8 @@ def on_changes(terms: Iterable[Term], variables: Variables) -> Iterator[Note]:
             low, high = (rounded(end, 4) for end in (term.step.low, term.step.high))
             changes.append(f"a step between {step_text(term.step, variables)} = {low} and {high}")
         elif term.cap:
-            changes.append(f"a plateau from about {names[term.cap.axis]} = {term.cap.at:.10g}")
+            kind = "smaller gains" if term.cap.worth else "a plateau"
+            changes.append(f"{kind} from about {names[term.cap.axis]} = {term.cap.at:.10g}")
         elif term.competing and not term.is_shared:
             is_in_size = term.in_processes == term.competing.in_processes
             changes.append(f"a knee in {names[is_in_size]}")
@@ -171,7 +175,7 @@ def on_vanishing(terms: Iterable[Term], variables: Variables) -> Iterator[Note]:
     """Yield a note for each variable at whose value 1 every term is 0, as a logarithm is."""
     for name, point in ((variables.workers, [1, 2]), (variables.size, [2, 1])):
         if name and not any(term(np.array(point, float)) for term in terms):
-            text = f"The model gives no time at {name} = 1, as the runs show no fixed part. Do not use it below them."
+            text = f"The model gives no time at {name} = 1, as the runs show no fixed cost. Do not use it below them."
             yield Note(DiscoveryNote.VANISHING_TIME, text)
 
 

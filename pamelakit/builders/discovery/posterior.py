@@ -53,7 +53,7 @@ class Posterior:
 
     def coefficients(self, term: Term) -> Array:
         """Return the term's coefficient in each curve, or 0 if it lacks it. A step or a cap may lie anywhere."""
-        numbers = [number for number, other in enumerate(self.columns.terms, 1) if term.is_like(other)]
+        numbers = [number for number, other in enumerate(self.columns.terms, 1) if other.kind == term.kind]
         is_the_term = np.isin(self.columns.term[self.hypotheses], numbers)
         return np.asarray(np.where(is_the_term, self.seconds, 0).sum(axis=1))
 

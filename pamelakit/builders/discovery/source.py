@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from fractions import Fraction
 
 from pamelakit._util.markup import rounded
-from pamelakit.builders.discovery.mechanisms import Growth, Step, Term
+from pamelakit.builders.discovery.mechanisms import Cap, Growth, Step, Term
 from pamelakit.builders.discovery.variables import Variables
 from pamelakit.language import syntax as ast
 from pamelakit.language import trees
@@ -108,9 +108,17 @@ class SumOfTerms:
     def _time(self, term: Term, guarded: bool = True) -> ast.Node:
         variables = [self._workers, self._size]
         if term.cap and (capped := variables[term.cap.axis]):
-            variables[term.cap.axis] = trees.operation("min", capped, _literal(term.cap.at))
+            variables[term.cap.axis] = _capped(capped, term.cap)
         time = _grown(trees.call(self.names[term]), term.in_size, variables[1], guarded)
         return _grown(time, term.in_processes, variables[0], guarded)
+
+
+def _capped(variable: ast.Node, cap: Cap) -> ast.Node:
+    """Return the value that a variable counts as under a cap."""
+    limit: ast.Node = _literal(cap.at)
+    if cap.worth:
+        limit = trees.add(limit, trees.multiply(_literal(cap.worth), trees.subtract(variable, limit)))
+    return trees.operation("min", variable, limit)
 
 
 def _stepping(step: Step, variables: Variables) -> ast.Node:

@@ -96,7 +96,7 @@ def choose(
     for name in names:
         if name not in runs:
             columns = [str(column) for column in runs if column != "time"]
-            remedy = did_you_mean(name, columns, f"Beside the time, they have: {', '.join(columns) or 'none'}.")
+            remedy = did_you_mean(name, columns, f"Besides the time, they have: {', '.join(columns) or 'none'}.")
             raise PamelaError(f"The runs have no column {name!r}.", remedy)
         _require_scale(runs, name, by, alone=len(names) == 1)
     return _with_roles(names, runs, by), runs
@@ -207,10 +207,10 @@ def _guess(runs: pd.DataFrame, by: Sequence[Hashable]) -> list[str]:
 
 
 def _ambiguity(names: list[str], fit_apart: list[str]) -> PamelaError:
-    message = f"The runs vary in {', '.join(names)}, so it is not plain what the time depends on."
+    message = f"The runs vary in {', '.join(names)}, so it is unclear what the time depends on."
     remedy = f"Name the process count and at most one size, as in x={names[:2]}"
     if fit_apart:
-        remedy += f", and fit the rest apart with by={fit_apart}"
+        remedy += f", and get a separate model for each value of the rest with by={fit_apart}"
     return PamelaError(message, remedy + ".")
 
 

@@ -40,7 +40,7 @@ def _nothing() -> None:
 
 
 class Explorer(widgets.VBox):  # type: ignore[misc]
-    """A widget with a model's formula, its sliders, and tabs for curves, simulation, traces and screening.
+    """A widget with a model's formula, its sliders, and tabs that range from curves to plans and reports.
 
     Make one with `Model.explore` or a `%%pamela` cell. It never changes the model that it was made from. When
     its cell runs again, the new explorer takes over the loaded data and the values that still apply.

@@ -131,6 +131,23 @@ def test_the_plan_counts_nodes_as_the_runs_do():
     assert "different numbers of P on a node" in shown(page)
 
 
+def test_advice_on_a_plan_names_its_control():
+    explorer, page = planning(pk.parse(AMDAHL), pd.DataFrame({"P": [1, 2, 4, 8], "time": [10, 10.1, 9.9, 10]}))
+    assert 'set "scaling" to strong' in shown(page)
+    choose(explorer, "scaling", "strong")
+    assert explorer.table["efficiency"].iloc[3] == pytest.approx(1 / 8)
+
+
+def test_closing_leaves_no_widget_of_these_tabs():
+    pk.parse(AMDAHL).explore().close()  # The first chart makes a widget that all explorers share.
+    before = set(widgets.widget._instances)
+    explorer, _ = planning(pk.parse(AMDAHL), RUNS)
+    for title in ("Breakdown", "Study", "Compare", "Report"):
+        turn_to(explorer, title)
+    explorer.close()
+    assert set(widgets.widget._instances) <= before
+
+
 def test_the_plan_is_for_the_size_on_the_slider():
     model = pk.parse("numeric parameter P  numeric parameter N  numeric parameter t  process main = delay(t * N / P)")
     runs = pd.DataFrame([(P, N, 2 * N / P) for P in (1, 2, 4) for N in (10, 20)], columns=["P", "N", "time"])

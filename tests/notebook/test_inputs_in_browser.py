@@ -79,3 +79,9 @@ def test_uploads_questions_and_layout(page, lab, tmp_path):
     try_a_path_again(explorer, folder)
     page.keyboard.press("Control+b")  # A user with a narrow window closes the file browser.
     check_the_layout(BrowserExplorer(page, "grid"), page)
+
+    page.get_by_role("menuitem", name="Kernel", exact=True).click()
+    page.locator(".lm-Menu-item[data-command='kernelmenu:shutdown']").click()
+    page.get_by_text("No Kernel").first.wait_for(state="attached")
+    explorer.upload("Upload trace", folder / "late.csv")
+    explorer.shows("The kernel has stopped")

@@ -58,8 +58,16 @@ function render({ model, el }) {
     showStatus(problem);
   }
 
+  function send(message, buffers) {
+    try {
+      model.send({ ...message, id: transfer.id }, undefined, buffers);
+    } catch {
+      finish("The kernel has stopped. Run the cell again, and then upload.");
+    }
+  }
+
   function abandon(problem = "") {
-    model.send({ kind: "cancel", id: transfer.id });
+    send({ kind: "cancel" });
     finish(problem);
   }
 
@@ -76,7 +84,7 @@ function render({ model, el }) {
     bar.removeAttribute("value");
     showStatus("Waiting for the kernel. If it has stopped, run the cell again.");
     const listed = files.map((file) => ({ name: file.webkitRelativePath || file.name, size: file.size }));
-    model.send({ kind: "begin", id: transfer.id, files: listed });
+    send({ kind: "begin", files: listed });
   }
 
   async function sendChunk(start, end) {
@@ -86,7 +94,7 @@ function render({ model, el }) {
     try {
       const chunk = await current.data.slice(start, end).arrayBuffer();
       if (transfer === current) {
-        model.send({ kind: "chunk", id: current.id }, undefined, [chunk]);
+        send({ kind: "chunk" }, [chunk]);
       }
     } catch {
       if (transfer === current) {

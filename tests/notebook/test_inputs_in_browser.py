@@ -15,6 +15,9 @@ GRID = """%%pamela grid --machine cluster --machine bus
 numeric parameter P = 16 in 1..256
 numeric parameter stride = 512 in 505..520
 process main = par (p = 0, P - 1) vector(p, ceil(16384 / P), 1, stride)"""
+# anywidget waits two seconds for a widget's script. With this it waits for none, as if the page were very busy.
+BUSY_PAGE = """const timeout = AbortSignal.timeout;
+AbortSignal.timeout = time => timeout.call(AbortSignal, time === 2000 ? 0 : time);"""
 FITS = """cell => [...cell.querySelectorAll(".jupyter-widgets :is(button, select, input)")].every(
     control => control.getBoundingClientRect().right <= Math.min(innerWidth, cell.getBoundingClientRect().right))"""
 
@@ -72,12 +75,13 @@ def check_the_layout(explorer, page):
 
 def test_uploads_questions_and_layout(page, lab, tmp_path):
     (folder := tmp_path / "lessons" / "inputs").mkdir()
+    page.add_init_script(BUSY_PAGE)
     run_notebook(page, lab, folder, f"%%pamela amdahl\n{AMDAHL}", GRID)
     explorer = BrowserExplorer(page, "amdahl")
+    expect(explorer.tab.locator("canvas").first).to_be_visible()
     upload_timings(explorer, tmp_path)
     upload_traces(explorer, tmp_path)
     try_a_path_again(explorer, folder)
-    page.keyboard.press("Control+b")  # A user with a narrow window closes the file browser.
     check_the_layout(BrowserExplorer(page, "grid"), page)
 
     page.get_by_role("menuitem", name="Kernel", exact=True).click()

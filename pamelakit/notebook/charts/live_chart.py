@@ -4,7 +4,6 @@ import threading
 import zlib
 from typing import Any
 
-import anywidget
 import ipywidgets as widgets
 import msgspec
 import numpy as np
@@ -12,6 +11,7 @@ import traitlets
 
 from pamelakit.notebook.charts.scripts import STATIC, shared_scripts
 from pamelakit.notebook.controls import parts
+from pamelakit.notebook.controls.scripted import ScriptedWidget, script
 from pamelakit.plots.chart import Chart
 from pamelakit.plots.drawing import draw
 from pamelakit.plots.picture import Picture
@@ -20,7 +20,7 @@ from pamelakit.plots.timelines import COLUMNS
 _MOST_COLUMNS = 2000  # A judgement: more would slow each zoom, for detail that the eye cannot see.
 
 
-class LiveChart(anywidget.AnyWidget):
+class LiveChart(ScriptedWidget):
     """A chart in the browser. Each change reaches it as one message. It takes no room while it is empty.
 
     Attributes
@@ -31,7 +31,7 @@ class LiveChart(anywidget.AnyWidget):
         The range of each axis that the user has zoomed, as in `plots.chart.Zoom`. It can be set.
     """
 
-    _esm = (STATIC / "loader.js").read_text("utf-8")
+    _esm = script(STATIC / "loader.js")
     _css = (STATIC / "chart.css").read_text("utf-8")
 
     scripts = traitlets.Instance(widgets.Widget).tag(sync=True, **widgets.widget_serialization)

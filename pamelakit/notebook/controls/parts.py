@@ -14,6 +14,7 @@ Act = Callable[[Action], None]  # It does what the user asked for, and brings ev
 # Classes of CSS.
 STALE = "pamelakit-stale"
 PROSE = "pamelakit-text"
+SLIDERS = "pamelakit-sliders"
 FOLD_BUTTON = "pamelakit-fold"
 QUESTIONS = "pamelakit-questions"
 MATTERS = "pamelakit-matters"
@@ -41,6 +42,9 @@ STYLE = f"""<style>
 .pamelakit-preview {{ display: flex; flex-wrap: wrap; gap: 4px 28px }}
 .pamelakit-preview > div {{ max-width: 100%; overflow-x: auto }}
 .pamelakit-preview pre {{ margin: 2px 0; font-size: 90%; line-height: 1.7; white-space: pre; tab-size: 8 }}
+/* Where even one column is too narrow, the label gives way and not the track. */
+.{SLIDERS} .widget-slider .widget-label {{ flex-shrink: 1; min-width: 3ch }}
+.{SLIDERS} .widget-slider .slider-container {{ flex: 1 0 70px }}
 button.{FOLD_BUTTON} {{ background: none; line-height: 24px; font-size: 85% }}
 /* JupyterLab's arrow on a dropdown is black in every theme. */
 [data-jp-theme-light="false"] .pamelakit-tabs .widget-dropdown > select {{

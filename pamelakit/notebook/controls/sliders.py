@@ -196,7 +196,8 @@ def slider_grid(controls: Sequence[SliderWithBox], label_length: int) -> widgets
     columns = f"repeat(auto-fill, minmax(min(100%, {label_length}ch + {_PIXELS_BESIDE_LABEL}px), 1fr))"
     if len(controls) < 3:  # They may as well share the whole width.
         columns = columns.replace("auto-fill", "auto-fit")
-    return widgets.GridBox(controls, layout=widgets.Layout(grid_template_columns=columns, max_width="960px"))
+    layout = widgets.Layout(grid_template_columns=columns, max_width="960px")
+    return widgets.GridBox(controls, layout=layout).add_class(parts.SLIDERS)
 
 
 def _ends_for(domain: Domain, value: float) -> tuple[float, float]:

@@ -27,7 +27,8 @@ function refusal(model, files, size) {
   return "";
 }
 
-function render({ model, el }) {
+async function render({ model, el }) {
+  await hearTheKernel(model);
   const input = element("input", "", { type: "file", hidden: true });
   const button = element("button", "jupyter-widgets jupyter-button widget-button");
   const bar = element("progress", "");

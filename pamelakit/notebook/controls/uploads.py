@@ -10,11 +10,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-import anywidget
 import traitlets
 
 from pamelakit._util import markup
 from pamelakit.errors import PamelaError, reason
+from pamelakit.notebook.controls.scripted import ScriptedWidget, script
 
 _T = TypeVar("_T")
 
@@ -110,7 +110,7 @@ def _shortened(name: str) -> str:
     return name[-_SHORTENED_NAME:]
 
 
-class UploadButton(anywidget.AnyWidget):
+class UploadButton(ScriptedWidget):
     """A button that takes one file, several files (`multiple`) or a whole `folder`, and shows its progress.
 
     `on_upload` is called once all has arrived. `advice` ends the message that refuses an upload over the limits.
@@ -119,7 +119,7 @@ class UploadButton(anywidget.AnyWidget):
     is ever on its way, and it ends with "end", which holds any problem. The browser may send "cancel" at any time.
     """
 
-    _esm = Path(__file__).with_suffix(".js")
+    _esm = script(Path(__file__).with_suffix(".js"))
     _css = Path(__file__).with_suffix(".css")
 
     description = traitlets.Unicode().tag(sync=True)

@@ -58,7 +58,8 @@ class TraceSource:
         return Loaded(replace(self, problem="", preview=preview), run)
 
     def _read(self) -> Trace:
-        read = partial(read_trace, **self.hints.arguments)
+        arguments = self.hints.arguments
+        read = partial(read_trace, unit=arguments.get("unit"), decimal=arguments.get("decimal"))
         try:
             if self.upload:
                 return self.upload.read(read)

@@ -17,6 +17,7 @@ async function load(scripts) {
 
 export default {
   async render({ model, el }) {
+    await hearTheKernel(model);
     const scripts = await model.widget_manager.get_model(model.get("scripts").replace("IPY_MODEL_", ""));
     scripts.loaded ??= load(scripts);
     const { ChartView } = await scripts.loaded;

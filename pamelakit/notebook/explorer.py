@@ -18,6 +18,7 @@ from pamelakit.notebook import code_export, memory, saved_view
 from pamelakit.notebook.background import cells
 from pamelakit.notebook.background.tasks import error_text
 from pamelakit.notebook.background.worker import Job, Worker
+from pamelakit.notebook.charts import on_zoom
 from pamelakit.notebook.controls import parts
 from pamelakit.notebook.controls.footer import Footer
 from pamelakit.notebook.controls.formulas import assumptions_html, formula_widgets
@@ -99,6 +100,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         """Make the widgets for a new state, and take in what an earlier explorer has left."""
         self._worker = Worker(self._next_job)
         self._curves = CurvesTab(self._state, self._request.x, self._worker)
+        on_zoom(self._curves.children, self._save_view)
         self._tabs: dict[str, Tab] = {_CURVES: self._curves}  # those that have been opened, by title
         self._state.tabs = self._tabs.values()
         self._open_title = _CURVES
@@ -290,6 +292,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         if title not in self._tabs:
             tab: Tab = pkgutil.resolve_name(LATER_TABS[title])(self._state)
             self._tabs[title] = tab
+            on_zoom(tab.children, self._save_view)
             self._pages.children[self._pages.titles.index(title)].children = tuple(tab.children)
         return self._tabs[title]
 
@@ -351,6 +354,9 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
             self._updating = False
         self._attempt(self._show_code)
         self._show_messages()
+        self._save_view()
+
+    def _save_view(self) -> None:
         if self._saver:
             self._saver.changed()
 

@@ -8,7 +8,20 @@ from matplotlib.colors import to_hex, to_rgb
 
 from pamelakit._util.markup import rounded
 from pamelakit._util.wording import percent, seconds
-from pamelakit.plots.chart import Axis, Band, Bars, Chart, Key, Mark, Plot, Rule, Style, colour_keys, rows_axis
+from pamelakit.plots.chart import (
+    Axis,
+    Band,
+    Bars,
+    Chart,
+    Key,
+    Mark,
+    Plot,
+    Rule,
+    Style,
+    colour_keys,
+    rows_axis,
+    rows_height,
+)
 from pamelakit.plots.colours import PALETTE
 from pamelakit.plots.scales import scales_of
 from pamelakit.plots.series import Array, Panel
@@ -19,8 +32,7 @@ _COLOURS = [colour for colour in PALETTE if colour not in ("#000000", "#777777")
 _MOST_PARTS = 7  # More cannot be told apart, so the smaller ones share a band.
 _REST = ("the rest", "#cccccc")
 _PALEST = 0.6  # the share of white in the last of a part's bands
-_AXIS_HEIGHT = 52  # CSS pixels
-_ROW_HEIGHT = 27
+_ROW_HEIGHT = 27  # CSS pixels
 _AREAS_HEIGHT = 230
 _ROOM = 1.12  # for the labels beyond the longest bar
 
@@ -58,7 +70,7 @@ def bars(names: Sequence[Name], times: Array) -> Chart:
     marks = [Bars("time", lengths, np.arange(len(entries)), [colour for _, colour in entries], labels=shares)]
     x_axis = Axis("seconds", (0, _ROOM * float(lengths.max())), unit="s")
     y_axis = rows_axis([label for label, _ in entries])
-    plot = Plot("Time by part", "", x_axis, y_axis, marks, _AXIS_HEIGHT + _ROW_HEIGHT * len(entries))
+    plot = Plot("Time by part", "", x_axis, y_axis, marks, rows_height(len(entries), _ROW_HEIGHT))
     return Chart("breakdown", [plot], width=670, can_zoom=False)
 
 
@@ -80,7 +92,7 @@ def areas(names: Sequence[Name], times: Array, name: str, x: Array, cursor: floa
     upright = []
     if cursor is not None:
         upright.append(Rule("slider", "x", cursor, Style()))
-        legend.append(Key(f"{name}'s slider", "upright", Style()))
+        legend.append(Key("slider's value", "upright", Style()))
     plots = []
     for title, heights, y_axis in panels:
         tops = heights.cumsum(axis=0)

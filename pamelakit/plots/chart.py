@@ -15,6 +15,7 @@ from pamelakit.plots.series import Array
 
 INK = "#000000"
 PAPER = "#ffffff"
+_AXIS_HEIGHT = 52  # of an x axis with its numbers and its label
 
 Range = tuple[float, float]
 # The visible range of each axis that the user has zoomed, by `Chart.axis_key`. It is divided by the axis's `factor`.
@@ -31,9 +32,14 @@ class Axis(Struct, frozen=True):
     factor: float = 1  # If the unit may change, as from s to ms, this is how many of it make the basic unit.
     is_percent: bool = False  # If so, 1 is written as 100%.
     is_whole: bool = False  # If so, ticks lie only at whole numbers.
-    is_signed: bool = False  # If not, a tick below zero lies in the padding and has no label.
-    names: Mapping[int, str] | None = None  # the name of each row, for an axis that has no numbers
+    is_signed: bool = False  # If not, a tick below zero has no label. If so, a percentage above zero has a +.
+    names: Mapping[int, str] | None = None  # the ticks and their labels, such as a name for each row
     has_grid: bool = False
+
+    @property
+    def quantity(self) -> str:
+        """The label without the unit."""
+        return self.label.removesuffix(f" ({self.unit})")
 
 
 class Style(Struct, frozen=True):
@@ -228,6 +234,11 @@ def key_of(mark: Line | Band | Points | Rule, colour: str | None = None) -> Key:
 def colour_keys(entries: Iterable[tuple[str, str]]) -> list[Key]:
     """Return a patch for each entry, which is a name and a colour."""
     return [Key(name, "patch", Style(colour)) for name, colour in entries]
+
+
+def rows_height(rows: int, row_height: int) -> int:
+    """Return the height of a panel with so many rows over a labelled x axis."""
+    return _AXIS_HEIGHT + row_height * max(rows, 1)
 
 
 def rows_axis(names: Sequence[str]) -> Axis:

@@ -29,6 +29,7 @@ _LETTER_WIDTH = 6.4
 _AXIS_WIDTH = 60
 _ROW_LABEL_HEIGHT = 15
 _LONGEST_ROW_LABEL = 44  # characters
+_FAR_OFF = 1000  # Any nearer, and a band that is cut off there would change its slope.
 _FEW_DECADES = 250  # A logarithmic axis whose ends have a lower ratio has ticks at 2 and 5 too.
 
 _MARKERS: dict[str, dict[str, Any]] = {
@@ -67,7 +68,7 @@ def draw(chart: Chart, ax: Axes | None = None) -> Picture | Axes:
 def _new_picture(chart: Chart) -> Picture:
     rows = math.ceil(len(chart.plots) / chart.columns)
     columns = math.ceil(len(chart.plots) / rows)
-    has_two_line_titles = chart.columns > 1
+    has_two_line_titles = chart.columns > 1 and any(plot.caption for plot in chart.plots)
     title_height = _TITLE_HEIGHT * (1 + has_two_line_titles)
     heights = [plot.height + title_height for plot in chart.plots[::columns]]
     legend_columns, legend_rows = _legend_shape(chart)
@@ -137,8 +138,8 @@ def _draw_plot(axes: Axes, plot: Plot, width: float) -> None:
     """Draw one panel but for its title. Its `width` decides which labels fit."""
     for depth, mark in enumerate(plot.marks):
         _draw_mark(axes, mark, plot, width, zorder=2 + depth / len(plot.marks))
-    apply_axis(plot.x, axes.xaxis)
-    apply_axis(plot.y, axes.yaxis)
+    _apply_axis(plot.x, axes.xaxis)
+    _apply_axis(plot.y, axes.yaxis)
     if plot.y.names is not None:
         _name_rows(axes, plot)
     axes.tick_params(labelsize=8.5)
@@ -146,7 +147,7 @@ def _draw_plot(axes: Axes, plot: Plot, width: float) -> None:
     axes.set_axisbelow(True)
 
 
-def apply_axis(axis: Axis, target: matplotlib_axis.Axis) -> None:
+def _apply_axis(axis: Axis, target: matplotlib_axis.Axis) -> None:
     """Give a matplotlib axis this scale, with its label, ticks and grid."""
     axes = target.axes
     name = "x" if target is axes.xaxis else "y"
@@ -161,6 +162,9 @@ def apply_axis(axis: Axis, target: matplotlib_axis.Axis) -> None:
     elif axis.is_whole:
         target.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     target.set_major_formatter(_formatter(axis))
+    if axis.names is not None and name == "x":
+        target.set_ticks(list(axis.names), list(axis.names.values()), parse_math=False)
+        axes.set_xlim(axis.limits)  # A tick outside them has widened them.
     target.set_label_text(axis.label, parse_math=False)
     if axis.has_grid:
         target.grid(color="0.92")
@@ -171,7 +175,7 @@ def _formatter(axis: Axis) -> FuncFormatter:
         if value < 0 and not axis.is_signed:
             return ""
         if axis.is_percent:
-            return f"{rounded(100 * value, 6)}%"
+            return format(100 * value, "+z.6g" if axis.is_signed else ".6g") + "%"
         if float(rounded(value, 6)) != float(f"{value:.12g}") and not axis.base:  # A deep zoom needs more digits.
             return f"{value:.12g}"
         return rounded(value, 6)
@@ -227,11 +231,11 @@ def _line_style(style: Style) -> dict[str, Any]:
 
 
 def _within_reach(values: Array, axis: Axis) -> Array:
-    """Return the ends of ranges. One that is infinite, or 0 on a logarithmic axis, is moved to just off the axis."""
+    """Return the ends of ranges. One that is infinite, or 0 on a logarithmic axis, is moved far off the axis."""
     low, high = sorted(axis.limits)
     if axis.base:
-        return np.asarray(np.clip(values, low / 2, high * 2))
-    return np.asarray(np.clip(values, 2 * low - high, 2 * high - low))
+        return np.asarray(np.clip(values, low / _FAR_OFF, high * _FAR_OFF))
+    return np.asarray(np.clip(values, low - _FAR_OFF * (high - low), high + _FAR_OFF * (high - low)))
 
 
 def _draw_points(axes: Axes, points: charts.Points, plot: Plot, zorder: float) -> None:

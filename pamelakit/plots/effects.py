@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from scipy import stats
 
 from pamelakit._util.markup import rounded
-from pamelakit.plots.chart import Axis, Bars, Chart, Line, Mark, Plot, Style, colour_keys, rows_axis
+from pamelakit.plots.chart import Axis, Bars, Chart, Line, Mark, Plot, Style, colour_keys, rows_axis, rows_height
 from pamelakit.plots.layout import add_colour_legend, add_title, one_axes, shortened
 from pamelakit.plots.picture import Picture
 from pamelakit.plots.series import Array
@@ -19,8 +19,7 @@ _NOISE = "#a9b3bd"
 # These are judgements of how much stays legible.
 _MOST_BARS = 20
 _MOST_LABELS = 10
-_AXIS_HEIGHT = 52  # CSS pixels
-_ROW_HEIGHT = 23
+_ROW_HEIGHT = 23  # CSS pixels
 
 
 class Effects(NamedTuple):
@@ -59,7 +58,7 @@ def pareto(effects: Effects, response: str, label: str = "") -> Chart:
     lengths = np.append(sizes, margin)
     longest = float(lengths[np.isfinite(lengths)].max(initial=0)) or 1
     x_axis = Axis(label or f"size of the effect on {shortened(response)}", (0, 1.05 * longest))
-    height = _AXIS_HEIGHT + _ROW_HEIGHT * max(count, 2)
+    height = rows_height(count, _ROW_HEIGHT)
     plot = Plot("Effects", "; ".join(remarks), x_axis, rows_axis(effects.names[:count]), marks, height)
     return Chart("effects", [plot], colour_keys(_meanings(colours, response)), width=670, can_zoom=False)
 

@@ -24,6 +24,7 @@ from pamelakit.plots.chart import (
     Style,
     colour_keys,
     rows_axis,
+    rows_height,
 )
 from pamelakit.plots.series import Array
 
@@ -45,8 +46,7 @@ _PIXEL_ROWS = 384  # of that image, which its locations share
 _GOLDEN_RATIO = 0.6180339887  # Its multiples, modulo 1, are spread evenly and never repeat.
 
 # These are judgements of what stays legible.
-_AXIS_HEIGHT = 52  # CSS pixels, as the next are
-_ROW_HEIGHT = 24
+_ROW_HEIGHT = 24  # CSS pixels, as the next two are
 _TALLEST_TIMELINE = 340
 _MATRIX_SIDE = 380
 _LEVELS_WITHOUT_DITHER = 16
@@ -107,7 +107,7 @@ def _timeline_plot(timeline: Timeline, colours: Sequence[str], x_axis: Axis) -> 
         marks.append(Line("", times * per_second, places, _AROUND_THE_PATH))
         marks.append(Line("critical path", times * per_second, places, _CRITICAL_PATH))
     y_axis = Axis("", (timeline.locations - 0.5, -0.5), names=timeline.labels)
-    height = min(_TALLEST_TIMELINE, _AXIS_HEIGHT + _ROW_HEIGHT * (timeline.locations + 1))
+    height = min(_TALLEST_TIMELINE, rows_height(timeline.locations + 1, _ROW_HEIGHT))
     return Plot(timeline.title, timeline.caption, x_axis, y_axis, marks, height)
 
 
@@ -158,7 +158,7 @@ def profiles(names: Sequence[str], colours: Sequence[str], series: Sequence[tupl
     if len(series) > 1:
         caption = f"hollow: {series[0][0]}, filled: {series[1][0]}"
     x_axis = Axis(f"exclusive time, summed over locations ({unit})", (0, 1.05 * longest * per_second), unit=unit)
-    height = _AXIS_HEIGHT + (19 + 9 * len(series)) * max(1, len(names))
+    height = rows_height(len(names), _ROW_HEIGHT + 8 * (len(series) - 1))
     plot = Plot("Profile", caption, x_axis, rows_axis(names), marks, height)
     return Chart("profile", [plot], width=770, can_zoom=False)
 

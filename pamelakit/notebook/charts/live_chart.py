@@ -2,6 +2,7 @@
 
 import threading
 import zlib
+from collections.abc import Iterable
 from typing import Any
 
 import ipywidgets as widgets
@@ -49,12 +50,15 @@ class LiveChart(ScriptedWidget):
         self.on_msg(self._answer)
 
     def show(self, chart: Chart | None, subject: object = None) -> None:
-        """Show a current chart, or nothing. The user's zoom is kept for as long as `subject` stays the same."""
+        """Show a current chart, or nothing. The user's zoom is kept while `subject` and the axes stay the same."""
+        if chart:
+            axes = {(axis.quantity, axis.base) for plot in chart.plots for axis in (plot.x, plot.y)}
+            subject = (subject, chart.name, axes)
         with self._lock, self.hold_sync():
             self.remove_class(parts.STALE)
-            if chart is self._whole and subject == self._subject:
+            if chart is self._whole:
                 return
-            if chart is not None and subject != self._subject:
+            if chart and subject != self._subject:
                 self._whole = None  # The old chart needs no new detail.
                 self._subject = subject
                 self.zoom = {}
@@ -106,10 +110,21 @@ class LiveChart(ScriptedWidget):
         self.send({"question": question["id"], "lines": lines})
 
 
+def on_zoom(roots: Iterable[widgets.Widget], action: parts.Action) -> None:
+    """Take an action whenever the zoom changes in any chart inside these widgets."""
+    for widget in roots:
+        if isinstance(widget, LiveChart):
+            widget.observe(lambda _: action(), "zoom")
+        on_zoom(getattr(widget, "children", ()), action)
+
+
 def _plain(value: Any) -> Any:
     """Return what JSON holds for an array, a NumPy scalar, a note or a function."""
     if isinstance(value, np.ndarray) and value.dtype == np.uint8:  # An image has long runs of one colour.
         return {"shape": value.shape, "compressed": zlib.compress(value.tobytes(), 1)}
+    if isinstance(value, np.ndarray) and value.dtype == float and np.isinf(value).any():
+        # JSON would make an infinite end NaN, which leaves a gap. The largest float stands for it.
+        return np.nan_to_num(value, nan=np.nan).tolist()
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, str):

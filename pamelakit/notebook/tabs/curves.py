@@ -277,9 +277,7 @@ class CurvesTab(Tab):
     def _show_chart(self, view: speedup.View) -> None:
         x = self._panels[0].x
         x_label = self._state.parameters[x].label if x else ""
-        is_logarithmic = self._is_logarithmic(view)
-        chart = side_by_side(view.panels, x_label, view.label, is_logarithmic, steady=True)
-        self.chart.show(chart, subject=(x, chart.plots[0].x.base, view.label, is_logarithmic))
+        self.chart.show(side_by_side(view.panels, x_label, view.label, self._is_logarithmic(view), steady=True))
 
     def _is_logarithmic(self, view: speedup.View) -> bool:
         """Return whether the y axis is logarithmic.

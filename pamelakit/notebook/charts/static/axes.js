@@ -15,6 +15,10 @@ export function rounded(value, digits) {
   return isPlain ? String(number) : number.toExponential().replace("e+", "e");
 }
 
+export function percent(value, axis, digits) {
+  return `${axis.is_signed && value >= 0 ? "+" : ""}${rounded(100 * value, digits)}%`;
+}
+
 /** Return the functions from a value to its distance along an axis, in arbitrary units, and back. */
 export function transformOf(axis) {
   return axis.base ? [Math.log, Math.exp] : [Number, Number];
@@ -62,7 +66,7 @@ export function ticksOf(name, current, length, longestName = Infinity) {
       return ticks.map((tick) => {
         if (axis.names) return shortened(axis.names[tick] ?? "", longestName);
         if (tick < 0 && !axis.is_signed) return "";
-        return axis.is_percent ? `${rounded(100 * tick, 12)}%` : rounded(tick, 12);
+        return axis.is_percent ? percent(tick, axis, 12) : rounded(tick, 12);
       });
     }
   }
@@ -88,7 +92,7 @@ export function addAxis(figure, name, axis, ticks, theme, { hasLabel, hasTickLab
     major_label_standoff: 3,
     major_label_policy: new Bokeh.NoOverlap({ min_distance: name === "x" ? 6 : 0 }),
     major_tick_in: 0,
-    major_tick_out: axis.names ? 0 : 4,
+    major_tick_out: axis.names && name === "y" ? 0 : 4,
     major_tick_line_color: ink,
     axis_line_color: ink,
   });

@@ -176,8 +176,11 @@ export class ChartView {
     this.showPlots();
 
     const legend = JSON.stringify([chart.legend, theme]);
-    if (legend !== this.legendShown) this.legend.replaceChildren(...legendEntries(chart.legend, theme));
-    this.legendShown = legend;
+    if (legend !== this.legendShown) {
+      this.legend.replaceChildren(...legendEntries(chart.legend, theme));
+      this.legend.style.minHeight = `${this.legend.offsetHeight}px`; // If it shrank, the sliders would jump mid-drag.
+      this.legendShown = legend;
+    }
     if (chart.in_detail) this.tellKernelSoon();
     if (this.pointer && !chart.describe) this.point(this.pointer);
   }
@@ -185,6 +188,7 @@ export class ChartView {
   async build({ columns, places, extra }, theme) {
     const chart = this.chart;
     this.removePanels();
+    this.legend.style.minHeight = "";
     this.root.setAttribute("aria-label", chart.name);
     this.root.style.maxWidth = `${chart.width}px`;
     this.grid.classList.toggle("pamelakit-side-by-side", chart.columns > 1);

@@ -8,6 +8,7 @@ import { transformOf } from "./axes.js";
 import { FONT, LETTER_WIDTH, PIXELS_PER_POINT } from "./page.js";
 
 const { ndarray } = Bokeh.require("core/util/ndarray");
+const FAR_OFF = 20; // lengths of an axis. Any nearer, and a band that is cut off there would change its slope.
 const MARKERS = { dot: "circle", ring: "circle", halo: "circle", cross: "x", dash: "dash" };
 
 function stroke(style, theme) {
@@ -38,10 +39,10 @@ function words(theme, align) {
   return { ...font, text_align: align, text_baseline: "middle" };
 }
 
-/** Return the ends of ranges. One that is 0 on a logarithmic axis is moved to just off the axis. */
+/** Return the ends of ranges. One that is infinite, or 0 on a logarithmic axis, is moved far off the axis. */
 function withinReach(values, axis) {
-  const floor = axis.base ? Math.min(...axis.limits) / 2 : -Infinity;
-  return values.map((value) => Math.max(value, floor));
+  const [low, high] = [along(axis, -FAR_OFF), along(axis, 1 + FAR_OFF)].sort((one, other) => one - other);
+  return values.map((value) => Math.min(high, Math.max(low, value)));
 }
 
 /** Return the value that lies a share of the way along an axis. */

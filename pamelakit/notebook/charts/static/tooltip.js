@@ -1,18 +1,20 @@
 // What a tooltip says of a point in a panel. The first line says where it is, and the others give values.
 
-import { rounded } from "./axes.js";
+import { percent, rounded } from "./axes.js";
 import { shareOf } from "./marks.js";
 
 const DIGITS = 4;
+const ENDLESS = Number.MAX_VALUE; // JSON has no infinity, so the kernel sends this.
 const PULL_OF_A_MARKER = 6; // pixels by which it counts as nearer than a point on a line
 
 function valueText(value, axis, digits = DIGITS) {
-  if (axis.is_percent) return `${rounded(100 * value, 3)}%`;
+  if (Math.abs(value) >= ENDLESS) return value > 0 ? "∞" : "-∞";
+  if (axis.is_percent) return percent(value, axis, 3);
   return `${rounded(value, digits)} ${axis.unit}`.trim();
 }
 
 function rangeText(low, high, axis) {
-  return isFinite(low) && isFinite(high) ? `${valueText(low, axis)} to ${valueText(high, axis)}` : "unknown";
+  return isNaN(low) || isNaN(high) ? "unknown" : `${valueText(low, axis)} to ${valueText(high, axis)}`;
 }
 
 /** Return a mark's value in one of its rows, as read on the "x" or "y" axis. */

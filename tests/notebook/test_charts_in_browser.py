@@ -16,9 +16,8 @@ pytestmark = pytest.mark.slow
 
 MARKUP = "$$a_1$$<b>"
 RUNS = f"""import pandas as pd
-runs = pd.DataFrame(
-    [(name, P, 1 + 64 / P) for name in ("bus", "{MARKUP}", "c", "d") for P in (1, 4, 16)], columns=["machine", "P", "time"]
-)"""
+rows = [(name, P, 1 + 64 / P) for name in ("bus", "{MARKUP}", "c", "d") for P in (1, 4, 16)]
+runs = pd.DataFrame(rows, columns=["machine", "P", "time"])"""
 # Its time is 1 + work / P. Each rank's timeline has 4,000 regions, which is several to a pixel.
 MODEL = """%%pamela job --x P --measured runs
 numeric parameter P = 2 in 1..64
@@ -82,9 +81,10 @@ def turn_the_wheel(page, chart):
 
 
 def zoom_the_timeline(explorer):
+    type_in(explorer, "P", 2)
     explorer.turn("Simulation")
     chart = BrowserChart(explorer.tab, "timeline")
-    pack = chart.data().legend.index("pack")
+    pack = chart.wait_until(lambda data: len(data.panels[0].y.names) == 2).legend.index("pack")
 
     def packs_in_view(data):
         """Count the stretches in which `pack` fills the first rank's band from top to bottom."""
@@ -116,7 +116,8 @@ def darken(page, chart):
     page.locator(".lm-Menu-itemLabel:text-is('JupyterLab Dark')").click()
     expect(page.locator("body")).to_have_attribute("data-jp-theme-light", "false")
     expect(page.locator("#jupyterlab-splash")).to_have_count(0)
-    colour = "root => root.chartView.panels[0].figure.renderers.find(each => each.name === 'predicted').glyph.line_color.value"
+    colour = """root => root.chartView.panels[0].figure.renderers
+        .find((renderer) => renderer.name === "predicted").glyph.line_color.value"""
     chart.wait_until(lambda _: chart.root.evaluate(colour) > "#c")
     assert 0.003 < share_of_light_pixels() < 0.2
     keep_picture(chart, "dark")

@@ -120,7 +120,7 @@ export class ChartView {
     this.observers[0].observe(this.outer);
     this.observers[1].observe(document.body, { attributeFilter: ["data-jp-theme-name", "data-vscode-theme-name"] });
 
-    this.grid.addEventListener("pointermove", (event) => this.point(event.buttons ? null : event));
+    this.grid.addEventListener("pointermove", (event) => this.point(event.buttons ? null : event), { capture: true });
     this.grid.addEventListener("pointerleave", () => this.point(null));
     this.grid.addEventListener("wheel", () => this.point(null), { capture: true, passive: true });
     this.grid.addEventListener("dblclick", () => this.resetZoom());

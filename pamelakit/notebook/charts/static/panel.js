@@ -5,6 +5,9 @@ import { addAxis, ticksOf } from "./axes.js";
 import { colourMapper, colourScale, layersOf, rendererOf } from "./marks.js";
 import { FONT, element } from "./page.js";
 
+// Bokeh takes a button that is held still for 0.3 s as a long press, and then ignores the drag that follows.
+Bokeh.require("core/ui_gestures").UIGestures.press_threshold = 3_600_000;
+
 function isSame(one, other) {
   return one.length === other.length && one.every((value, row) => Object.is(value, other[row]));
 }

@@ -28,7 +28,7 @@ from pamelakit.notebook.panels.matching import Machines
 from pamelakit.notebook.state import ExplorerState
 from pamelakit.notebook.tabs import LATER_TABS
 from pamelakit.notebook.tabs.base import Tab
-from pamelakit.notebook.tabs.curves import CurvesTab
+from pamelakit.notebook.tabs.curves import Y_SCALES, CurvesTab
 from pamelakit.notes import as_html
 
 Metric = Literal["time", "speed-up", "efficiency"]
@@ -71,6 +71,8 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         Python that makes those three and the open tab's view again.
     metric : {"time", "speed-up", "efficiency"}
         What the curves show. It can be set.
+    y_scale : {"auto", "log", "linear"}
+        The scale of their y axis. It can be set.
     """
 
     def __init__(
@@ -180,6 +182,17 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         if name not in METRICS:
             raise PamelaError(f"The curves cannot show {name!r}.", f"Use one of {METRICS}.")
         self._curves.metric.value = name
+
+    @property
+    def y_scale(self) -> str:
+        """The scale of the curves' y axis: "auto", "log" or "linear". It can be set."""
+        return str(self._curves.y_scale.value)
+
+    @y_scale.setter
+    def y_scale(self, name: str) -> None:
+        if name not in Y_SCALES:
+            raise PamelaError(f"The y axis has no scale {name!r}.", f"Use one of {Y_SCALES}.")
+        self._curves.y_scale.value = name
 
     def fit(self) -> None:
         """Press Fit, and wait for it. The sliders move to the fitted values, which `model` then has.

@@ -33,7 +33,7 @@ class Axis(Struct, frozen=True):
     is_percent: bool = False  # If so, 1 is written as 100%.
     is_whole: bool = False  # If so, ticks lie only at whole numbers.
     is_signed: bool = False  # If not, a tick below zero has no label. If so, a percentage above zero has a +.
-    names: Mapping[int, str] | None = None  # the ticks and their labels, such as a name for each row
+    names: Mapping[int, str] | None = None  # the name of each row, for a y axis that has no numbers
     has_grid: bool = False
 
     @property

@@ -162,9 +162,6 @@ def _apply_axis(axis: Axis, target: matplotlib_axis.Axis) -> None:
     elif axis.is_whole:
         target.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     target.set_major_formatter(_formatter(axis))
-    if axis.names is not None and name == "x":
-        target.set_ticks(list(axis.names), list(axis.names.values()), parse_math=False)
-        axes.set_xlim(axis.limits)  # A tick outside them has widened them.
     target.set_label_text(axis.label, parse_math=False)
     if axis.has_grid:
         target.grid(color="0.92")

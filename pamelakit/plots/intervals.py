@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from pamelakit.plots.chart import Axis, Chart, Line, Mark, Plot, Points, Rule, Style, rows_axis
+from pamelakit.plots.chart import Axis, Chart, Line, Mark, Plot, Points, Rule, Style, rows_axis, rows_height
 from pamelakit.plots.scales import LINEAR, Scale
 from pamelakit.plots.series import Array
 
@@ -19,8 +19,7 @@ _NO_CHANGE = 1e-3
 _FURTHEST_CHANGE = 1.5  # times the largest change, or 100%. A longer interval leaves the picture.
 _FURTHEST_GAIN = 100
 _PADDING = (0.05, 0.05)
-_AXIS_HEIGHT = 52  # CSS pixels
-_ROW_HEIGHT = 25
+_ROW_HEIGHT = 25  # CSS pixels
 _WIDTHS = {1: 670, 2: 960}  # by the number of panels
 
 
@@ -85,5 +84,5 @@ def _plot(rows: Intervals, title: str, caption: str, meaning: _Meaning, furthest
         marks.append(Line("", ends.ravel(), own.repeat(3), Style(colour)))
         style = Style(colour, width=2.5, marker="dot", size=7)
         marks.append(Points(meaning.name, middle[own], own, style, low[own], high[own], along="x"))
-    height = _AXIS_HEIGHT + _ROW_HEIGHT * max(count, 2)
+    height = rows_height(max(count, 2), _ROW_HEIGHT)
     return Plot(title, caption, x_axis, rows_axis(rows.names[:count]), marks, height)

@@ -128,7 +128,7 @@ def narrow(page, chart):
     canvases = chart.root.locator(".pamelakit-canvas")
     chart.wait_until(lambda _: canvases.last.bounding_box()["y"] > canvases.first.bounding_box()["y"])
     for box in (canvas.bounding_box() for canvas in canvases.all()):
-        assert box["width"] > 190 and box["height"] > 250 and box["x"] + box["width"] <= 640
+        assert box["width"] > 175 and box["height"] > 250 and box["x"] + box["width"] <= 640
     keep_picture(chart, "narrow")
 
 

@@ -345,6 +345,8 @@ class CurvesTab(Tab):
         lines = [*unfitted, f"view = program.explore(runs, {models}, x={self._x.value!r})"]
         if self.metric.value != "time":
             lines.append(f"view.metric = {self.metric.value!r}")
+        if self.y_scale.value != "auto":
+            lines.append(f"view.y_scale = {self.y_scale.value!r}")
         if unfitted:
             lines.append("view.fit()")
         elif self._fits:

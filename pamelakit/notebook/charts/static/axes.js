@@ -92,7 +92,7 @@ export function addAxis(figure, name, axis, ticks, theme, { hasLabel, hasTickLab
     major_label_standoff: 3,
     major_label_policy: new Bokeh.NoOverlap({ min_distance: name === "x" ? 6 : 0 }),
     major_tick_in: 0,
-    major_tick_out: axis.names && name === "y" ? 0 : 4,
+    major_tick_out: axis.names ? 0 : 4,
     major_tick_line_color: ink,
     axis_line_color: ink,
   });

@@ -2,12 +2,12 @@
 
 import Bokeh from "./bokeh.js";
 import { legendEntries } from "./legend.js";
-import { LETTER_WIDTH, element, themeOf } from "./page.js";
+import { LETTER_WIDTH, THEME_ATTRIBUTE, element, themeOf } from "./page.js";
 import { Panel } from "./panel.js";
 import { tooltipAt } from "./tooltip.js";
 
 // These are judgements. Sizes are in pixels.
-const NARROWEST_PANEL = 195;
+const NARROWEST_PANEL = 175;
 const NARROWEST_MATRIX = 320;
 const AXIS_MARGIN = 56; // for the numbers and the label of a y axis
 const BARE_MARGIN = 10;
@@ -118,7 +118,7 @@ export class ChartView {
     this.model.on("msg:custom", (answer) => this.takeAnswer(answer));
     this.observers = [new ResizeObserver(() => this.refresh()), new MutationObserver(() => this.refresh())];
     this.observers[0].observe(this.outer);
-    this.observers[1].observe(document.body, { attributeFilter: ["data-jp-theme-name", "data-vscode-theme-name"] });
+    this.observers[1].observe(document.body, { attributeFilter: [THEME_ATTRIBUTE] });
 
     this.grid.addEventListener("pointermove", (event) => this.point(event.buttons ? null : event), { capture: true });
     this.grid.addEventListener("pointerleave", () => this.point(null));

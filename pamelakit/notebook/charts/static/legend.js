@@ -16,13 +16,15 @@ function sample({ shape: kind, style }, theme) {
   const width = style.width * PIXELS_PER_POINT;
   const radius = Math.min(6, (style.size * PIXELS_PER_POINT) / 2);
   if (kind === "patch") {
-    return shape("rect", { x: -9, y: -5, width: 18, height: 10, fill: colour, opacity: Math.max(style.opacity, 0.3) });
+    const opacity = theme.opacity(style.opacity);
+    return shape("rect", { x: -9, y: -5, width: 18, height: 10, fill: colour, opacity });
   }
   if (kind === "marker" && style.marker === "cross") {
     return shape("path", { d: "M-3-3L3 3M-3 3L3-3", stroke: colour, "stroke-width": 1.5 });
   }
   if (kind === "marker") {
-    return shape("circle", { r: radius, stroke: colour, "stroke-width": 2, fill: style.marker === "dot" ? colour : "none" });
+    const fill = style.marker === "dot" ? colour : "none";
+    return shape("circle", { r: radius, stroke: colour, "stroke-width": 2, fill });
   }
   const dashes = style.dashes.map((length) => length * width).join(" ");
   const d = kind === "upright" ? "M0-7V7" : "M-12 0H12";

@@ -5,10 +5,11 @@
 
 import Bokeh from "./bokeh.js";
 import { transformOf } from "./axes.js";
-import { FONT, LETTER_WIDTH, PIXELS_PER_POINT } from "./page.js";
+import { FONT, PIXELS_PER_POINT } from "./page.js";
 
 const { ndarray } = Bokeh.require("core/util/ndarray");
 const FAR_OFF = 20; // lengths of an axis. Any nearer, and a band that is cut off there would change its slope.
+const SMALL_LETTER_WIDTH = 5.5; // pixels, on average, in the strip
 const MARKERS = { dot: "circle", ring: "circle", halo: "circle", cross: "x", dash: "dash" };
 
 function stroke(style, theme) {
@@ -86,7 +87,8 @@ const LAYERS = {
         stretch = [];
       }
     }
-    const look = { fill_color: view.theme.colour(band.style.colour), fill_alpha: band.style.opacity, line_color: null };
+    const { colour, opacity } = band.style;
+    const look = { fill_color: view.theme.colour(colour), fill_alpha: view.theme.opacity(opacity), line_color: null };
     return [{ glyph: "Patch", look, data }];
   },
 
@@ -129,7 +131,8 @@ const LAYERS = {
         boxes.fill_color.push(view.theme.colour(piece.colour));
         labels.x.push(along(view.x, (left + right) / 2));
         labels.y.push(along(view.y, height / 2));
-        labels.text.push(piece.labels.find((label) => label.length * 0.9 * LETTER_WIDTH <= (right - left) * view.width) ?? "");
+        const letters = ((right - left) * view.width) / SMALL_LETTER_WIDTH;
+        labels.text.push(piece.labels.find((label) => label.length <= letters) ?? "");
       }
     }
     return [

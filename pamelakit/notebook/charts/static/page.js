@@ -7,6 +7,7 @@ export const LETTER_WIDTH = 6.2; // pixels, on average, in that font
 // These are judgements of how light a colour must be, from 0 to 1, to count as pale or to show on a dark page.
 const PALE = 0.78;
 const LEAST_ON_DARK = 0.48;
+const SHADING_ON_DARK = 1.7; // A faint band needs to be this much stronger there.
 
 /** Return a new element. Its text is never read as markup. */
 export function element(tag, className, text = "") {
@@ -47,9 +48,14 @@ function onDark(colour) {
   return hex(values.map((value) => value + white * (1 - value)));
 }
 
-/** Return the theme in which an element lies. It is dark if the text there is light. */
+/** JupyterLab sets this attribute of the page's body to "false" in a dark theme. */
+export const THEME_ATTRIBUTE = "data-jp-theme-light";
+
+/** Return the page's theme, which gives the colour and the opacity to draw with for those of a description. */
 export function themeOf(root) {
-  const style = getComputedStyle(root);
-  const isDark = lightness(style.color.match(/[\d.]+/g).map((value) => value / 255)) > 0.5;
-  return { isDark, font: style.fontFamily, colour: (colour) => (isDark ? onDark(colour) : colour) };
+  const font = getComputedStyle(root).fontFamily;
+  if (document.body.getAttribute(THEME_ATTRIBUTE) !== "false") {
+    return { isDark: false, font, colour: (colour) => colour, opacity: (opacity) => opacity };
+  }
+  return { isDark: true, font, colour: onDark, opacity: (opacity) => Math.min(1, SHADING_ON_DARK * opacity) };
 }

@@ -88,7 +88,8 @@ export class Panel {
     this.figure.add_tools(this.tools.zoom, this.tools.pan, wheel);
     this.figure.toolbar.setv({ active_drag: this.tools.zoom, active_scroll: wheel });
     // Bokeh would cover the panel with a hint whenever the page scrolls past it.
-    this.canvas.addEventListener("wheel", (event) => event.ctrlKey || event.stopPropagation(), { capture: true, passive: true });
+    const keepFromBokeh = (event) => event.ctrlKey || event.stopPropagation();
+    this.canvas.addEventListener("wheel", keepFromBokeh, { capture: true, passive: true });
   }
 
   /** Choose whether a drag will "zoom" or "pan". */

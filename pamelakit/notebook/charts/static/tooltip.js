@@ -45,7 +45,8 @@ function atNearestX(plot, view, x) {
   for (const mark of marks) {
     for (const candidate of mark.x) {
       const share = shareOf(view.x, candidate);
-      const distance = Math.abs(share - shareOf(view.x, x)) * view.width - (mark.kind === "points" ? PULL_OF_A_MARKER : 0);
+      const pull = mark.kind === "points" ? PULL_OF_A_MARKER : 0;
+      const distance = Math.abs(share - shareOf(view.x, x)) * view.width - pull;
       if (share >= 0 && share <= 1 && distance < least) {
         nearest = candidate;
         least = distance;

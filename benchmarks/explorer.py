@@ -1,100 +1,159 @@
-"""The explorer's and the import's delays, as ratios to a peer in the same run. Exits with 1 if a target is missed."""
+"""The explorer's and the import's delays, as ratios to a peer in the same run. Exits with 1 if a target is missed.
 
+The explorer is timed in Chromium, from a slider's step to the frame that shows it. Its peer is the released explorer,
+which drew PNG images in the kernel, and is taken from git.
+"""
+
+import io
 import statistics
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterator
-from typing import Any
+import tarfile
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
 
-import numpy as np
-import pandas as pd
+import nbformat
+from playwright.sync_api import Locator, Page
 from reduction import REPAIR
 
-import pamelakit as pk
-from pamelakit.notebook import Explorer
-from pamelakit.plots.curves import side_by_side
+ROOT = Path(__file__).resolve().parent.parent
+sys.path.append(str(ROOT))
+from tests.helpers.browser import PATIENCE, opened_page, run_all, started_lab  # noqa: E402
 
-SHARE_OF_A_REBUILD = 0.2
+RELEASED = "f997108"
+SHARE_OF_THE_RELEASED = 1.0
 SHARE_OF_THE_IMPORTS = 0.5
-STEPS = 40
-MACHINES = ["archer2", "cirrus", "archer"]
+ROUNDS = 3
+STEPS = 12  # in a round. Each is a hundredth of the slider.
+
 AMDAHL = """numeric parameter P   numeric parameter serial = 1 in 0.01..100   numeric parameter work = 64
 process main = delay(serial) ; par (p = 1, P) delay(work / P)"""
+RANDOM_REPAIR = REPAIR.replace("delay(10)", "delay(exponential(10))")
+SETUP = """
+import numpy as np, pandas as pd, pamelakit as pk
+assert pk.__file__.startswith(sys.path[0])
+
+def with_runs(model, machines):
+    # These made-up timings lie a little above the bound, with three at each size.
+    P = np.repeat(4 ** np.arange(6), 3)
+    noise = np.random.default_rng(0).uniform(1.05, 1.3, len(P))
+    tables = []
+    for name in machines:
+        there = model.on(name) if model.program.needs_a_machine else model
+        tables.append(pd.DataFrame({"machine": name, "P": P, "time": there.reduce().time(P=P) * noise}))
+    return model.explore(pd.concat(tables))
+"""
+# What is shown, the cell that shows it, and the sliders to drag.
+CASES = [
+    ("repair", f"pk.parse({REPAIR!r}).explore()", ["N"]),
+    ("random repair", f"pk.parse({RANDOM_REPAIR!r}).bind(N=200).explore()", ["N"]),
+    ("Amdahl, 2 panels with runs", f"with_runs(pk.parse({AMDAHL!r}), ['old', 'new'])", ["serial"]),
+    ("stencil, 3 panels with runs", "with_runs(pk.load('stencil'), ['archer2', 'cirrus', 'archer'])", ["N", "P"]),
+]
+
+# A step has reached the screen at the end of the frame that draws it, which is when a message posted in it arrives.
+DRAG = """async (output, [name, steps]) => {
+  const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+  const endOfFrame = () => new Promise((resolve) => {
+    const channel = new MessageChannel();
+    channel.port1.onmessage = () => resolve(performance.now());
+    channel.port2.postMessage(null);
+  });
+
+  async function imageShown() {
+    const image = output.querySelector("img.widget-image");
+    await new Promise((resolve) => image.addEventListener("load", resolve, { once: true }));
+    await image.decode();
+    await new Promise(requestAnimationFrame);
+    return endOfFrame();
+  }
+
+  // The panels may be drawn in different frames, and the last one counts.
+  async function chartShown() {
+    const view = output.querySelector(".pamelakit-chart").chartView;
+    const before = view.text;
+    const { stroke } = CanvasRenderingContext2D.prototype;
+    let first, shown, drawnAt, isInFrame;
+    CanvasRenderingContext2D.prototype.stroke = function (...path) {
+      if (view.text !== before && view.text === (first ??= view.text) && !isInFrame) {
+        isInFrame = true;
+        drawnAt = performance.now();
+        shown = endOfFrame().finally(() => (isInFrame = false));
+      }
+      stroke.apply(this, path);
+    };
+    while (!shown || performance.now() < drawnAt + 60) await pause(20);
+    CanvasRenderingContext2D.prototype.stroke = stroke;
+    return shown;
+  }
+
+  const row = [...output.querySelectorAll(".widget-slider")].find((each) => each.firstChild.textContent === name);
+  const slider = row.querySelector(".noUi-target").noUiSlider;
+  const { min, max } = slider.options.range;
+  const direction = Number(slider.get()) < (min + max) / 2 ? 1 : -1;
+  const isLive = output.querySelector(".pamelakit-chart") !== null;
+  const delays = [];
+  for (let step = 0; step < steps; step++) {
+    await pause((isLive ? 0 : 60) + ((7 * step) % 17)); // A step may come at any moment of a frame.
+    const shown = isLive ? chartShown() : imageShown();
+    const start = performance.now();
+    slider.set(Number(slider.get()) + (direction * (max - min)) / 100);
+    const end = await Promise.race([shown, pause(20000)]);
+    if (!end) throw new Error(`A step of ${name} changed nothing.`);
+    delays.push(end - start);
+  }
+  return delays;
+}"""
 
 
-def timed(work: Callable[..., Any], *arguments: Any) -> float:
-    start = time.perf_counter()
-    work(*arguments)
-    return time.perf_counter() - start
+def unpack_the_release(folder: Path) -> None:
+    archive = subprocess.run(["git", "archive", RELEASED, "pamelakit"], cwd=ROOT, capture_output=True, check=True)
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder, filter="data")
 
 
-def runs_of(model: pk.Model, machines: list[str]) -> pd.DataFrame:
-    """Made-up timings a little above the bound, three at each size."""
-    counts = np.repeat(4 ** np.arange(6), 3)
-    noise = np.random.default_rng(0).uniform(1.05, 1.3, len(counts))
-    on = {name: model.on(name) if model.program.needs_a_machine else model for name in machines}
-    return pd.concat(
-        pd.DataFrame({"machine": name, "P": counts, "time": there.reduce().time(P=counts) * noise})
-        for name, there in on.items()
-    )
+def open_explorers(page: Page, lab: str, notebook: Path, package: Path) -> list[Locator]:
+    """Run a notebook of the cases with the package in this folder, and return their outputs."""
+    sources = [f"import sys; sys.path.insert(0, {str(package)!r})" + SETUP, *(cell for _, cell, _ in CASES)]
+    cells = [nbformat.v4.new_code_cell(source) for source in sources]
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), notebook)
+    page.goto(lab.replace("/?", f"/lab/workspaces/{notebook.stem}/tree/{notebook.name}?"))
+    run_all(page)
+    outputs = [page.locator(".jp-CodeCell .jp-OutputArea").nth(1 + number) for number in range(len(CASES))]
+    outputs[-1].locator(".widget-slider").first.wait_for()
+    return outputs
 
 
-def cases() -> Iterator[tuple[str, Explorer, str]]:
-    """What is shown, its explorer, and the parameter to drag."""
-    yield "repair", pk.parse(REPAIR).explore(), "N"
-    random = pk.parse(REPAIR.replace("delay(10)", "delay(exponential(10))")).bind(N=200).explore()
-    yield "random repair", random, "N"
-    amdahl = pk.parse(AMDAHL)
-    yield "Amdahl, 2 panels of runs", amdahl.explore(runs_of(amdahl, ["old", "new"])), "serial"
-    for name, dragged in (("stencil", "N"), ("stencil", "P"), ("cg", "N"), ("fft", "N")):
-        program = pk.load(name)
-        yield f"{name} on 3 machines with runs", program.explore(runs_of(program, MACHINES)), dragged
+def drag(output: Locator, name: str) -> list[float]:
+    """Return the milliseconds from each step of a drag to the screen."""
+    output.locator("img.widget-image, .pamelakit-canvas").first.scroll_into_view_if_needed()
+    delays: list[float] = output.evaluate(DRAG, [name, STEPS])
+    output.page.wait_for_timeout(1500)  # What follows a drag in the background must not slow the other explorer.
+    return delays
 
 
-def rebuild(explorer: Explorer) -> float:
-    """Drawing alone: the peer is not charged for working out the curves."""
-    panels = [data.panel() for _, data in sorted(explorer._curves._panels.items())]
-    return min(timed(lambda: side_by_side(panels, "P", "time (s)", steady=True).png()) for _ in range(3))
-
-
-def drag(explorer: Explorer, name: str) -> list[float]:
-    """The seconds from each step of a drag to its image. Each step is a hundredth of the slider, or so."""
-    slider = explorer._state.sliders.controls[0][name].slider
-    ratio = slider.base ** ((slider.max - slider.min) / 100)
-    values = (slider.value * ratio for _ in range(STEPS))
-    return [timed(setattr, slider, "value", value) for value in values if value < slider.base**slider.max]
-
-
-def slider_rows() -> Iterator[tuple[str, float, float | None]]:
-    for title, explorer, name in cases():
-        control = explorer._state.sliders.controls[0][name]
-        trials = []
-        start = control.value
-        for trial in range(5):
-            control.show(start * (1 + trial / 7))
-            explorer._act()
-            explorer._worker.wait()
-            peer = rebuild(explorer)
-            delays = drag(explorer, name)
-            trials.append((statistics.mean(delays), max(delays), peer, timed(explorer._worker.wait)))
-        mean, worst, peer, rest = map(min, zip(*trials, strict=True))
-        words = f"{mean * 1000:.0f} ms a step, {worst * 1000:.0f} at worst, {peer * 1000:.0f} to rebuild"
-        if rest > 0.001:
-            words += f"; the simulated curve follows {rest * 1000:.0f} ms after the drag"
-        yield f"{title}, dragging {name}: {words}", mean / peer, SHARE_OF_A_REBUILD
-        explorer.close()
-
-
-def simulation_row() -> tuple[str, float, float | None]:
-    """The x parameter's slider leaves the simulation wanted, so it goes on beside the drag."""
-    explorer = pk.parse(REPAIR.replace("delay(10)", "delay(exponential(10))")).bind(N=100).explore()
-    peer = rebuild(explorer)
-    explorer._curves._simulate.click()
-    time.sleep(0.5)
-    mean = statistics.mean(drag(explorer, "P"))
-    explorer.close()
-    return f"random repair, dragging P while it simulates: {mean * 1000:.0f} ms a step", mean / peer, None
+def slider_rows() -> Iterator[tuple[str, float, float]]:
+    with tempfile.TemporaryDirectory() as name, started_lab(Path(name)) as lab, opened_page() as page:
+        folder = Path(name)
+        unpack_the_release(folder / "released")
+        other_page = page.context.browser.new_page(viewport=page.viewport_size)
+        other_page.set_default_timeout(PATIENCE)
+        ours = open_explorers(page, lab, folder / "lessons" / "ours.ipynb", ROOT)
+        theirs = open_explorers(other_page, lab, folder / "lessons" / "released.ipynb", folder / "released")
+        for (title, _, sliders), our_output, their_output in zip(CASES, ours, theirs, strict=True):
+            for slider in sliders:
+                our_delays = []
+                their_delays = []
+                for _ in range(ROUNDS):
+                    our_delays += drag(our_output, slider)
+                    their_delays += drag(their_output, slider)
+                our_mean = statistics.mean(our_delays)
+                their_mean = statistics.mean(their_delays)
+                medians = f"medians {statistics.median(our_delays):.0f} and {statistics.median(their_delays):.0f}"
+                words = f"{title}, dragging {slider}: {our_mean:.0f} ms a step, against {their_mean:.0f} ({medians})"
+                yield words, our_mean / their_mean, SHARE_OF_THE_RELEASED
 
 
 def cold(code: str, setup: str = "pass") -> float:
@@ -103,7 +162,7 @@ def cold(code: str, setup: str = "pass") -> float:
     return min(float(run.stdout) for run in runs)
 
 
-def import_rows() -> Iterator[tuple[str, float, float | None]]:
+def import_rows() -> Iterator[tuple[str, float, float]]:
     peer = cold("import sympy, pandas, matplotlib.pyplot")
     shell = "from IPython.core.interactiveshell import InteractiveShell; shell = InteractiveShell.instance()"
     for title, seconds in (
@@ -115,16 +174,13 @@ def import_rows() -> Iterator[tuple[str, float, float | None]]:
         yield f"{title}: {words}", seconds / peer, SHARE_OF_THE_IMPORTS
 
 
-def rows() -> Iterator[tuple[str, float, float | None]]:
-    yield from slider_rows()
-    yield simulation_row()
-    yield from import_rows()
-
-
 if __name__ == "__main__":
-    print(f"The mean of {STEPS} steps of a drag, changes of axis included; best of 5")
+    print(
+        f"The mean of {ROUNDS * STEPS} steps of a slider, changes of axis included, against the explorer of {RELEASED}"
+    )
     missed = False
-    for words, ratio, target in rows():
-        missed |= target is not None and ratio > target
-        print(f"{words}; ratio {ratio:.3f}" + (f" (target: at most {target})" if target else ""), flush=True)
+    for rows in (slider_rows, import_rows):
+        for words, ratio, target in rows():
+            missed |= ratio > target
+            print(f"{words}; ratio {ratio:.2f} (target: at most {target})", flush=True)
     sys.exit(missed)

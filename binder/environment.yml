@@ -21,7 +21,6 @@ dependencies:
   - numpy>=2.0
   - openpyxl>=3.1
   - pandas>=2.2.2
-  - pillow>=10
   - psutil>=5.9
   - scipy>=1.13
   - simpy>=4.1

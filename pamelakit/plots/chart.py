@@ -57,7 +57,7 @@ class _Mark(Struct, frozen=True, eq=False, tag_field="kind", tag=str.lower):
     """Something that is drawn in a panel. A value that is NaN leaves a gap."""
 
 
-class Line(_Mark):
+class Line(_Mark, frozen=True):
     """A line through points. Like any mark, it is left out of tooltips and legends if it has no name."""
 
     name: str
@@ -66,7 +66,7 @@ class Line(_Mark):
     style: Style
 
 
-class Band(_Mark):
+class Band(_Mark, frozen=True):
     """The shading between two curves."""
 
     name: str
@@ -76,7 +76,7 @@ class Band(_Mark):
     style: Style
 
 
-class Points(_Mark):
+class Points(_Mark, frozen=True):
     """Markers, each of which may have an error bar from `low` to `high` along one axis."""
 
     name: str
@@ -88,7 +88,7 @@ class Points(_Mark):
     along: Literal["x", "y"] = "y"
 
 
-class Rule(_Mark):
+class Rule(_Mark, frozen=True):
     """A line across the whole panel, at one value of an axis."""
 
     name: str
@@ -97,7 +97,7 @@ class Rule(_Mark):
     style: Style
 
 
-class Bars(_Mark):
+class Bars(_Mark, frozen=True):
     """Horizontal bars from zero, each with its own colour, and perhaps a label at its end."""
 
     name: str
@@ -119,7 +119,7 @@ class Piece(Struct, frozen=True):
     labels: Sequence[str]
 
 
-class Strip(_Mark):
+class Strip(_Mark, frozen=True):
     """Named ranges of x, along the foot of a panel. Its `height` is a share of the panel's."""
 
     name: str
@@ -127,7 +127,7 @@ class Strip(_Mark):
     height: float
 
 
-class Arrows(_Mark):
+class Arrows(_Mark, frozen=True):
     """Arrows from one point to another."""
 
     name: str
@@ -138,7 +138,7 @@ class Arrows(_Mark):
     style: Style
 
 
-class Image(_Mark):
+class Image(_Mark, frozen=True):
     """Pixels, each of which is a position in the palette. The first row lies at the first of `y`."""
 
     name: str
@@ -148,7 +148,7 @@ class Image(_Mark):
     y: Range
 
 
-class Cells(_Mark):
+class Cells(_Mark, frozen=True):
     """A square matrix in the colours of a scale. Its rows and columns both cover `extent`, and NaN is blank."""
 
     name: str

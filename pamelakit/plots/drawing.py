@@ -242,7 +242,8 @@ def _draw_points(axes: Axes, points: charts.Points, plot: Plot, zorder: float) -
             axes.vlines(points.x, _within_reach(points.low, plot.y), _within_reach(points.high, plot.y), **style)
         else:
             axes.hlines(points.y, _within_reach(points.low, plot.x), _within_reach(points.high, plot.x), **style)
-    axes.plot(points.x, points.y, zorder=zorder, **_line_style(points.style) | {"linestyle": ""})
+    (markers,) = axes.plot(points.x, points.y, zorder=zorder, **_line_style(points.style))
+    markers.set_linestyle("")
 
 
 def _draw_bars(axes: Axes, bars: charts.Bars, zorder: float) -> None:

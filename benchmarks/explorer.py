@@ -31,7 +31,7 @@ AMDAHL = """numeric parameter P   numeric parameter serial = 1 in 0.01..100   nu
 process main = delay(serial) ; par (p = 1, P) delay(work / P)"""
 RANDOM_REPAIR = REPAIR.replace("delay(10)", "delay(exponential(10))")
 SETUP = """
-import numpy as np, pandas as pd, pamelakit as pk
+import numpy as np, pandas as pd, pamelakit as pk, pamelakit.library
 assert pk.__file__.startswith(sys.path[0])
 
 def with_runs(model, machines):
@@ -40,7 +40,7 @@ def with_runs(model, machines):
     noise = np.random.default_rng(0).uniform(1.05, 1.3, len(P))
     tables = []
     for name in machines:
-        there = model.on(name) if model.program.needs_a_machine else model
+        there = model.on(name) if name in pk.library.machines() else model
         tables.append(pd.DataFrame({"machine": name, "P": P, "time": there.reduce().time(P=P) * noise}))
     return model.explore(pd.concat(tables))
 """

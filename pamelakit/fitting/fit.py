@@ -103,7 +103,10 @@ def _unknowns(model: BoundProgram, columns: list[str], free: list[str] | None) -
         raise PamelaError(f"There are {len(names)} unknowns, and the limit is {MOST_UNKNOWNS}.", "Bind some of them.")
     for name in names:
         if name in columns:
-            raise PamelaError(f"'{name}' is a column of the runs, so it cannot be free.", "Drop one or the other.")
+            raise PamelaError(
+                f"'{name}' is a column of the runs, so it cannot be free.",
+                "Drop the column, or leave it out of `free`.",
+            )
     return [model.parameters[name] for name in names]
 
 
@@ -111,4 +114,4 @@ def _require_shareable(program: BoundProgram, unknowns: list[str]) -> None:
     for name in unknowns:
         if name not in program.parameters:
             message = f"'{name}' belongs to a machine, so several machines cannot share it."
-            raise PamelaError(message, "Give it a value there, or fit each machine apart with shared=False.")
+            raise PamelaError(message, "Give it a value there, or fit each machine separately with shared=False.")

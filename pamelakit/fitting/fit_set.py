@@ -85,14 +85,14 @@ class FitSet:
         placement = self.first.unfitted.placement
         if not self.shared or len(self.by_label) == 1 or placement == self.shared.program.placement:
             return []
-        text = f"Every machine has {placement.described()}. fit.model is on none, so give that to its `on` too."
+        text = f"Every machine has {placement.described()}. fit.model has no machine, so pass that to `on` too."
         return [Note(FitNote.PLACEMENT, text)]
 
     def _notes_on_method(self) -> list[Note]:
         if self.method not in (BOUND, ESTIMATE):
             return []
         caveats = formulas_of(self.first.unfitted).caveats
-        return [note.reworded(f"What was fitted is the {self.method}. {note}") for note in caveats]
+        return [note.reworded(f"The fit used the {self.method}. {note}") for note in caveats]
 
     def only(self, label: str) -> "FitSet":
         """Return the part for one series, or refuse a label that no series has."""
@@ -114,7 +114,7 @@ class FitSet:
         """
         if machine in self.labels or not self.shared or not self.shared.program.needs_a_machine:
             if isinstance(machine, BoundProgram):
-                raise PamelaError("This fit knows its machines only by their labels.", self._listing())
+                raise PamelaError("In this fit, a machine must be given by its label.", self._listing())
             return str(machine), self.only(str(machine)).first
         loaded = machine_from(machine)
         model = self.shared.program.on(loaded, self.first.unfitted.placement)

@@ -89,7 +89,7 @@ class LeastSquaresFit(MachineFit):
                 continue
             settings = [f"{key} = {rounded(column[row], 6)}" for key, column in self.observed.settings.items()]
             place = f", at {', '.join(settings)}" if settings else ""
-            text = f"{name} rests on one time alone{place}. Measure another size near there to confirm it."
+            text = f"{name} depends on only one measured time{place}. Measure another size near there to confirm it."
             yield Note(FitNote.RESTS_ON_ONE_RUN, text, about=[name])
 
     def _notes_on_undetermined_unknowns(self) -> Iterator[Note]:

@@ -72,7 +72,7 @@ def require_own_machine(model: BoundProgram, labels: Iterable[str], unknowns: It
     if others and all(name in model.own_declarations for name in unknowns):
         raise PamelaError(
             f"The model is on {own}, and some runs were made on {', '.join(others)}.",
-            "Fit the program with no machine, and each run is put on its own. Or leave those runs out.",
+            "Fit the program without `on`, so that each run uses its own machine, or leave those runs out.",
         )
 
 

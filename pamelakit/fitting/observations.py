@@ -165,7 +165,7 @@ def _notes_on_confounded_columns(runs: pd.DataFrame, columns: list[str]) -> Iter
         if follows(runs, column, columns) and not follows(runs, column, []):
             text = (
                 f"{column} changes only together with {' and '.join(columns)}, so the runs cannot tell their effects "
-                "apart. Forecasts hold only if they keep in step."
+                "apart. Forecasts hold only if they go on changing together."
             )
             yield Note(FitNote.CONFOUNDED, text, about=[str(column)])
 

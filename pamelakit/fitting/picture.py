@@ -56,7 +56,7 @@ def draw(fits: FitSet, ax: "Axes | None", x: str | None, metric: Metric) -> "Pic
         return drawing.draw(overlay(panels, x_label, y_label, is_logarithmic), ax)
     if len(panels) > MOST_PANELS:
         raise PamelaError(
-            f"There are {len(panels)} curves, and {MOST_PANELS} fit side by side.",
+            f"There are {len(panels)} curves, and only {MOST_PANELS} fit side by side.",
             "Plot one machine, with fit[machine].plot(), or all in your own axes, with fit.plot(ax).",
         )
     return drawing.draw(side_by_side(panels, x_label, y_label, is_logarithmic))

@@ -105,7 +105,7 @@ def with_regions(whole: Dataset, runs: pd.DataFrame, unknowns: list[Parameter], 
         if ast.synchronises(tree):
             series.left_out[region] = "the model waits at conditions or channels, which could be in any region"
         elif process in overlapping:
-            series.left_out[region] = "the model runs it beside other work"
+            series.left_out[region] = "the model runs it in parallel with other work"
         elif region in reading.uneven:
             series.left_out[region] = "the ranks spent unequal times in it, so their mean is not its duration"
         elif (times[region] > runs["time"] * (1 + _DOUBT)).any():
@@ -119,7 +119,7 @@ def with_regions(whole: Dataset, runs: pd.DataFrame, unknowns: list[Parameter], 
         elif dataset := _dataset(whole, timer, runs.assign(time=times[region]), unknowns):
             series.regions[region] = timer, dataset
         else:
-            series.left_out[region] = "its times say nothing of the unknowns"
+            series.left_out[region] = "its times do not depend on the unknowns"
     return series
 
 
@@ -207,7 +207,7 @@ def fit_with_regions(
             return [_with_notes(fit, series) for fit, series in zip(fits, all_series, strict=False)]
         if not entangled:
             series, name = used[int(np.argmax(misses))]
-            series.leave_out(name, f"the model misses its time by {max(misses):.0%}, so one of the two may be at fault")
+            series.leave_out(name, f"the model misses its time by {max(misses):.0%}, so either of them may be wrong")
 
 
 def _times_counted(series: Series) -> int:

@@ -39,7 +39,7 @@ class MixedRunsError(PamelaError):
             ways.append(f"If {column} is {self.parameter}, use runs.rename(columns={ {column: self.parameter} }).")
         if self.apart and can_fit_apart:
             by = self.apart[0] if len(self.apart) == 1 else self.apart
-            ways.append(f"To fit each apart, pass by={by!r}.")
+            ways.append(f"To fit each value separately, pass by={by!r}.")
         if self.example:
             ways.append(f"To choose one, use runs[{_selection(self.example)}].")
         if not self.parameter and _could_be_a_parameter(column, self.example.get(column)):
@@ -112,8 +112,8 @@ def checked_by(runs: pd.DataFrame, by: str | Iterable[str] | None) -> list[Hasha
         alike = [column for column in runs if str(column).lower() == str(name).lower() and column != "time"]
         if not alike:
             others = [str(column) for column in runs if column != "time"]
-            remedy = did_you_mean(str(name), others, f"Beside the time, they have: {', '.join(others) or 'none'}.")
-            raise PamelaError(f"The runs have no column {name!r} to be fitted apart by.", remedy)
+            remedy = did_you_mean(str(name), others, f"Besides the time, they have: {', '.join(others) or 'none'}.")
+            raise PamelaError(f"The runs have no column {name!r}, which `by` names.", remedy)
         columns.append(name if name in alike else alike[0])
     return list(dict.fromkeys(columns))
 
@@ -169,7 +169,7 @@ def to_fit(
     runs = pd.concat(tables.values(), ignore_index=True)
     apart = checked_by(runs, by)
     if apart and shared:
-        message = f"Runs that are fitted apart by {apart[0]!r} cannot also share their unknowns."
+        message = f"Runs that are fitted separately for each {apart[0]!r} cannot also share their unknowns."
         raise PamelaError(message, f"Leave out shared=True, or fit the runs of one {apart[0]} at a time.")
     parameters = parameters_in(tables.values(), models.values())
     for machine, model in models.items():
@@ -206,7 +206,7 @@ def require_one_program(runs: pd.DataFrame, parameters: Sequence[str], by: Seque
     """Refuse runs of several programs, regions or metrics, unless those are fitted apart `by` their column."""
     for column in named_series(runs, parameters):
         if not follows(runs, column, by):
-            message = f"The runs mix {runs[column].nunique()} values of '{column}', and a model describes one."
+            message = f"The runs mix {runs[column].nunique()} values of '{column}', but a model can describe only one."
             raise _mixed_runs_error(message, runs, [column], parameters, by)
 
 

@@ -122,14 +122,14 @@ def _next_values(settings: pd.DataFrame, name: str) -> Iterator[float]:
 def notes_on(forecast: Forecast, test: pd.DataFrame, question: OpenQuestion | None) -> Iterator[Note]:
     """Yield what a reader of the forecasts must know."""
     if test.empty:
-        text = "Nothing tests the forecasts, since no parameter has three values. Add a larger run."
+        text = "The forecasts cannot be tested, since no parameter has three values. Add a larger run."
         yield Note(StudyNote.UNTESTED, text)
     else:
         errors = typical_errors(test)
         poor = errors[errors > _POOR_ERROR]
         if len(poor):
             missed = " and ".join(f"the {name} by {stated_error(error)}" for name, error in poor.items())
-            text = f"The self-test missed {missed}, so larger runs may be missed by as much or more."
+            text = f"The self-test missed {missed}, so forecasts for larger runs may be at least as far off."
             yield Note(StudyNote.POOR_SELF_TEST, text, about=map(str, poor.index))
     misses = forecast.misses().abs()
     if misses.max() > _POOR_FIT:

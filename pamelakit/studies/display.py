@@ -62,7 +62,7 @@ def dominant_sentence(breakdown: pd.DataFrame, names: list[str], total: str) -> 
     region = shortened(top["region"], _NAME_WIDTH)
     point = _first_point(breakdown, names)
     whole = seconds(breakdown["time"].sum())
-    return [f"At {point}, `{region}` would take most: {percent(top['share'])} of {whole} of {total}."]
+    return [f"At {point}, `{region}` would take the most: {percent(top['share'])} of {whole} of {total}."]
 
 
 def totals(table: pd.DataFrame, heading: str) -> Titled:

@@ -85,12 +85,12 @@ def series_at(table: pd.DataFrame, names: list[str], values: Mapping[str, float]
     others = [name for name in free_parameters(table[names]) if name != RANKS]
     for name in values:
         if name not in names[1:]:
-            raise PamelaError(f"{name!r} does not choose among the runs.", "Leave it out.")
+            raise PamelaError(f"{name!r} is not a parameter that selects runs.", "Leave it out.")
     fixed = {name: table[name].iloc[-1] for name in others} | dict(values)
     for name, value in fixed.items():
         if not np.isscalar(value) or not (table[name] == value).any():
             raise PamelaError(
-                f"No run has {name} = {value!r:.40}.", "Efficiencies are measured, so choose a run's value."
+                f"No run has {name} = {value!r:.40}.", "Efficiencies are not forecast, so choose a value that was run."
             )
         table = table[table[name] == value]
     return table

@@ -23,7 +23,9 @@ _BYTES_SENT = "bytes_sent"  # Score-P's metric
 def run_of_profile(name: str, counts: Counts, window: Window) -> Run:
     """Return the run in a profile, with P as its only parameter."""
     if window not in (None, WHOLE):
-        raise PamelaError(f"{name} is a profile, which has no time line.", f"Use window={WHOLE!r} or none.")
+        raise PamelaError(
+            f"{name} is a profile, which has no timeline.", f"Pass window={WHOLE!r}, or leave out `window`."
+        )
     if counts.table["time"].isna().all() or not counts.regions_ran_in_turn:
         message = f"{name} is from {counts.tool}, and has no times of regions that add up to a run."
         raise PamelaError(message, "Profile each run with Score-P or Caliper, or record it with pk.record_study.")

@@ -34,7 +34,7 @@ def run_of_trace(name: str, events: EventTable, source: Callable[[], EventTable]
     if window is None and events.format == "paraver":
         window = WHOLE  # BSC's tools take the whole trace too, so their users cut it to what matters.
     if gap := whole_runs.gap_in(events, window):
-        remedy = "Give every rank's files of a run that ended well, or leave the run out."
+        remedy = "Give the files of all the ranks of a run that finished, or leave the run out."
         if not gap.is_certain:
             remedy += f" If nothing of the run is missing, pass window={WHOLE!r}."
         raise PamelaError(f"{name} is only a part of a run. {gap.reason}", remedy)

@@ -35,7 +35,9 @@ def checked_name(name: object) -> str:
     """Return the name of a parameter, or refuse one that a table or a model could not have."""
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) or name in _TAKEN:
         message = f"A parameter of a study cannot be called {name!r:.60}."
-        raise PamelaError(message, "Use a name such as N or steps, which is no column of the study and no keyword.")
+        raise PamelaError(
+            message, "Use a name such as N or steps, which is neither a column of the study nor a keyword."
+        )
     return name
 
 
@@ -44,7 +46,7 @@ def checked_value(name: str, value: object) -> float:
     number = _number(value)
     if not 0 < number < math.inf:
         message = f"{name} cannot be {value!r:.60}, since a law needs positive numbers."
-        raise PamelaError(message, "Make a study of its own for each value of an option.")
+        raise PamelaError(message, "If it is an option, make a separate study for each value.")
     if number.is_integer() and number < 2**53:
         return int(number)
     return number

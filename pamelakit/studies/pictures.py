@@ -37,7 +37,7 @@ def regions(forecast: Forecast, values: Mapping[str, float]) -> Chart:
     ahead = along(settings, name, horizon(settings, name), {})
     end = checked_points(settings, {each: ahead[each].iloc[0] for each in free} | dict(values))
     if len(end) > 1:
-        raise PamelaError("A picture ends at one point.", "Give each parameter one value.")
+        raise PamelaError("A plot can extend to only one point.", "Give each parameter one value.")
     fixed = {other: end[other].iloc[0] for other in free[1:]}
     reach = [*settings[name], end[name].iloc[0]]
     x = spaced(min(reach), max(reach), whole=name == RANKS)

@@ -80,7 +80,7 @@ def _uncovered(settings: pd.DataFrame, name: str) -> DeclinedError:
         others = " and ".join(free_parameters(settings))
         return DeclinedError(
             f"In these runs {name} only changes along with {others}, so their effects cannot be told apart.",
-            f"Leave {name} out, and it goes on as it did. Or add runs that change {name} alone.",
+            f"Leave {name} out, so that it goes on changing in the same way, or add runs that change {name} alone.",
         )
     message = f"Every run has {name} = {rounded(settings[name].iloc[0], 12)}, so nothing shows what {name} changes."
     return DeclinedError(message, f"Add runs with other values of {name}.")

@@ -68,7 +68,7 @@ def _require_one_clock(runs: list[Run]) -> None:
     by_clock = {run.is_cpu_time: run for run in runs}
     if len(by_clock) > 1:
         message = f"{by_clock[True].name} was recorded with CPU time, but {by_clock[False].name} was not."
-        raise PamelaError(message, "Record all the runs in one way, as pk.record_study does.")
+        raise PamelaError(message, "Record all the runs in the same way, as pk.record_study does.")
 
 
 def _recorded(folder: Path, manifest: Manifest, window: Window) -> tuple[tuple[Run, ...], Notes]:

@@ -41,7 +41,7 @@ def paths_of_runs(given: object) -> list[Path]:
         if path.is_dir():
             candidates = list(path.iterdir())
         elif path.exists():
-            raise PamelaError(f"{path} is one file, and a study has several runs.", _LAYOUT)
+            raise PamelaError(f"{path} is one file, but a study needs several runs.", _LAYOUT)
         else:
             candidates = [Path(match) for match in glob.glob(str(path))]
             if not candidates:
@@ -59,15 +59,15 @@ def _runs_among(place: Path, candidates: list[Path]) -> list[Path]:
     runs = [each for each in visible if _files_of(each, is_trace) or _files_of(each, is_region_profile)]
     runs = runs or [each for each in visible if _files_of(each, _is_any_trace)]
     if not runs:
-        raise PamelaError(f"{place} holds no traces, and no profiles of Score-P's or Caliper's.", _LAYOUT)
+        raise PamelaError(f"{place} holds no traces, and no Score-P or Caliper profiles.", _LAYOUT)
     if any(run.suffix == slots.SUFFIX or run.name in _IN_A_RUN_S_FOLDER for run in runs) and place.is_dir():
-        raise PamelaError(f"{place} is the folder of one run, and a study has several.", _LAYOUT)
+        raise PamelaError(f"{place} is the folder of one run, but a study needs several.", _LAYOUT)
     endings = {run.suffix for run in runs if run.is_file()} - {"", ".gz"}
     for each in visible:
         is_alike = is_named_like_a_run(each.name) if each.is_dir() else each.suffix in endings
         if is_alike and each not in runs:
             message = f"{each} is named like a run, but holds no trace or profile."
-            raise PamelaError(message, "Move it away if it is no run, or if the run failed.")
+            raise PamelaError(message, "If it is not a run, or the run failed, move it out of the folder.")
     return runs
 
 

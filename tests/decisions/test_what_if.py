@@ -103,7 +103,7 @@ def test_a_simulated_model_s_gain_is_not_that_of_its_bound():
         ({"serail": 2}, "Did you mean 'serial'?"),
         ({"serial": -1}, "such as 2"),
         ({"serial": "2"}, "such as 2"),
-        ("archer2", "knows nothing of hardware"),
+        ("archer2", "hardware"),
     ],
 )
 def test_mistakes_are_refused(changes, words):

@@ -205,11 +205,11 @@ def test_an_unknown_that_one_run_alone_sets_is_named():
         "numeric parameter P  numeric parameter a  numeric parameter b  process main = delay(max(a, b * P))"
     )
     runs = pd.DataFrame({"P": [1, 2, 4, 8, 16, 32], "time": [1.0, 1.01, 0.99, 1.0, 1.6, 3.25]})
-    assert [note[:38] for note in model.fit(runs[:5]).notes] == ["b rests on one time alone, at P = 16. "]
+    assert [note[:48] for note in model.fit(runs[:5]).notes] == ["b depends on only one measured time, at P = 16. "]
     assert not model.fit(runs).notes
     apart = pd.concat([runs[:4].assign(machine="small"), runs[:5].assign(machine="large")])
-    assert [note[:44] for note in model.fit(apart, shared=True).notes] == [
-        "large: b rests on one time alone, at P = 16."
+    assert [note[:54] for note in model.fit(apart, shared=True).notes] == [
+        "large: b depends on only one measured time, at P = 16."
     ]
 
 

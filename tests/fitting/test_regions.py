@@ -58,7 +58,7 @@ def test_gaps_repeats_and_series():
 @pytest.mark.parametrize(
     ("main", "reason"),
     [
-        ("{ delay(100 / P) || part(b / P) } ; delay(a)", "beside other work"),
+        ("{ delay(100 / P) || part(b / P) } ; delay(a)", "in parallel with other work"),
         ("par (p = 1, 2) if (p == 1) delay(100 / P) else part(b / P) ; delay(a)", "other work changes"),
         ("part(b / P) ; signal(done) ; wait(done) ; delay(a)", "conditions or channels"),
         ("delay(b / P) ; part(a)", "misses its time"),

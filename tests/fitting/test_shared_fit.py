@@ -85,7 +85,7 @@ def test_a_model_with_no_machine_can_pool_its_runs():
     assert fit.model.reduce().time(speed=2) == pytest.approx(4)
     with refused("no machine 'c'"):
         fit.predict(machine="c")
-    with refused("only by their labels"):
+    with refused("given by its label"):
         fit.predict(machine=MACHINES["new"])
 
 

@@ -62,7 +62,7 @@ def test_a_queue_with_exponential_times_gives_its_true_service_time():
     assert fit.values == pytest.approx(planted, rel=0.03)
     assert all(low < planted[name] < high for name, (low, high) in fit.intervals.items())
     by_bound = queue.fit(runs, method="bound")
-    assert by_bound.values["t"] > 1.15 * planted["t"] and "What was fitted is the bound" in repr(by_bound)
+    assert by_bound.values["t"] > 1.15 * planted["t"] and "The fit used the bound" in repr(by_bound)
 
 
 @pytest.mark.slow

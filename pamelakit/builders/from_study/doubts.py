@@ -35,10 +35,10 @@ class Doubt(NamedTuple):
 
     def __str__(self) -> str:
         worst = int(np.argmax(self.ratios))
-        effect = f"{self.ratios[worst]:.2g} times" if math.isfinite(self.ratios[worst]) else "entirely"
+        effect = f"by a factor of {self.ratios[worst]:.2g}" if math.isfinite(self.ratios[worst]) else "entirely"
         return (
-            f"The runs do not settle {self.question}. At {described(self.setting)}, the {TOTALS[worst]} "
-            f"may differ {effect}. A run at {described(self.next_run)} would tell."
+            f"The runs do not determine {self.question}. At {described(self.setting)}, the {TOTALS[worst]} "
+            f"may be wrong {effect}. A run at {described(self.next_run)} would decide."
         )
 
 

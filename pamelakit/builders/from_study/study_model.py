@@ -91,7 +91,7 @@ class StudyModel:
             if (volume > _NOTABLE_VOLUME * whole).any():
                 text = (
                     f"In the largest run {percent(volume[0] / whole[0])} of the messages fit no pattern. Their volume "
-                    "is fitted, and the model prices them as if they all went to distant ranks."
+                    "is fitted, and the model treats them as if they all went to distant ranks."
                 )
                 notes.append(Note(StudyNote.NO_PATTERN, text))
         return ranked(notes)

@@ -25,13 +25,13 @@ _EXPLANATION = (
     "Each process is a rank's mean time in some regions, on the machine of the runs. To carry the model to another, "
     "fit its scales to runs there."
 )
-_NO_PATTERNS = "Note: The runs do not show who sent to whom, so the time in MPI is fitted and no machine prices it."
+_NO_PATTERNS = "Note: The runs do not show who sent to whom, so the time in MPI is fitted, and no machine changes it."
 
 
 def model_of(runs: Sequence[Run], forecast: Forecast, heading: Iterable[Item]) -> str:
     """Return the text of the model, after a heading."""
     if not forecast.holds("time") and any(run.regions["mpi"].any() and run.messages != 0 for run in runs):
-        message = "The runs have neither measured times nor whole records of their messages, so a model would lack MPI."
+        message = "The runs have neither measured times nor complete records of messages, so MPI cannot be modelled."
         raise PamelaError(
             message, "Record with cpu_time=False on enough cores, or use study.predict for the work alone."
         )

@@ -38,7 +38,7 @@ _RANGE_OF_STEPS = 1000  # times as many as were recorded
 _LONGEST_UNNAMED_SIZE = 20  # characters
 _CARRYING = (
     "Note: Cores are assumed to be as fast as when the work was recorded. "
-    'One run on another machine corrects that: fit(run, free=["{scale}"]).'
+    'For another machine, fit the scale to one run there: fit(run, free=["{scale}"]).'
 )
 _HELPERS = (
     "The patterns of messages. A line of the grid has `side` ranks, which are `stride` apart. It wraps round if "
@@ -176,7 +176,7 @@ class _Writer:
             name = self._names.new("imbalance")
             law = work.imbalance
             self._work_items.append(
-                Entry(trees.numeric(name, (), law), "the slowest ranks' work, over the mean", aligned=False)
+                Entry(trees.numeric(name, (), law), "the slowest ranks' work, divided by the mean", aligned=False)
             )
             factors.append(name)
         body = trees.loop(

@@ -100,7 +100,7 @@ def compare(before: Side, after: Side, on: Sequence[str] | None, criteria: Crite
     pairs = paired(before.settings, after.settings, on)
     if len(pairs.cells) > _MOST_CELLS:
         message = f"The runs have more than {_MOST_CELLS:,} different settings, which is the limit."
-        raise DeclinedError(message, "Compare a part of them, or name the columns that matter with on=.")
+        raise DeclinedError(message, "Compare fewer runs, or pass the columns that matter as `on`.")
     cells = pairs.cells.rename(columns={name: f"{name}_" for name in RESULTS})
     notes = [*before.notes, *after.notes, *pairs.notes]
     all_rows = (
@@ -113,7 +113,7 @@ def compare(before: Side, after: Side, on: Sequence[str] | None, criteria: Crite
     if changes.counts.sum() < everything.counts.sum():
         changes = replace(changes, disturbed_noise=everything.noise, runs_made=everything.counts)
     if changes.rests_on_scatter:
-        text = "There are hardly any repeats, so the noise is judged by how the change varies from size to size."
+        text = "There are hardly any repeats, so the noise is estimated from how the change varies from size to size."
         notes.append(Note(ComparisonNote.NO_REPEATS, text))
 
     change, low, high, overall = criteria.judged(changes.overall())
@@ -188,10 +188,10 @@ def _undisturbed_rows(all_rows: _Rows, changes: Changes, notes: list[Note]) -> _
     words = f"{counts[0]:,} before and {counts[1]:,} after"
     shares = changes.counts.sum(axis=1) / changes.counts.sum()
     if 2 * bdtr(counts, sum(counts), shares).min() < _CHANCE_OF_UNEQUAL_DISTURBANCE:
-        text = f"Some runs are far slower than their like: {words}. They count, since so many on one side is no chance."
+        text = f"Some runs are unusually slow: {words}. They are kept, as one side has too many for chance."
         notes.append(Note(ComparisonNote.UNEQUAL_DISTURBANCE, text, amount=sum(counts)))
         return all_rows
-    text = f"Runs that are far slower than their like are left out: {words}."
+    text = f"Runs that are far slower than comparable ones are left out: {words}."
     notes.append(Note(ComparisonNote.DISTURBED_RUNS, text, amount=sum(counts)))
     kept_old, kept_new = (
         [rows[~mask] for rows, mask in zip(side, marks, strict=True)]
@@ -288,7 +288,7 @@ def _by_region(
     if lopsided:
         notes.append(Note(ComparisonNote.REGIONS_DIFFER, f"Only one side has {some(lopsided)}.", about=lopsided))
     if doubted:
-        text = f"{some(doubted)} may only have gained or lost the time of regions that one side does not mark."
+        text = f"{some(doubted)} may have changed only by the time of regions that one side does not mark."
         notes.append(Note(ComparisonNote.REGIONS_DIFFER, text, about=doubted))
     table = pd.DataFrame(overall, columns=["region", *RESULTS])
     order = np.argsort(-(table["after"] - table["before"]).abs().to_numpy(float), kind="stable")

@@ -110,7 +110,7 @@ def _named_alike(after: pd.DataFrame, before: pd.DataFrame, notes: list[Note]) -
         is_one_kind = len(patterns) == 1
         if is_one_kind or set(before[old[0]]) == set(after[new[0]]):
             after = after.rename(columns={new[0]: old[0]})
-            text = f"{old[0]!r} before and {new[0]!r} after are taken for the same setting."
+            text = f"{old[0]!r} before and {new[0]!r} after are treated as the same setting."
             notes.append(Note(ComparisonNote.SIDES_DIFFER, text, about=[old[0]]))
     return after
 
@@ -125,8 +125,8 @@ def _require_one_way_to_count(before: pd.DataFrame, after: pd.DataFrame) -> None
     new = _named_like(_PROCESS_COUNTS, after)
     if old and new and set(old).isdisjoint(new):
         raise PamelaError(
-            f"The runs before have {old[0]!r} and those after have {new[0]!r}, so it is not plain which are alike.",
-            "Give both sides a column of one name that counts the same thing.",
+            f"The runs before have {old[0]!r} and those after have {new[0]!r}, so it is unclear how to pair them.",
+            "Give both sides a column with the same name and the same meaning.",
         )
 
 
@@ -169,7 +169,7 @@ def _require_steady(name: str, runs: pd.DataFrame, keys: list[str]) -> None:
         remedy = "Give the other side that column too, or keep one value of it."
         if keys or not names.counts_parallelism(name):  # Runs of all sizes are never repeats of each other.
             remedy += f" If it does not matter, pass on={keys}."
-        raise PamelaError(f"Only one side has the column {name!r}, so it is not plain which runs are alike.", remedy)
+        raise PamelaError(f"Only one side has the column {name!r}, so it is unclear how to pair the runs.", remedy)
 
 
 def _is_a_key(name: str, before: pd.DataFrame, after: pd.DataFrame, keys: list[str], notes: list[Note]) -> bool:
@@ -195,7 +195,7 @@ def _is_a_key(name: str, before: pd.DataFrame, after: pd.DataFrame, keys: list[s
     if role is Role.SETTING:
         if overlap or not names.names_a_variant(name):
             return True
-        text = f"The runs of a side differ in {name}, and no value is on both. They are taken for repeats."
+        text = f"Runs on one side differ in {name}, and the sides share no value of it. They count as repeats."
         notes.append(Note(ComparisonNote.POOLED_COLUMN, text, about=[name]))
         return False
     if role is Role.UNKNOWN:
@@ -216,7 +216,7 @@ def _nothing_alike(before: pd.DataFrame, after: pd.DataFrame, keys: list[str]) -
     disjoint = [key for key in keys if set(before[key].map(str)).isdisjoint(after[key].map(str))] or keys
     name = disjoint[0]
     old, new = (some(side[name].map(str)) for side in (before, after))
-    message = f"No run before is like a run after: {name} is {old} before, and {new} after."
+    message = f"No run before matches a run after: {name} is {old} before, and {new} after."
     rest = [key for key in keys if key != name]
     remedy = "Run both sides at the same settings."
     if before[name].nunique() == after[name].nunique() == 1 or not names.counts_parallelism(name):

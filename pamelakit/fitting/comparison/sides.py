@@ -51,7 +51,7 @@ def of_runs(source: PlainRuns) -> Side:
 
 def _of_regions_alone(runs: pd.DataFrame) -> Side:
     """Return the side for a table with a row for each region, as Extra-P's files are. They may nest, so have no sum."""
-    text = "The rows are regions and not whole runs, so the overall change is their mean, in which each counts alike."
+    text = "The rows are regions and not whole runs, so the overall change is their unweighted mean."
     if (runs["time"] == 0).any():
         text += " Times of 0 are left out."
     runs = without_regions(runs[runs["time"] > 0]).reset_index(drop=True)
@@ -84,7 +84,7 @@ def note_on_work(lack_times: Sequence[bool]) -> Note:
     text = "a rank's mean seconds outside MPI. A change in communication or waiting does not show in it."
     if all(lack_times):
         return Note(ComparisonNote.NOT_RUN_TIME, f"These runs have no measured run time, so this compares work: {text}")
-    text += " That side's work is CPU time and the other's is wall time, which may differ by themselves."
+    text += " That side's work is CPU time and the other's is wall time, which can differ even for one program."
     return Note(ComparisonNote.NOT_RUN_TIME, f"One side has no measured run time, so this compares work: {text}")
 
 
@@ -103,7 +103,7 @@ def of_profiles(before: Sequence[ProfileTables], after: Sequence[ProfileTables])
     column = shared[0]
     notes = [note for profile in everything for note in profile.counts.notes]
     if column != "elapsed":
-        text = f"These profiles hold no run time, so what is compared is their {measures[column]}."
+        text = f"These profiles have no run time, so this compares their {measures[column]}."
         notes.append(Note(ComparisonNote.NOT_RUN_TIME, text))
 
     def side(profiles: Sequence[ProfileTables]) -> Side:

@@ -53,7 +53,7 @@ def sentences(findings: Findings) -> list[str]:
     if findings.runs_needed:
         where = " at each size" if len(findings.sizes) > 1 else ""
         change = percent(findings.change_sought)
-        lines.append(f"About {findings.runs_needed:,} runs a side{where} would show a change of {change}.")
+        lines.append(f"About {findings.runs_needed:,} runs on each side{where} would detect a change of {change}.")
     return lines
 
 
@@ -130,7 +130,7 @@ def tables(findings: Findings) -> list[markup.Titled]:
     ]
     result = []
     for noun, table, names in groups:
-        title = f"By {noun}, with {level(findings)} intervals that hold together"
+        title = f"By {noun}, with {level(findings)} simultaneous intervals"
         table = table.assign(name_in_words=names)
         if len(table) > _ROWS_SHOWN:
             title += f", in {_ROWS_SHOWN} of {len(table):,} rows"

@@ -40,7 +40,7 @@ def deciding_measurement(fit: MachineFit, rivals: Array, point: dict[str, float]
     """Return advice in a sentence or two. `rivals` has the two fits as rows, which disagree on the gain at `point`."""
     is_disputed = rivals.min(axis=0) < _DIFFERENT_VALUES * rivals.max(axis=0)
     disputed = [name for name, differs in zip(fit.values, is_disputed, strict=True) if differs] or list(fit.values)
-    doubt = f"The runs leave {' and '.join(disputed)} open."
+    doubt = f"The runs do not determine {' and '.join(disputed)}."
     if not has_a_region(fit):
         if x and point.get(x, 0) > measured_values(fit, x).max():
             return f"{doubt} A run at {described(point)} would narrow the range most."

@@ -40,7 +40,7 @@ def checked_metric(name: object, per_node: object, work: object, stated_scaling:
         remedy = did_you_mean(str(name), METRICS, f"Use one of {', '.join(METRICS)}.")
         raise PamelaError(f"There is no metric {name!r}.", remedy)
     if work is not None and spelling != RATE:
-        raise PamelaError("Only a rate needs the work.", "Add metric='rate', or leave out work=.")
+        raise PamelaError("The argument `work` applies only to a rate.", "Add metric='rate', or leave out work=.")
     return Metric(spelling, per_node, work, stated_scaling)
 
 
@@ -112,7 +112,7 @@ def _work_of_a_run(fit: MachineFit, points: Columns, metric: Metric) -> tuple[Ar
         remedy = f"Give a number, or a formula in the model's parameters: {', '.join(table.columns)}."
         raise PamelaError(error.message, remedy, error.span) from None
     if not (amounts > 0).any():
-        raise PamelaError(f"The work, {metric.work}, is never above 0.", "Give the amount that one run does.")
+        raise PamelaError(f"The work, {metric.work}, is never above 0.", "Give the amount of work that one run does.")
     return amounts, "work in a second"
 
 
@@ -122,7 +122,7 @@ def _ideal_times(
     """Return the time at each point that would give a speed-up or an efficiency of 1, relative to the smallest run."""
     if sizes.count_of_processors(fit, {x: points[x]}) != x or not points[x].all():
         message = f"There is no {metric.name} along {x}, which is not a count of processors from 1 up."
-        raise PamelaError(message, "Choose another x, or metric='rate'.")
+        raise PamelaError(message, "Choose another x, or pass metric='rate'.")
     work = scaling.work_at(fit, points, x, metric.scaling, scaling_of_the_runs, [])
     smallest = int(runs.x.argmin())
     baseline = len(points[x]) - len(runs.x) + smallest

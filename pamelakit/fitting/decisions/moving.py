@@ -21,11 +21,11 @@ def moved(fits: FitSet, label: str, machine: object) -> tuple[str, FitSet, Machi
         remedy = "Fit a program that is on a machine, as in model.on('archer2').fit(runs), or runs from both machines."
         if len(fits.labels) > 1:
             remedy = f"Choose one that has runs: {', '.join(fits.labels)}."
-        raise PamelaError("The fitted model knows nothing of hardware, so it cannot go to another machine.", remedy)
+        raise PamelaError("The fitted model does not describe hardware, so it cannot move to another machine.", remedy)
     for name in fit.values:
         if not model.declares_parameter(name):
-            message = f"'{name}' was fitted, and it belongs to the machine, so the fit cannot go to another."
-            raise PamelaError(message, f"Fit only the program's parameters, or change a figure, as in { {name: 2} }.")
+            message = f"'{name}' was fitted, and it belongs to the machine, so the fit cannot move to another machine."
+            raise PamelaError(message, f"Fit only the program's parameters, or scale this one, as in { {name: 2} }.")
     alone = replace(fits, by_label={label: fit}, shared=SharedFit(model.without_machine(), (fit,)))
     name, target = alone.on(machine)
     return name or _name_of(target), alone, target

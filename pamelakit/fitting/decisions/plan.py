@@ -165,7 +165,7 @@ def plan(fits: FitSet, fit: MachineFit, request: Request) -> MachinePlan:
     if is_model_alone:
         next_run = best
     elif not has_runs(fits, fit):
-        text = "This machine has no runs, so the ranges allow for the error of carrying a fit to another machine."
+        text = "This machine has no runs, so the ranges allow for the error of moving a fit to another machine."
         notes.append(Note(DecisionNote.NO_RUNS_THERE, text))
         notes += fit.unfitted.machine_notes
     return MachinePlan(
@@ -237,7 +237,7 @@ def _require_answerable(points: Columns, x: str, times: Times, nodes: Array, lim
         message = f"A budget is in node-hours, and nothing says how many of {x} fit on a node."
         raise PamelaError(message, "Give that as per_node, as in per_node=128.")
     if not times.time[-1] > 0:
-        message = f"The model gives no time at {x} = {points[x][-1]:g}, which speed-up is relative to."
+        message = f"The model gives no time at {x} = {points[x][-1]:g}, which is the baseline of the speed-up."
         raise PamelaError(message, "Choose another size with baseline=.")
 
 
@@ -379,6 +379,6 @@ def _notes_on_times(points: Columns, x: str, times: Times) -> list[Note]:
     misses = np.nan_to_num(np.abs(times.curve[times.is_measured] / times.time[times.is_measured] - 1))
     if len(misses) and misses.max() > _NOTABLE_MISS:
         at = points[x][times.is_measured][misses.argmax()]
-        text = f"The plan follows the runs, which the curve misses by up to {percent(misses.max())}, at {x} = {at:g}."
+        text = f"The plan uses the runs, which the curve misses by up to {percent(misses.max())}, at {x} = {at:g}."
         notes.append(Note(DecisionNote.CURVE_OVERRULED, text))
     return notes

@@ -24,7 +24,7 @@ def sentences(plan: MachinePlan, request: Request) -> list[str]:
         lines = [f"No size meets {_and(list(limits.values()))}, {_extent(plan)}.", *_nearest_misses(plan, limits)]
         possible = plan.table.index[plan.table["meets"] == POSSIBLY]
         if len(possible):
-            lines.append(f"{_size(plan, possible[0])} possibly does, since its range spans a limit.")
+            lines.append(f"{_size(plan, possible[0])} possibly does, since a limit lies within its range.")
     else:
         condition = f"that meets {_and(list(limits.values()))}" if limits else "of these"
         lines = [
@@ -32,9 +32,9 @@ def sentences(plan: MachinePlan, request: Request) -> list[str]:
             _outlook(plan, plan.best, request.runs),
         ]
         if plan.safest is None:
-            lines.append("Its range spans a limit, and no size is sure to meet them all.")
+            lines.append("A limit lies within its range, and no size is sure to meet them all.")
         elif plan.safest != plan.best:
-            lines.append(f"Its range spans a limit. {_size(plan, plan.safest)} is the safe choice.")
+            lines.append(f"A limit lies within its range. {_size(plan, plan.safest)} is the safe choice.")
     if plan.is_model_alone:
         lines.append("These times come from the model alone. No timed run has tested them, so their error is unknown.")
     if plan.next_run is not None:
@@ -113,8 +113,8 @@ def _next_run(plan: MachinePlan, row: int) -> str:
     if plan.is_model_alone:
         return f"{run} at {_size(plan, row)} would test the choice."
     if plan.next_run_decides:
-        return f"{run} at {_size(plan, row)} would tell most, since it could change the choice."
-    return f"{run} at {_size(plan, row)} would tell most, since its time is the least sure."
+        return f"{run} at {_size(plan, row)} would be the most useful, since it could change the choice."
+    return f"{run} at {_size(plan, row)} would be the most useful, since its time is the least certain."
 
 
 def _with_range(plan: MachinePlan, words: Callable[[float], str], middle: float, low: float, high: float) -> str:

@@ -108,7 +108,7 @@ def _scaling_at_fixed_sizes(fit: MachineFit, points: Columns, x: str, notes: lis
         if len(fit.observed.varying) > 1 and _falls(_rough_times(fit, probe), CLEAR_FALL):
             return STRONG
         text = (
-            f"The times do not fall with {x}, so this is taken for weak scaling. If all the runs solved the same "
+            f"The times do not fall with {x}, so weak scaling is assumed. If all the runs solved the same "
             "problem, pass scaling='strong'."
         )
         notes.append(Note(DecisionNote.ASSUMED_WEAK, text))
@@ -218,7 +218,7 @@ def nodes_at(fit: MachineFit, points: Columns, x: str, per_node: object, notes: 
 
     may_be_nodes = ranks.process_parameter(fit.unfitted) is None and fit.observed.nodes is None and partner is None
     if x in ("P", "p") and may_be_nodes:
-        text = f"{x} is taken to count nodes. If it counts ranks, give per_node to get the right cost."
+        text = f"{x} is assumed to count nodes. If it counts ranks, give per_node to get the right cost."
         notes.append(Note(DecisionNote.ASSUMED_NODES, text))
         return points[x]
     text = f"Nodes and their cost are unknown. To get them, give per_node: how many of {x} fit on a node."

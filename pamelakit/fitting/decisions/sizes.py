@@ -166,7 +166,7 @@ def _following(fit: MachineFit, name: str, x: str, wanted: Array, notes: list[No
     values = math.exp(intercept) * wanted.astype(float) ** power
     if (pairs[:, 1] % 1 == 0).all():
         values = np.maximum(np.rint(values), 1)
-    text = f"{name} is taken to go as {x}^{power:.2g}, as it does in the runs."
+    text = f"{name} is assumed to vary as {x}^{power:.2g}, as it does in the runs."
     notes.append(Note(DecisionNote.SIZE_FOLLOWS, text, about=[name]))
     return whole_if_possible(np.array([measured.get(at, value) for at, value in zip(wanted, values, strict=True)]))
 

@@ -51,7 +51,7 @@ def checked_factors(changes: Mapping[str, object]) -> dict[str, float]:
         if isinstance(factor, int | float) and not isinstance(factor, bool) and factor == 0:
             factors[name] = 0.0
         else:
-            remedy = "Give what multiplies it, such as 2 for twice as much or 0.5 for half."
+            remedy = "Give a factor, such as 2 for twice as much or 0.5 for half."
             factors[name] = sizes.positive_number(f"The factor for {name}", factor, remedy)
     return factors
 
@@ -102,7 +102,7 @@ def what_if(
             rivals = np.array([found.lowest_fit[widest], found.highest_fit[widest]])
             advice = deciding_measurement(fit, rivals, point, x)
         else:
-            advice = f"Runs on both at {sizes.described(point)}, with a few repeats, would decide."
+            advice = f"Runs on both machines at {sizes.described(point)}, with a few repeats, would decide."
         if widest != headline_row(points, x):
             advice = (
                 f"At {sizes.described(point)} it is {factor_range(speedup.low[widest], speedup.high[widest])}. {advice}"
@@ -167,7 +167,7 @@ def _require_parameters(fit: MachineFit, factors: Mapping[str, float], notes: li
         require_known(factors, model.parameters)
     except PamelaError as error:
         if fit.heading:
-            error.remedy += " A discovered model knows nothing of hardware. For that, fit a program on a machine."
+            error.remedy += " A discovered model has no hardware parameters. To get them, fit a program on a machine."
         raise
     for name in factors:
         if sizes.setting_of(fit, name) is None and name not in fit.observed.settings:
@@ -213,7 +213,7 @@ def _allowing_for_other_mechanisms(
 def _note_on_a_new_machine(name: str, by_the_model: Gain, row: int) -> Note:
     exact = factor_range(by_the_model.low[row], by_the_model.high[row])
     text = (
-        f"There are no runs on {name}, so the range allows for the error of carrying a fit to another machine. If the "
+        f"There are no runs on {name}, so the range allows for the error of moving a fit to another machine. If the "
         f"model were exact on both, the speed-up would be {exact}."
     )
     return Note(DecisionNote.NO_RUNS_THERE, text)

@@ -212,7 +212,7 @@ def test_runs_that_cannot_tell_a_torus_from_a_cube_say_so_and_name_the_run_that_
     assert forecast["collectives"][0] == 1 + programs.STEPS
     assert study.next_run == {"P": 16, "N": 128}
     assert any("A run at P = 16" in note for note in forecast.notes)
-    assert any("do not settle" in note for note in study.to_model().notes)
+    assert any("do not determine" in note for note in study.to_model().notes)
 
 
 def test_the_self_test_is_of_the_patterns_and_is_in_the_model():
@@ -297,7 +297,7 @@ def test_a_study_of_profiles_gives_the_times_that_it_predicts(reference):
     study = pk.read_study(reference / "data/studies/lulesh_cube")
     model = study.to_model()
     assert model.reduce().time(P=512, size=45) == pytest.approx(study.predict(P=512, size=45)["time"][0], rel=0.02)
-    assert any("no machine prices it" in note for note in model.notes)
+    assert any("no machine changes it" in note for note in model.notes)
 
 
 def test_a_chain_that_happens_to_lie_in_an_irregular_mesh_is_no_pattern():

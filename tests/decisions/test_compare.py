@@ -278,7 +278,7 @@ def test_a_count_may_have_another_name_on_each_side(old, new):
 
 @pytest.mark.parametrize(("old", "new"), [("np", "ranks"), ("P", "ranks"), ("nodes", "ranks"), ("N", "size")])
 def test_other_sizes_under_other_names_are_not_alike(old, new):
-    with pytest.raises(pk.PamelaError, match="matches a run after|unclear how to pair"):
+    with pytest.raises(pk.PamelaError, match=r"matches a run after|unclear how to pair"):
         pk.compare(runs(0, sizes=[4]).rename(columns={"P": old}), runs(1, sizes=[16]).rename(columns={"P": new}))
 
 

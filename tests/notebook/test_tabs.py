@@ -261,7 +261,7 @@ def test_doubts_about_a_trace_s_time_follow_it_to_the_curves():
     turn(explorer, 0)
     assert all(words in explorer._messages.value for words in ("truncated", "An error of 1% in the overhead"))
     choose(explorer, "overhead (µs)", "1e6")
-    assert "the overhead is too high" in explorer._messages.value
+    assert "Give a smaller overhead" in explorer._messages.value
     assert explorer.runs is None
 
 

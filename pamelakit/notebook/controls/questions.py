@@ -139,7 +139,7 @@ def _about_counts(state: ExplorerState, inputs: Inputs, error: ranks.CountError)
     if answers:
         text += f" It is probably {next(iter(answers))}."
     else:
-        text += " To have the nodes multiplied out, add the machine that they were run on."
+        text += " To convert nodes to processes, add the machine on which the runs were made."
     answers[f"{name} as it is"] = partial(runs.drop, columns=error.evidence)
     return _Question(text, f"column for {name}", answers)
 

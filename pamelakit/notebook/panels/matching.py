@@ -74,14 +74,15 @@ def targets_of(
         gone = [each for each in placed if each.title in removed]
         placed = [each for each in placed if each.title not in removed]
     if len(placed) > MOST_PANELS:
-        raise PamelaError(f"There are {len(placed)} machines, and {MOST_PANELS} fit side by side.", "Leave some out.")
+        message = f"There are {len(placed)} machines, but only {MOST_PANELS} panels fit side by side."
+        raise PamelaError(message, "Leave some of the machines out.")
 
     measured = _runs_by_position(placed, groups, labels, compared)
     apart = _columns_apart(list(measured.values()), len(placed) - len(measured))
     targets, notes = _split_into_series(placed, measured, apart)
     if apart:
         columns = " and ".join(map(str, apart))
-        text = f"The runs differ in {columns}, which the model lacks, so each has a panel."
+        text = f"The runs differ in {columns}, which the model lacks, so each value has its own panel."
         notes.append(Note(ExplorerNote.PANEL_FOR_EACH, text))
 
     shown = {each.label for each in measured.values()}

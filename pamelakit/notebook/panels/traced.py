@@ -76,7 +76,7 @@ def with_traces(targets: list[Target], traced: Sequence[TracedRun]) -> tuple[lis
     for run in traced:
         position = positions.get(run.machine)
         if position is None or not set(columns) <= run.sliders.keys():
-            notes.append(_not_drawn(run, ": the machines have changed. Remove it and load it again."))
+            notes.append(_not_drawn(run, ", since the machines or the columns have changed. Load it again."))
             continue
         target = result[position]
         refusal = _refusal(run, target, columns)
@@ -100,8 +100,8 @@ def _refusal(run: TracedRun, target: Target, columns: Sequence[str]) -> Note | N
         return _not_drawn(run, f", since it is only a part of a run. {gap}")
     if run.timing.time <= 0:
         if run.timed.raw and not run.timed.duration:
-            return _not_drawn(run, ": it takes no time, so the overhead is too high.")
-        return _not_drawn(run, ": it takes no time in its window.")
+            return _not_drawn(run, ", since compensation leaves it no time. Give a smaller overhead.")
+        return _not_drawn(run, ", since it takes no time in its window.")
     if run.parameter is None and target.parameters:
         return _not_drawn(run, ". In the Trace tab, say which parameter counts its ranks.")
     if run.parameter is not None and columns and run.parameter not in columns:

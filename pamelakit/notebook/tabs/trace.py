@@ -59,7 +59,7 @@ class TraceTab(Tab):
         tooltip = "Take the cost of tracing out of every loaded trace"
         self._compensate = parts.labelled(widgets.Checkbox, "compensate", 110, indent=False, tooltip=tooltip)
         self._overhead = parts.text_box(
-            "overhead (µs)", 200, "as recorded", "What each entry to a region, or exit, cost"
+            "overhead (µs)", 200, "as recorded", "The cost of recording one entry to a region, or one exit"
         )
         self._options = parts.row([self._kind, self._ranks, self._window, self._compensate, self._overhead])
         self._pane = ChartPane()
@@ -256,7 +256,7 @@ class TraceTab(Tab):
         try:
             return run.trace.compensate(overhead)
         except PamelaError as error:
-            remedy = "In the overhead box, give the microseconds that each entry to a region or exit cost."
+            remedy = "In the overhead box, type the cost of recording one event, in microseconds."
             raise PamelaError(f"Nothing is compensated. {run.label}: {error.message}", remedy) from None
 
     def _overhead_seconds(self) -> float | None:
@@ -267,7 +267,7 @@ class TraceTab(Tab):
         try:
             return float(text) / 1e6
         except ValueError:
-            raise PamelaError(f"'{text}' is not a number.", "Give microseconds, as in 0.2.") from None
+            raise PamelaError(f"'{text}' is not a number.", "Type the overhead in microseconds, such as 0.2.") from None
 
     # Showing
 

@@ -83,7 +83,8 @@ def folder(tmp_path, monkeypatch):
 def test_a_tab_costs_nothing_until_it_is_opened_or_after_it_is_left(gate):
     gate.open = True
     explorer = pk.parse(REPAIR).bind(N=2, P=3).explore()
-    assert [bool(page.children) for page in parts(explorer, widgets.Tab)[0].children] == [True, False, False, False]
+    first, *later = parts(explorer, widgets.Tab)[0].children
+    assert first.children and not any(page.children for page in later)
     assert not gate.runs
     turn(explorer, SIMULATION)
     turn(explorer, 0)

@@ -127,3 +127,12 @@ def test_real_runs_that_level_off_after_the_known_ones_are_mostly_in_the_band(re
     later = runs[runs["p"] > 128].groupby(["p", "n"], as_index=False)["time"].median()
     forecast = pk.discover(runs[runs["p"] <= 128], ["p", "n"]).predict(**later[["p", "n"]])
     assert later["time"].between(forecast["low"], forecast["high"]).mean() >= 0.7
+
+
+@pytest.mark.slow
+def test_runs_that_change_both_parameters_together_leave_other_points_open():
+    counts = 2 ** np.arange(5)
+    fit = pk.discover(pd.DataFrame({"P": counts, "N": 100 * counts, "time": 101.0}), ["P", "N"])
+    assert holds(fit.predict(P=1, N=1600), 1601) and holds(fit.predict(P=1, N=1600), 101)
+    in_step = fit.predict(P=32, N=3200)
+    assert holds(in_step, 101) and in_step["high"][0] < 2 * in_step["low"][0]

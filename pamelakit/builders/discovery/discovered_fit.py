@@ -14,6 +14,12 @@ from pamelakit.fitting.machine_fit import POOR_FIT, Forecast, MachineFit
 from pamelakit.notes import Notes
 from pamelakit.prediction.points import Array, Values
 
+# These are judgements.
+_IN_STEP = (
+    0.1  # Runs whose log sizes lie this close to a line in log P changed the two together. A narrow range needs less.
+)
+_STEEPEST_POWER = 3  # of a size in the time, among the usual ones
+
 
 @dataclass(frozen=True)
 class DiscoveredFit(MachineFit):
@@ -92,4 +98,20 @@ class DiscoveredFit(MachineFit):
             is_there = np.isclose(points, measured[:, [row]], atol=0).all(axis=0)
             low = np.where(is_there, np.minimum(low, self.observed.time[row]), low)
             high = np.where(is_there, np.maximum(high, self.observed.time[row]), high)
-        return low, high
+        if self.variables.is_one_axis:
+            return low, high
+        factor = _untested_factor(measured, points)
+        return low / factor, high * factor
+
+
+def _untested_factor(measured: Array, points: Array) -> Array:
+    """Return how far off the time may be at each point, if the runs only changed their two parameters together.
+
+    Such runs lie on one line, and say nothing about the effect of leaving it. Otherwise the factor is 1.
+    """
+    line = np.polynomial.Polynomial.fit(*np.log(measured), deg=1)
+    scatter = np.abs(np.log(measured[1]) - line(np.log(measured[0]))).max()
+    if scatter > _IN_STEP * min(np.ptp(np.log(measured[1])), 1):
+        return np.ones(points.shape[1])
+    distance = np.abs(np.log(points[1]) - line(np.log(points[0])))
+    return np.asarray(np.exp(_STEEPEST_POWER * np.nan_to_num(np.maximum(distance - scatter, 0), posinf=0)))

@@ -109,7 +109,7 @@ def _untested_factor(measured: Array, points: Array) -> Array:
 
     Such runs lie on one line, and say nothing about the effect of leaving it. Otherwise the factor is 1.
     """
-    line = np.polynomial.Polynomial.fit(*np.log(measured), deg=1)
+    line = np.polynomial.Polynomial.fit(np.log(measured[0]), np.log(measured[1]), deg=1)
     scatter = np.abs(np.log(measured[1]) - line(np.log(measured[0]))).max()
     if scatter > _IN_STEP * min(np.ptp(np.log(measured[1])), 1):
         return np.ones(points.shape[1])

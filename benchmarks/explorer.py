@@ -64,7 +64,7 @@ DRAG = """async (output, [name, steps]) => {
   async function imageShown() {
     const image = output.querySelector("img.widget-image");
     await new Promise((resolve) => image.addEventListener("load", resolve, { once: true }));
-    await image.decode();
+    await image.decode().catch(() => {}); // It fails if the next image has come already.
     await new Promise(requestAnimationFrame);
     return endOfFrame();
   }

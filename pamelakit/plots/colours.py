@@ -1,6 +1,7 @@
 """Colours that colour-blind readers can tell apart, and the one that each machine has."""
 
 from collections.abc import Iterable
+from functools import cache
 
 from pamelakit import library
 
@@ -28,12 +29,17 @@ _LIBRARY_INDICES = {
 }
 
 
+@cache  # Looking in the library would take a third of a slider's step.
+def _library_index(name: str) -> int | None:
+    return _LIBRARY_INDICES.get(library.machine_called(name) or "")
+
+
 def machine_colours(names: Iterable[str]) -> list[str]:
     """Return a colour for each machine.
 
     A library machine has the same colour in every picture. The others take the free colours in order.
     """
-    preferred = [_LIBRARY_INDICES.get(library.machine_called(name) or "") for name in names]
+    preferred = [_library_index(name) for name in names]
     free = [index for index in range(len(PALETTE) + len(preferred)) if index not in preferred]
     chosen: list[int] = []
     for index in preferred:

@@ -11,7 +11,7 @@ import traitlets
 STATIC = Path(__file__).with_name("static")
 
 # Each of our modules comes after those that it imports.
-_MODULES = ("page.js", "axes.js", "marks.js", "legend.js", "tooltip.js", "panel.js", "chart.js")
+_MODULES = ("adjustments.js", "page.js", "axes.js", "marks.js", "legend.js", "tooltip.js", "panel.js", "chart.js")
 _BOKEH_FILES = ("bokeh.min.js", "bokeh-api.min.js")
 _COMPRESSION_LEVEL = 3  # Higher levels take twice as long, and save a tenth.
 

@@ -1,7 +1,7 @@
 // Bokeh's scales, axes and grids for an `Axis` of plots/chart.py.
 
 import Bokeh from "./bokeh.js";
-import { FONT, shortened } from "./page.js";
+import { FONT, FONT_SIZE, shortened } from "./page.js";
 
 // These are judgements, in pixels, of the room that a tick needs.
 const TICK_SPACING = { x: 50, y: 36 };
@@ -81,13 +81,13 @@ export function addAxis(figure, name, axis, ticks, theme, { hasLabel, hasTickLab
     ...ticks,
     // Bokeh would typeset a plain string that is between dollar signs.
     axis_label: hasLabel && axis.label ? new Bokeh.PlainText({ text: axis.label }) : null,
-    axis_label_text_font: theme.font,
+    axis_label_text_font: FONT,
     axis_label_text_font_size: "12px",
     axis_label_text_font_style: "normal",
     axis_label_text_color: ink,
     axis_label_standoff: 3,
-    major_label_text_font: theme.font,
-    major_label_text_font_size: hasTickLabels ? FONT : "0px",
+    major_label_text_font: FONT,
+    major_label_text_font_size: hasTickLabels ? FONT_SIZE : "0px",
     major_label_text_color: ink,
     major_label_standoff: 3,
     major_label_policy: new Bokeh.NoOverlap({ min_distance: name === "x" ? 6 : 0 }),

@@ -1,8 +1,9 @@
 // The view of a LiveChart: its panels in as many columns as fit, the legend, the zoom and the tooltip.
 
+import "./adjustments.js";
 import Bokeh from "./bokeh.js";
 import { legendEntries } from "./legend.js";
-import { LETTER_WIDTH, THEME_ATTRIBUTE, element, themeOf } from "./page.js";
+import { LETTER_WIDTH, THEME_ATTRIBUTE, currentTheme, element } from "./page.js";
 import { Panel } from "./panel.js";
 import { tooltipAt } from "./tooltip.js";
 
@@ -86,7 +87,6 @@ export class ChartView {
 
     this.addButtons();
     this.listen();
-    this.refresh();
   }
 
   addButtons() {
@@ -104,9 +104,12 @@ export class ChartView {
 
   showButtons() {
     const { zoom, pan, reset } = this.buttons.children;
-    this.buttons.hidden = !this.chart?.can_zoom;
-    for (const button of [zoom, pan]) button.setAttribute("aria-pressed", button.name === this.drag);
-    reset.disabled = Object.keys(this.zoom).length === 0;
+    this.buttons.toggleAttribute("hidden", !this.chart?.can_zoom);
+    for (const button of [zoom, pan]) {
+      const isPressed = String(button.name === this.drag);
+      if (button.ariaPressed !== isPressed) button.ariaPressed = isPressed;
+    }
+    reset.toggleAttribute("disabled", Object.keys(this.zoom).length === 0);
   }
 
   listen() {
@@ -116,16 +119,25 @@ export class ChartView {
       this.refresh();
     });
     this.model.on("msg:custom", (answer) => this.takeAnswer(answer));
-    this.observers = [new ResizeObserver(() => this.refresh()), new MutationObserver(() => this.refresh())];
-    this.observers[0].observe(this.outer);
-    this.observers[1].observe(document.body, { attributeFilter: [THEME_ATTRIBUTE] });
+
+    // The width is kept, because asking the browser for it would slow each step.
+    this.sizeObserver = new ResizeObserver(([{ contentRect }]) => {
+      this.width = contentRect.width;
+      this.refresh();
+    });
+    this.sizeObserver.observe(this.outer);
+    this.themeObserver = new MutationObserver(() => this.refresh());
+    this.themeObserver.observe(document.body, { attributeFilter: [THEME_ATTRIBUTE] });
 
     this.grid.addEventListener("pointermove", (event) => this.point(event.buttons ? null : event), { capture: true });
     this.grid.addEventListener("pointerleave", () => this.point(null));
     this.grid.addEventListener("wheel", () => this.point(null), { capture: true, passive: true });
     this.grid.addEventListener("dblclick", () => this.resetZoom());
-    const chooseTool = (event) => this.panels.forEach((panel) => panel.dragWith(event.shiftKey ? "pan" : this.drag));
-    this.grid.addEventListener("pointerdown", chooseTool, { capture: true });
+    const startDrag = (event) => {
+      const panel = this.panels.find((each) => each.canvas.contains(event.target));
+      panel?.startDrag(event.shiftKey ? "pan" : this.drag);
+    };
+    this.grid.addEventListener("pointerdown", startDrag, { capture: true });
     // JupyterLab would take a click with Shift as one that selects cells.
     this.grid.addEventListener("mousedown", (event) => event.shiftKey && event.preventDefault());
   }
@@ -148,21 +160,21 @@ export class ChartView {
   }
 
   async draw() {
-    if (!this.outer.clientWidth) return; // Its tab is closed. The observer of its size will call again.
+    if (!this.width) return; // Its tab is closed. The observer of its size will call again.
     const text = this.model.get("chart_json");
     if (text !== this.text) {
       this.chart = await parsed(text);
       this.text = text;
     }
     const chart = this.chart;
-    this.root.hidden = !chart;
+    this.root.toggleAttribute("hidden", !chart);
     if (!chart) {
       this.removePanels();
       return;
     }
 
-    const theme = themeOf(this.root);
-    const layout = layoutOf(chart, Math.min(chart.width, this.outer.clientWidth));
+    const theme = currentTheme();
+    const layout = layoutOf(chart, Math.min(chart.width, this.width));
     const frameOf = (plot) => [
       [plot.x, plot.y].map((axis) => [axis.label, axis.base, axis.has_grid]),
       plot.height,
@@ -235,7 +247,8 @@ export class ChartView {
 
   remove() {
     this.isRemoved = true;
-    this.observers.forEach((observer) => observer.disconnect());
+    this.sizeObserver.disconnect();
+    this.themeObserver.disconnect();
     clearTimeout(this.timer);
     this.point(null);
     this.removePanels();
@@ -271,7 +284,7 @@ export class ChartView {
     clearTimeout(this.timer);
     this.timer = setTimeout(() => {
       this.model.set("zoom", { ...this.zoom });
-      if (this.chart?.in_detail && this.panels.length && this.outer.clientWidth) {
+      if (this.chart?.in_detail && this.panels.length && this.width) {
         this.model.set("columns", Math.round(this.panels[0].view.width));
       }
       this.model.save_changes();

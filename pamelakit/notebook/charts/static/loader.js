@@ -10,7 +10,7 @@ async function load(scripts) {
     "bokeh.js": address(`const scope = {}; (function () { ${bundle}\n }).call(scope); export default scope.Bokeh;`),
   };
   for (const [name, text] of scripts.get("modules")) {
-    addresses[name] = address(text.replace(/from "\.\/(.+?)"/g, (_, imported) => `from "${addresses[imported]}"`));
+    addresses[name] = address(text.replace(/"\.\/(\w+\.js)"/g, (_, imported) => `"${addresses[imported]}"`));
   }
   return import(addresses["chart.js"]);
 }

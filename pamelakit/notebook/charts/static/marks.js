@@ -5,7 +5,7 @@
 
 import Bokeh from "./bokeh.js";
 import { transformOf } from "./axes.js";
-import { FONT, PIXELS_PER_POINT } from "./page.js";
+import { FONT, FONT_SIZE, PIXELS_PER_POINT } from "./page.js";
 
 const { ndarray } = Bokeh.require("core/util/ndarray");
 const FAR_OFF = 20; // lengths of an axis. Any nearer, and a band that is cut off there would change its slope.
@@ -36,7 +36,7 @@ function markers(x, y, style, theme) {
 }
 
 function words(theme, align) {
-  const font = { text_font: theme.font, text_font_size: FONT, text_color: theme.colour("#000000") };
+  const font = { text_font: FONT, text_font_size: FONT_SIZE, text_color: theme.colour("#000000") };
   return { ...font, text_align: align, text_baseline: "middle" };
 }
 

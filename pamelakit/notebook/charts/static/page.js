@@ -1,7 +1,8 @@
 // Elements, and the colours of the page's theme.
 
 export const PIXELS_PER_POINT = 4 / 3;
-export const FONT = "11px";
+export const FONT = "system-ui"; // JupyterLab's own first choice
+export const FONT_SIZE = "11px";
 export const LETTER_WIDTH = 6.2; // pixels, on average, in that font
 
 // These are judgements of how light a colour must be, from 0 to 1, to count as pale or to show on a dark page.
@@ -52,10 +53,9 @@ function onDark(colour) {
 export const THEME_ATTRIBUTE = "data-jp-theme-light";
 
 /** Return the page's theme, which gives the colour and the opacity to draw with for those of a description. */
-export function themeOf(root) {
-  const font = getComputedStyle(root).fontFamily;
+export function currentTheme() {
   if (document.body.getAttribute(THEME_ATTRIBUTE) !== "false") {
-    return { isDark: false, font, colour: (colour) => colour, opacity: (opacity) => opacity };
+    return { isDark: false, colour: (colour) => colour, opacity: (opacity) => opacity };
   }
-  return { isDark: true, font, colour: onDark, opacity: (opacity) => Math.min(1, SHADING_ON_DARK * opacity) };
+  return { isDark: true, colour: onDark, opacity: (opacity) => Math.min(1, SHADING_ON_DARK * opacity) };
 }

@@ -3,10 +3,7 @@
 import Bokeh from "./bokeh.js";
 import { addAxis, ticksOf } from "./axes.js";
 import { colourMapper, colourScale, layersOf, rendererOf } from "./marks.js";
-import { FONT, element } from "./page.js";
-
-// Bokeh takes a button that is held still for 0.3 s as a long press, and then ignores the drag that follows.
-Bokeh.require("core/ui_gestures").UIGestures.press_threshold = 3_600_000;
+import { FONT, FONT_SIZE, element } from "./page.js";
 
 function isSame(one, other) {
   return one.length === other.length && one.every((value, row) => Object.is(value, other[row]));
@@ -73,7 +70,9 @@ export class Panel {
       background_fill_color: null,
       major_tick_line_color: null,
       major_label_text_color: ink,
-      major_label_text_font_size: FONT,
+      major_label_text_font: FONT,
+      title_text_font: FONT,
+      major_label_text_font_size: FONT_SIZE,
       title_text_color: ink,
       title_text_font_style: "normal",
     });
@@ -92,9 +91,17 @@ export class Panel {
     this.canvas.addEventListener("wheel", keepFromBokeh, { capture: true, passive: true });
   }
 
-  /** Choose whether a drag will "zoom" or "pan". */
-  dragWith(name) {
-    if (this.tools) this.tools[name].active = true;
+  /** Begin a drag that will "zoom" or "pan". */
+  startDrag(name) {
+    if (!this.tools || !this.figureView) return;
+    this.tools[name].active = true;
+    this.showOverlay(true);
+    window.addEventListener("pointerup", () => this.showOverlay(false), { once: true, capture: true });
+  }
+
+  /** Bokeh has a second canvas for the box of a zoom. While that is shown, it slows every frame of the page. */
+  showOverlay(isShown) {
+    this.figureView.canvas_view.overlays.el.style.display = isShown ? "" : "none";
   }
 
   /** The axes with their visible limits, the size in pixels of what lies between them, and the theme. */
@@ -107,6 +114,7 @@ export class Panel {
   /** Take the view that Bokeh has made of the figure. Which labels fit depends on the width that it then has. */
   attach(figureView) {
     this.figureView = figureView;
+    this.showOverlay(false);
     this.figure.properties.inner_width.change.connect(() => this.show(this.plot));
   }
 
@@ -146,6 +154,7 @@ export class Panel {
   uprightAt(x) {
     const frame = this.figureView.frame;
     const corner = this.canvas.getBoundingClientRect();
-    return { left: corner.left + frame.x_scale.compute(x), top: corner.top + frame.bbox.top, height: frame.bbox.height };
+    const { top, height } = frame.bbox;
+    return { left: corner.left + frame.x_scale.compute(x), top: corner.top + top, height };
   }
 }

@@ -1,17 +1,10 @@
 import os
-from importlib import import_module
 from pathlib import Path
-from unittest.mock import patch
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.helpers.browser import lab, page  # noqa: F401  (fixtures)
-
-# `make test` sets this for the lessons' kernels. tqdm reads it once, on import, and some tests look for its bars.
-with patch.dict(os.environ):
-    os.environ.pop("TQDM_DISABLE", None)
-    import_module("tqdm")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")

@@ -4,6 +4,7 @@ For example, `chart_data(explorer).panels[0].marks["predicted"]["y"]` has the fi
 """
 
 import json
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -110,7 +111,8 @@ class BrowserChart:
 
     def wait_until(self, condition, seconds=120):
         """Return its data once that meets a condition. The kernel's answer to an action may be slow to come."""
-        for _ in range(10 * seconds):
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
             data = self.data()
             if condition(data):
                 return data

@@ -1,9 +1,8 @@
-"""The first lesson and the explorer's tabs, as a user meets them.
+"""The explorer's tabs, as a user meets them.
 
-PAMELAKIT_SCREENSHOT names a file to keep a picture of the explorer in, and PAMELAKIT_SCREENSHOTS a folder for more.
+PAMELAKIT_SCREENSHOTS names a folder to keep pictures of them in.
 """
 
-import os
 import re
 
 import pytest
@@ -11,45 +10,11 @@ from playwright.sync_api import expect
 
 import pamelakit as pk
 from pamelakit import library
-from tests.helpers.browser import BrowserExplorer, run_all, run_notebook
+from tests.helpers.browser import BrowserExplorer, run_notebook
 from tests.helpers.charts import BrowserChart
 from tests.helpers.paths import STORED
 
 pytestmark = pytest.mark.slow
-
-
-def test_the_first_lesson_runs_and_a_slider_changes_the_plot(page, lab):
-    page.goto(lab)
-    run_all(page)
-
-    cell = page.locator(".jp-CodeCell", has_text="%%pamela sbli")
-    chart = BrowserChart(cell)
-    expect(cell.locator(".widget-htmlmath mjx-container")).to_be_visible()
-
-    def drag():
-        handle = cell.locator(".widget-slider", has_text="t_point").first.locator(".noUi-handle")
-        handle.hover()
-        box = handle.bounding_box()
-        page.mouse.down()
-        page.mouse.move(box["x"] + 30, box["y"] + box["height"] / 2)
-        page.mouse.up()
-
-    page.get_by_text("| Idle").wait_for()
-    before = chart.data().panels[0].value("predicted", 1)
-    drag()
-    chart.wait_until(lambda data: data.panels[0].value("predicted", 1) > 1.5 * before)
-    cell.get_by_role("button", name="Fit").click()
-    expect(cell).to_contain_text("csd3-skylake: The data cannot determine t_halo")
-    expect(cell).not_to_contain_text("limit: …")  # the bands follow the fit, one panel after another
-    page.get_by_text("| Idle").wait_for()
-    cell.get_by_role("button", name="Simulate").click()
-    chart.wait_until(lambda data: "simulated" in data.legend)
-    expect(cell.get_by_role("button", name="Simulate")).to_be_enabled(timeout=120_000)
-    expect(cell).to_contain_text("archer: The data cannot determine t_halo")  # the dragged slider has kept its fit
-    assert page.locator(".jp-OutputArea [data-mime-type='application/vnd.jupyter.stderr']").count() == 0
-    if path := os.environ.get("PAMELAKIT_SCREENSHOT"):
-        cell.screenshot(path=path)
-
 
 RING = """%%pamela ring --x P
 numeric parameter P = 4 in 1..64

@@ -1,12 +1,13 @@
 """Counts, names and times, as people read them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from pamelakit._util.markup import rounded
 
 _NAMES_SHOWN = 3
 _LONGEST_NAME = 60  # characters
+_SECONDS_IN = {"days": 86400, "h": 3600, "min": 60, "s": 1, "ms": 1e-3, "µs": 1e-6, "ns": 1e-9}
 
 
 def counted(count: int, noun: str, one: str = "", many: str = "") -> str:
@@ -46,18 +47,24 @@ def natural_order(name: str) -> list[str | int]:
 
 def seconds(value: float, digits: int = 3) -> str:
     """Return a time in the largest unit in which it is at least 1, such as "12.5 ms"."""
-    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9)):
-        if abs(value) >= size:
-            return f"{rounded(value / size, digits)} {unit}"
+    for unit in ("s", "ms", "µs", "ns"):
+        if abs(value) >= _SECONDS_IN[unit]:
+            return f"{rounded(value / _SECONDS_IN[unit], digits)} {unit}"
     return f"{rounded(value, digits)} s"
 
 
 def duration(value: float) -> str:
     """Return a time as `seconds` does, but a long one in minutes, hours or days."""
-    for unit, size, least in (("days", 86400, 3), ("h", 3600, 1), ("min", 60, 5)):
-        if value >= least * size:
-            return f"{rounded(value / size)} {unit}"
+    for unit, least in (("days", 3), ("h", 1), ("min", 5)):
+        if value >= least * _SECONDS_IN[unit]:
+            return f"{rounded(value / _SECONDS_IN[unit])} {unit}"
     return seconds(value)
+
+
+def durations_like(typical: float) -> Callable[[float], str]:
+    """Return a function that gives any time in the unit that `duration` picks for a typical one, as a table needs."""
+    unit = duration(typical).split()[-1]
+    return lambda value: f"{figure(value / _SECONDS_IN[unit])} {unit}"
 
 
 def figure(value: float) -> str:

@@ -73,9 +73,9 @@ class Plan:
 
     @property
     def next_run(self) -> float | dict[str, float | None] | None:
-        """The most useful size to measure next, or None if all were measured and none is in doubt.
+        """The most useful size to measure next, or None if the runs already settle the choice.
 
-        It is the one likeliest to change the choice. If none could, it is the forecast with the widest range.
+        It is the one likeliest to change the choice. If none could, it is the choice itself, if that is a forecast.
         """
         return self._one_or_each(lambda each: each.size_in(each.next_run))
 

@@ -1,13 +1,13 @@
 """The table that `Fit.what_if` gives."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from pamelakit._util import markup
-from pamelakit._util.wording import duration, factor_range
+from pamelakit._util.wording import durations_like, factor_range
 from pamelakit.api.noted_table import NotedTable
 from pamelakit.api.own_plot import OwnPlot
 from pamelakit.fitting.decisions.sizes import described
@@ -91,17 +91,17 @@ def _gain(row: "pd.Series[float]") -> str:
     return f"{markup.rounded(row['speedup'])}× ({ends})"
 
 
-def _times(row: "pd.Series[float]") -> list[str]:
+def _times(row: "pd.Series[float]", duration: Callable[[float], str]) -> list[str]:
     """Return the time before and after the change. Each is a range where one figure would mislead."""
     ends = [row["time"]] * 2
     if row["time_high"] > _WIDE_BAND * row["time_low"]:
         ends = [row["time_low"], row["time_high"]]
     gains = [row["high"], row["low"]] if _is_wide(row) else [row["speedup"]] * 2
     with np.errstate(all="ignore"):
-        return [_span(ends), _span(np.divide(ends, gains))]
+        return [_span(ends, duration), _span(np.divide(ends, gains), duration)]
 
 
-def _span(ends: Iterable[float]) -> str:
+def _span(ends: Iterable[float], duration: Callable[[float], str]) -> str:
     if not all(0 < end < np.inf for end in ends):
         return "unknown"
     return " to ".join(dict.fromkeys(map(duration, ends)))
@@ -110,10 +110,11 @@ def _span(ends: Iterable[float]) -> str:
 def short_tables(table: pd.DataFrame) -> list[markup.Titled]:
     """Return the first rows as text, for a notebook, a terminal or a report."""
     labels = [name for name in ("machine",) if name in table]
+    duration = durations_like(table["time"].head(_ROWS_SHOWN).median())
     rows = []
     for _, row in table.head(_ROWS_SHOWN).iterrows():
         point = [*(str(row[name]) for name in labels), *(f"{row[name]:.10g}" for name in _settings(table))]
-        rows.append([*point, _gain(row), *_times(row)])
+        rows.append([*point, _gain(row), *_times(row, duration)])
     title = "Speed-up, with its 90% interval"
     if len(table) > _ROWS_SHOWN:
         title += f", in the first {_ROWS_SHOWN} of {len(table):,} rows"

@@ -1,5 +1,6 @@
 """Plans, against closed forms."""
 
+import re
 from datetime import timedelta
 from functools import cache
 
@@ -118,6 +119,34 @@ def test_the_next_run_is_the_one_that_could_change_the_choice():
     assert plan.ranges["meets"][[3, 6]].tolist() == ["yes", "no"]
     assert fit.plan(P=SIZES).next_run == 64
     assert fit.plan(P=[1, 2]).next_run is None
+
+
+def test_a_run_with_no_bearing_on_the_choice_is_never_advised():
+    forecast = fitted().plan(P=[8, 12, 16, 64], deadline=5500)  # The truth is 6,300 s at 8, and 4,800 s at 12.
+    assert (forecast.best, forecast.next_run) == (12, 12)
+    assert "A run at P = 12 would confirm the choice" in forecast.summary
+    measured = fitted().plan(P=SIZES, efficiency=0.8)  # The truth is 87% at 4, and 75% at 8.
+    assert (measured.best, measured.next_run) == (4, None)
+    assert fitted().plan(P=SIZES, deadline=60).next_run is None
+
+
+def test_a_forecast_that_may_be_faster_than_the_measured_choice_is_advised():
+    noise = np.exp(np.random.default_rng(1).normal(0, 0.03, 5))
+    runs = pd.DataFrame({"P": SIZES[:5], "time": (100 / SIZES[:5] + 0.24 * SIZES[:5]) * noise})  # It is least at 20.
+    plan = model("process main = delay(work / P + link * P)", "P work link").fit(runs).plan(P=[8, 16, 28, 256])
+    assert (plan.best, plan.next_run) == (16, 28)
+    assert "could change the choice" in plan.summary
+
+
+@pytest.mark.parametrize("deadline", [None, 1, 4000])
+def test_a_table_gives_all_its_times_in_one_unit(deadline):
+    plan = fitted().plan(P=SIZES, deadline=deadline)  # The times run from 10.5 h to 39 min.
+    gains = fitted().what_if({"serial": 0.01, "work": 0.01}, P=SIZES)
+    for result in (plan, gains):
+        rows = [line for line in repr(result).splitlines() if re.match(r"\d+  ", line)]
+        assert len(rows) == len(SIZES)
+        assert len(set(re.findall(r"\d (s|min|h)\b", " ".join(rows)))) == 1
+    assert "630 min" in repr(fitted().plan(P=SIZES))
 
 
 @pytest.mark.slow

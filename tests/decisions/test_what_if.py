@@ -53,8 +53,8 @@ def test_runs_that_cannot_tell_flops_from_bytes_give_a_range_and_the_run_that_de
     assert "1× to 2×" in gains._repr_html_()
 
     # The time on one core is open too: it is 83 s if memory is the limit, and 8 min if flops are.
-    assert " min" in (alone := str(memory_bound_fit((128, 256, 512, 1024)).what_if({"flop_rate": 1}, P=1)))
-    assert " s to " in alone
+    alone = str(memory_bound_fit((128, 256, 512, 1024)).what_if({"flop_rate": 1}, P=1))
+    assert "1.39 min to " in alone
 
     decided = memory_bound_fit((1, 128, 256, 512, 1024)).what_if({"memory_bandwidth": 2}, P=[4096])
     assert (decided["low"][0], decided["high"][0]) == pytest.approx((2, 2), rel=0.01)

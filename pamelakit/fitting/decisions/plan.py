@@ -28,6 +28,7 @@ from pamelakit.fitting.decisions.speedup_ranges import speedup_margins
 from pamelakit.fitting.decisions.times import Times, comparable_runs, has_runs, times_at
 from pamelakit.fitting.fit_set import FitSet
 from pamelakit.fitting.machine_fit import MachineFit
+from pamelakit.fitting.problem import TINY
 from pamelakit.fitting.uncertainty import LEVEL
 from pamelakit.notes import Note, Notes, ranked
 from pamelakit.prediction.points import Array
@@ -80,7 +81,7 @@ class MachinePlan:
     best: int | None  # These three are rows of the table.
     safest: int | None  # the best of those that meet the limits over their whole range
     next_run: int | None
-    next_run_decides: bool  # whether its result could change the choice
+    next_run_decides: bool  # whether its result could change the choice, and not only confirm it
     is_model_alone: bool  # whether no run bears on the times, which then have no ranges
     notes: Notes
 
@@ -158,13 +159,17 @@ def plan(fits: FitSet, fit: MachineFit, request: Request) -> MachinePlan:
     ranking = _ranking(table, x, prefer)
     meets = table["meets"].to_numpy()
     best = next((row for row in ranking if meets[row] in (YES, PROBABLY)), None)
-    deciding = _deciding_run(table, ranking, chance, best)
+    next_run = _deciding_run(table, ranking, chance, best)
+    next_run_decides = next_run is not None
+    if next_run is None and best is not None:
+        if not table["measured"][best]:
+            next_run = best
+        elif prefer == FASTEST:
+            next_run = _faster_rival(table, best)
+            next_run_decides = next_run is not None
     notes += _notes_on_times(points, x, times)
     notes += _notes_on_recovery(table, x, request.limits)
-    next_run = _least_known(table, x) if deciding is None else deciding
-    if is_model_alone:
-        next_run = best
-    elif not has_runs(fits, fit):
+    if not is_model_alone and not has_runs(fits, fit):
         text = "This machine has no runs, so the ranges allow for the error of moving a fit to another machine."
         notes.append(Note(DecisionNote.NO_RUNS_THERE, text))
         notes += fit.unfitted.machine_notes
@@ -179,7 +184,7 @@ def plan(fits: FitSet, fit: MachineFit, request: Request) -> MachinePlan:
         best=best,
         safest=next((row for row in ranking if meets[row] == YES), None),
         next_run=next_run,
-        next_run_decides=deciding is not None,
+        next_run_decides=next_run_decides,
         is_model_alone=is_model_alone,
         notes=ranked(notes),
     )
@@ -344,13 +349,14 @@ def _deciding_run(table: pd.DataFrame, ranking: list[int], chance: Array, best: 
     return min(doubtful, key=lambda row: (table["measured"].iloc[row], abs(chance[row] - 0.5)), default=None)
 
 
-def _least_known(table: pd.DataFrame, x: str) -> int | None:
-    """Return the row of the forecast with the widest range, or None if every size was measured."""
-    forecasts = table[~table["measured"]]
-    if forecasts.empty:
+def _faster_rival(table: pd.DataFrame, best: int) -> int | None:
+    """Return the row of the forecast that is likeliest to prove faster than the choice, or None if none could."""
+    best_time = table["time"][best]
+    rivals = table[~table["measured"] & ~table["meets"].isin([NO, UNKNOWN]) & (table["low"] < best_time)]
+    if rivals.empty:
         return None
-    widths = (forecasts["high"] / forecasts["low"]).fillna(np.inf).round(_TIE_DIGITS)
-    return int(forecasts.index[int(forecasts[x].where(widths == widths.max()).argmax())])
+    shortfall = np.log(rivals["time"] / best_time) / np.log(rivals["time"] / rivals["low"].clip(lower=TINY))
+    return int(shortfall.idxmin())
 
 
 def _notes_on_recovery(table: pd.DataFrame, x: str, limits: Limits) -> list[Note]:

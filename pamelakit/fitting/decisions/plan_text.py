@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from pamelakit._util import markup
-from pamelakit._util.wording import counted, duration, figure, percent
+from pamelakit._util.wording import counted, duration, durations_like, figure, percent
 from pamelakit.fitting.decisions.limits import node_hours
 from pamelakit.fitting.decisions.note_kinds import DecisionNote
 from pamelakit.fitting.decisions.plan import POSSIBLY, UNKNOWN, MachinePlan, Request
@@ -69,7 +69,7 @@ def _outlook(plan: MachinePlan, row: int, runs: float) -> str:
     """Return what a size takes and costs, and where that is known from."""
     figures = plan.table.iloc[row]
     subject = "A run takes" if runs == 1 else f"{runs:,.10g} runs take"
-    words = f"{subject} {_with_range(plan, duration, figures['time'], figures['low'], figures['high'])}"
+    words = f"{subject} {_with_range(plan, _durations(plan), figures['time'], figures['low'], figures['high'])}"
     if not math.isnan(figures["nodes"]):
         words += f" on {counted(figures['nodes'], 'node')}, which is {_cost(plan, figures['node_hours'])},"
     words += f" at an efficiency of {percent(figures['efficiency'])}."
@@ -114,7 +114,13 @@ def _next_run(plan: MachinePlan, row: int) -> str:
         return f"{run} at {_size(plan, row)} would test the choice."
     if plan.next_run_decides:
         return f"{run} at {_size(plan, row)} would be the most useful, since it could change the choice."
-    return f"{run} at {_size(plan, row)} would be the most useful, since its time is the least certain."
+    return f"{run} at {_size(plan, row)} would confirm the choice, since its time is only a forecast."
+
+
+def _durations(plan: MachinePlan) -> Callable[[float], str]:
+    """Return a function that gives a plan's times in one unit: that of the choice, or else of a middling size."""
+    times = plan.table["time"]
+    return durations_like(times.median() if plan.best is None else times[plan.best])
 
 
 def _with_range(plan: MachinePlan, words: Callable[[float], str], middle: float, low: float, high: float) -> str:
@@ -145,7 +151,7 @@ def table(label: str, plan: MachinePlan, request: Request) -> markup.Titled:
     has_nodes = shown["nodes"].notna().any()
     if has_nodes and not shown["nodes"].equals(shown[plan.x]):
         columns["nodes"] = [f"{count:.10g}".replace("nan", "unknown") for count in shown["nodes"]]
-    columns["time"] = with_ranges(duration, "time", "low", "high")
+    columns["time"] = with_ranges(_durations(plan), "time", "low", "high")
     columns["speed-up"] = with_ranges(figure, "speedup", "speedup_low", "speedup_high")
     columns["efficiency"] = with_ranges(percent, "efficiency", "efficiency_low", "efficiency_high")
     if has_nodes:

@@ -80,7 +80,7 @@ def fit(case: Case) -> float:
 def slider_step(case: Case) -> float:
     """The median time from a step of the slider for the problem's size to its image."""
     explorer = case.model().explore(x=case.x)
-    controls = explorer._state.sliders.controls[0]
+    controls = explorer._workbench.state.sliders.controls[0]
     slider = controls["N" if "N" in controls else next(name for name in controls if name != case.x)].slider
     delays = []
     for _ in range(SLIDER_STEPS):

@@ -1,7 +1,10 @@
 """The %%pamela magic and the explorer. This is the only package that imports IPython and ipywidgets.
 
 - `magic` and `completion` are what `%load_ext pamelakit` registers.
-- `explorer` is the widget. Its `tabs` share one `state`, and `code_export` writes that state as Python.
+- `explorer` is the widget. Its `workbench` holds the `tabs`, which share one `state`.
+- `code_export` writes that state as Python, `memory` hands it to the next run of the cell, and `saved_view` keeps a
+  picture of it in the notebook.
+- `charts` draws the live charts.
 - `panels` says what each panel stands for: its machine, its runs and its x axis. It has no widgets.
 - `curves` works out what a panel shows at the sliders' values. It has no widgets either.
 - `controls` has the sliders, the choice of machines and runs, and small shared widgets.

@@ -67,7 +67,10 @@ class PamelaMagics(Magics):
         stored = model
         if options.ranks_per_node is not None or options.threads != 1:
             if not machines:
-                raise PamelaError("A placement needs a machine.", "Add --machine.")
+                raise PamelaError(
+                    "--ranks-per-node and --threads place the program on a machine, but none is given.",
+                    "Add --machine.",
+                )
             # The explorer keeps this placement on each of the machines.
             model = model.on(machines[0], **placement)
         if len(machines) == 1 and not (options.measured and _may_only_name_runs(machines[0], model)):

@@ -7,7 +7,9 @@ import pandas as pd
 from pamelakit._util.wording import listed
 from pamelakit.api.model import Model
 from pamelakit.language.parameters import Parameter
+from pamelakit.notebook.panels.matching import Machines
 from pamelakit.notebook.state import ExplorerState
+from pamelakit.notebook.tabs import FIRST_TAB
 from pamelakit.notebook.tabs.base import Memory
 
 SliderValues = dict[tuple[str, str], float]  # by the names of the panel and the parameter
@@ -18,7 +20,9 @@ class Request(NamedTuple):
 
     model: Model
     runs: pd.DataFrame | None
+    machines: Machines
     x: str | None
+    reduced: Model | None  # a model that has its formulas already
 
     def has_the_runs_of(self, other: "Request") -> bool:
         """Return whether both were given the same runs, or none."""
@@ -59,25 +63,25 @@ def take_memory(store: list[ExplorerMemory], model: Model) -> ExplorerMemory | N
 
 def without_edited(earlier: ExplorerMemory, request: Request) -> ExplorerMemory:
     """Return the memory without what the edited cell now says in another way."""
-    curves = dict(earlier.tabs["Curves"])
+    curves = dict(earlier.tabs[FIRST_TAB])
     sliders = earlier.sliders
     if request.x != earlier.request.x:
         curves.pop("x", None)
     if request.runs is not None and not request.has_the_runs_of(earlier.request):
         curves.pop("upload", None)
         sliders = [slider for slider in sliders if slider.parameter.name not in request.runs]
-    return earlier._replace(tabs=earlier.tabs | {"Curves": curves}, sliders=sliders)
+    return earlier._replace(tabs=earlier.tabs | {FIRST_TAB: curves}, sliders=sliders)
 
 
 def summary(earlier: ExplorerMemory, parameter_names: list[str], is_fitting: bool) -> str:
     """Return sentences that say what has been kept."""
     kept = []
-    if earlier.tabs["Curves"].get("upload"):
+    if earlier.tabs[FIRST_TAB].get("upload"):
         kept.append("the uploaded timings")
     if parameter_names:
         kept.append(f"your values of {listed(parameter_names)}")
     for title, contents in earlier.tabs.items():
-        if contents and title != "Curves":
+        if contents and title != FIRST_TAB:
             kept.append(f"the contents of the {title} tab")
     text = f"The explorer has kept {listed(kept or ['its settings'])}."
     if is_fitting:

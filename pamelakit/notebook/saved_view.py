@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import ipywidgets as widgets
+from IPython.core.getipython import get_ipython
 
 from pamelakit._util import markup
 from pamelakit.notebook.controls import parts
@@ -100,19 +101,22 @@ class ViewSaver:
         self._draw = draw
         self._timer: threading.Timer | None = None
         self._sent: View | None = None
+        self._is_wanted = hasattr(get_ipython(), "kernel")  # A terminal has no notebook to keep a view.
+
+    def stop(self) -> None:
+        """Save no more views."""
+        self._is_wanted = False
+        self.changed()
 
     def changed(self) -> None:
         """Start the wait again."""
-        self.cancel()
-        self._timer = threading.Timer(_REST, self._send)
-        self._timer.daemon = True
-        self._timer.start()
-
-    def cancel(self) -> None:
-        """Send nothing until the next change."""
         if self._timer:
             self._timer.cancel()
         self._timer = None
+        if self._is_wanted:
+            self._timer = threading.Timer(_REST, self._send)
+            self._timer.daemon = False  # Python would crash if it ended while this thread was drawing.
+            self._timer.start()
 
     def _send(self) -> None:
         view = self._draw()

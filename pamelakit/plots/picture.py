@@ -1,24 +1,15 @@
 """A figure that shows itself in a notebook without pyplot."""
 
 import io
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from pamelakit._util import warning_state
+
 CSS_PIXELS_PER_INCH = 96
 DOTS_PER_INCH = 144  # This is 1.5 dots to a CSS pixel. More would be sharper on dense screens, and slower to draw.
-
-
-@contextmanager
-def missing_glyphs_allowed() -> Iterator[None]:
-    """Silence matplotlib's warning about a label in a script that its font lacks. The label shows as boxes."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield
 
 
 class Picture(Figure):
@@ -63,6 +54,7 @@ def as_picture(given: object) -> UsersPicture | None:
 
 def _png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
-    with missing_glyphs_allowed():
+    # A label in a script that the font lacks shows as boxes, which needs no warning.
+    with warning_state.filtered("ignore", "Glyph .* missing"):
         figure.savefig(buffer, format="png", dpi=DOTS_PER_INCH, pil_kwargs={"compress_level": 2})
     return buffer.getvalue()

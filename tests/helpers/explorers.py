@@ -51,19 +51,19 @@ def click(explorer, name):
 def press(explorer, name):
     """Click a button, and wait for the work that it starts."""
     click(explorer, name)
-    explorer._worker.wait()
+    explorer._workbench.worker.wait()
 
 
 def choose(explorer, name, value, within=None):
     parts(within or explorer, widgets.Dropdown | widgets.Checkbox | widgets.Text, name)[0].value = value
-    explorer._worker.wait()
+    explorer._workbench.worker.wait()
 
 
 def turn(explorer, page):
     """Open the tab at this position, and return it."""
     (tabs,) = parts(explorer, widgets.Tab)
     tabs.selected_index = page
-    explorer._worker.wait()
+    explorer._workbench.worker.wait()
     return tabs.children[page]
 
 
@@ -82,7 +82,7 @@ def send_files(button, files):
 def upload(explorer, button, files):
     """Upload files, which map names to text or bytes. For a folder, the names are paths such as "run/0.csv"."""
     assert not send_files(parts(explorer, UploadButton, button)[0], files)
-    explorer._worker.wait()
+    explorer._workbench.worker.wait()
 
 
 def made_by_code(explorer):

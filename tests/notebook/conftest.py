@@ -1,5 +1,6 @@
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
 
 import pamelakit as pk
 from tests.helpers.explorers import Gate
@@ -25,7 +26,7 @@ def gate(monkeypatch):
 def shell(tmp_path, monkeypatch):
     """An IPython shell in which the extension is loaded."""
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
-    shell = InteractiveShell.instance()
+    shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
     shell.run_line_magic("load_ext", "pamelakit")
     yield shell
     InteractiveShell.clear_instance()

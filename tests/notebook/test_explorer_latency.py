@@ -44,7 +44,10 @@ def test_a_dragged_explorer_ends_as_a_new_one_would_start():
         return pk.load("stencil").bind(**values).explore(machines=["archer2", "cirrus"])
 
     dragged = explore()
-    boxes = {control.slider.description: control.children[1] for control in dragged._state.sliders.controls[0].values()}
+    boxes = {
+        control.slider.description: control.children[1]
+        for control in dragged._workbench.state.sliders.controls[0].values()
+    }
     for name, value in (("N", "1e5"), ("P", "300"), ("N", "64"), ("P", "5000"), ("steps", "3"), ("P", "200")):
         boxes[name].value = value
     fresh = explore(N=64, P=200, steps=3)
@@ -73,7 +76,7 @@ def test_points_arrive_one_by_one_and_sliders_move_meanwhile(drawn, gate):
     assert (drawn[0].cursor, list(drawn[0].simulated.x)) == (100, [1])
     assert parts(explorer, widgets.Button, "Simulating…")[0].disabled
     gate.let_through(for_good=True)
-    explorer._worker.wait()
+    explorer._workbench.worker.wait()
     assert len(drawn[0].simulated.x) == 7
     assert not parts(explorer, widgets.Button, "Simulate")[0].disabled
 
@@ -86,7 +89,7 @@ def test_a_stale_point_is_never_drawn_and_the_rest_are_not_run(drawn, gate):
     sliders(explorer, "N")[0].value = 4
     click(explorer, "Simulate")
     gate.let_through(for_good=True)
-    explorer._worker.wait()
+    explorer._workbench.worker.wait()
     assert [run.parameters["N"].value for run in gate.runs] == [2] + [4] * 7
     assert drawn[0].simulated.middle[0] == pytest.approx(40.4)
 
@@ -118,7 +121,7 @@ def test_a_slow_curve_follows_and_an_old_one_is_never_shown(drawn, monkeypatch):
     assert np.isnan(drawn[0].time).all()
     assert "T is being worked out, at least 100 s" in text_of(explorer)
     gate.let_through(for_good=True)
-    explorer._worker.wait()
+    explorer._workbench.worker.wait()
     assert drawn[0].time[:2] == pytest.approx([100, 150], rel=0.03)
     assert "being worked out" not in text_of(explorer)
 
@@ -144,9 +147,9 @@ def test_rerunning_its_cell_ends_the_simulation_and_another_cell_does_not(shell,
     click(explorer, "Simulate")
     gate.await_call()
     shell.run_cell("1 + 1", cell_id="b")
-    assert not explorer._worker.stopped
-    wait = explorer._worker.wait
-    explorer._worker.wait = lambda: (gate.let_through(for_good=True), wait())
+    assert not explorer._workbench.worker.stopped
+    wait = explorer._workbench.worker.wait
+    explorer._workbench.worker.wait = lambda: (gate.let_through(for_good=True), wait())
     shell.run_cell("2 + 2", cell_id="a")
     assert (threads(), len(gate.runs), explorer.comm) == ([], 1, None)
 
@@ -163,5 +166,5 @@ def test_runs_are_chosen_again_when_their_slider_moves(drawn):
     both = runs.merge(runs[:2].assign(serial=[1, 10])["serial"], how="cross").eval("time = time * serial")
     explorer = pk.parse(AMDAHL).bind(serial=1).explore(both, x="P")
     before = drawn[0].measured.middle
-    explorer._state.sliders.controls[0]["serial"].children[1].value = "10"
+    explorer._workbench.state.sliders.controls[0]["serial"].children[1].value = "10"
     assert drawn[0].measured.middle == pytest.approx(10 * before)

@@ -95,16 +95,16 @@ def test_simulations_stop_and_keep_their_finished_points(gate):
     gate.await_call()
     click(explorer, "Stop")
     gate.let_through(for_good=True)
-    explorer._worker.wait()
+    explorer._workbench.worker.wait()
     assert len(gate.runs) == 2
-    assert len(explorer._curves._simulated[0].spread.x) == 1
+    assert len(explorer._workbench.curves._simulated[0].spread.x) == 1
     assert not parts(explorer, widgets.Button, "Simulate")[0].disabled
 
 
 def test_a_stopped_fit_moves_no_slider():
     explorer = pk.parse(AMDAHL).explore(RUNS[:6])
     before = explorer.model
-    with explorer._worker.lock:  # The fit cannot end meanwhile.
+    with explorer._workbench.worker.lock:  # The fit cannot end meanwhile.
         click(explorer, "Fit")
         click(explorer, "Stop")
     assert explorer.model == before

@@ -3,7 +3,7 @@
 import ipywidgets as widgets
 import pytest
 
-from tests.helpers.explorers import AMDAHL, RUNS, box_of, choose, click, parts, press, text_of, turn
+from tests.helpers.explorers import AMDAHL, RUNS, box_of, choose, click, parts, press, text_of, turn, upload
 
 DEFAULTS = """numeric parameter P = 4 in 1..64
 numeric parameter serial = 1 in 0.1..10
@@ -22,7 +22,7 @@ def run(shell):
         explorer = shell.run_cell(f"%%pamela {line}\n{text}", cell_id=cell_id).result
         if explorer is not None:
             explorers.append(explorer)
-            explorer._worker.wait()
+            explorer._workbench.worker.wait()
         return explorer
 
     yield run
@@ -115,7 +115,10 @@ def test_a_machines_slider_stays_with_its_machine(run):
     text = "numeric parameter P = 4  numeric parameter N = 1e9  process main = par (p = 0, P - 1) compute(p, N / P, 0)"
     type_in(run(text, "app --machine cluster"), N=5e9, flop_rate=7e9)
     explorer = run(text, "app --machine bus --machine cluster")
-    by_machine = {target.name: explorer._state.sliders.values(n) for n, target in enumerate(explorer._state.targets)}
+    by_machine = {
+        target.name: explorer._workbench.state.sliders.values(n)
+        for n, target in enumerate(explorer._workbench.state.targets)
+    }
     assert [each["N"] for each in by_machine.values()] == [5e9, 5e9]
     assert by_machine["cluster"]["flop_rate"] == 7e9
     assert 7e9 not in by_machine["bus"].values()
@@ -148,3 +151,10 @@ def test_a_button_shows_the_code_for_the_present_view(run):
     assert "% &lt;b&gt;" in text_of(explorer)
     press(explorer, "Hide code")
     assert "serial=3" not in text_of(explorer)
+
+
+def test_an_upload_is_kept_until_the_cell_names_other_runs(run):
+    first = run(AMDAHL)
+    upload(first, "Upload timings", {"runs.csv": "P,time\n1,9\n2,5\n4,3\n"})
+    assert run(AMDAHL + "  # edited").runs["time"].tolist() == [9, 5, 3]
+    assert run(AMDAHL, "amdahl --measured runs").runs["time"].tolist()[:2] == [64.5, 32.5]

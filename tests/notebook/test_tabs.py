@@ -47,7 +47,7 @@ def trace_text(ranks):
 
 
 def type_in(explorer, name, value, position=0):
-    explorer._state.sliders.controls[position][name].children[1].value = str(value)
+    explorer._workbench.state.sliders.controls[position][name].children[1].value = str(value)
 
 
 def marked(explorer, mark):
@@ -90,7 +90,7 @@ def test_a_tab_costs_nothing_until_it_is_opened_or_after_it_is_left(gate):
     turn(explorer, 0)
     gate.runs.clear()
     type_in(explorer, "N", 5)
-    explorer._worker.wait()
+    explorer._workbench.worker.wait()
     assert not gate.runs
 
 
@@ -233,7 +233,7 @@ def test_a_trace_counts_once_whole_and_without_its_start_up():
     assert parts(page, widgets.Dropdown, "trace")[0].options == ("run/",)
     choose(explorer, "or path", "run/out.0.csv")
     assert explorer.runs is None
-    assert "only a part of a run" in explorer._messages.value
+    assert "only a part of a run" in explorer._workbench.messages.value
     for path in ("run", str(Path("run").resolve())):
         choose(explorer, "or path", path)
     assert explorer.runs.to_dict("list") == {"P": [2], "time": [3]}
@@ -254,15 +254,15 @@ def test_doubts_about_a_trace_s_time_follow_it_to_the_curves():
     assert "Upload it in the Trace tab" in text_of(explorer)
     turn(explorer, TRACE)
     upload(explorer, "Upload trace", cut)
-    assert "only a part of a run" in explorer._messages.value
+    assert "only a part of a run" in explorer._workbench.messages.value
     assert explorer.runs is None
     choose(explorer, "window", "whole")
     choose(explorer, "overhead (µs)", "15000")
     choose(explorer, "compensate", True)
     turn(explorer, 0)
-    assert all(words in explorer._messages.value for words in ("truncated", "An error of 1% in the overhead"))
+    assert all(words in explorer._workbench.messages.value for words in ("truncated", "An error of 1% in the overhead"))
     choose(explorer, "overhead (µs)", "1e6")
-    assert "Give a smaller overhead" in explorer._messages.value
+    assert "Give a smaller overhead" in explorer._workbench.messages.value
     assert explorer.runs is None
 
 
@@ -369,7 +369,7 @@ def test_a_picture_that_could_not_be_drawn_again_fades(monkeypatch):
     explorer = pk.parse(AMDAHL).explore()
     monkeypatch.setattr("pamelakit.notebook.tabs.curves.side_by_side", None)
     type_in(explorer, "work", 7)
-    assert "pamelakit-stale" in explorer._curves.chart._dom_classes
+    assert "pamelakit-stale" in explorer._workbench.curves.chart._dom_classes
 
 
 def test_a_box_takes_units_and_says_what_it_cannot_take():
@@ -457,7 +457,7 @@ def fitted_together_and_simulated():
 @pytest.mark.slow
 def test_a_forecast_for_a_machine_with_no_runs_has_the_band_of_the_shared_fit(drawn):
     explorer = fitted_together_and_simulated()
-    expected = explorer._state.model.fit(explorer.runs).predict(P=drawn[1].x, machine="archer2")
+    expected = explorer._workbench.state.model.fit(explorer.runs).predict(P=drawn[1].x, machine="archer2")
     assert np.allclose(drawn[1].band, expected[["low", "high"]].T, rtol=1e-3)
     assert "archer2: It has no runs" in text_of(explorer)
 
@@ -504,7 +504,7 @@ def test_a_machine_has_one_colour_wherever_it_stands():
     names = ["mine", *pk.library.machines()]
     assert len(set(machine_colours(names))) == len(names) == len(set(machine_colours(["bus"] * len(names))))
     explorer = pk.load("amdahl").explore(machines=["cirrus"])
-    assert explorer._state.snapshot().colour == first["Cirrus"]
+    assert explorer._workbench.state.snapshot().colour == first["Cirrus"]
 
 
 def fitted_apart_to_unlabelled_runs():
@@ -568,7 +568,7 @@ def with_a_placement():
 def test_each_panel_keeps_the_placement(shell):
     cell = f"%%pamela placed --machine archer2 --machine cirrus --ranks-per-node 4 --threads 8\n{WORK}"
     for explorer, placement in ((with_a_placement(), (16, 8)), (shell.run_cell(cell).result, (4, 8))):
-        assert [target.model.program.placement for target in explorer._state.targets] == [placement] * 2
+        assert [target.model.program.placement for target in explorer._workbench.state.targets] == [placement] * 2
         assert explorer.model.program.placement == placement
 
 
@@ -587,7 +587,7 @@ def test_its_code_holds_the_files_that_the_model_imports(tmp_path):
 @pytest.mark.slow
 def test_its_code_draws_the_same_curves(make):
     explorer = make()
-    explorer._worker.wait()
+    explorer._workbench.worker.wait()
     assert all_shown(reproduced(explorer)["shown"]) == all_shown(explorer)
 
 

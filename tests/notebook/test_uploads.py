@@ -27,7 +27,7 @@ def uploaded(contents, name="runs.csv"):
 def words_of(explorer):
     """Return what the explorer says, which must never be advice to a programmer."""
     pages = parts(explorer, widgets.Tab)[0]
-    words = html.unescape(re.sub(r"<[^>]*>", " ", text_of(pages) + explorer._messages.value))
+    words = html.unescape(re.sub(r"<[^>]*>", " ", text_of(pages) + explorer._workbench.messages.value))
     assert not PYTHON.search(words)
     return " ".join(words.split())
 

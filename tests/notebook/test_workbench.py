@@ -35,7 +35,7 @@ def in_a_new_folder(tmp_path, monkeypatch):
 
 def slide(explorer, name, value, position=0):
     box_of(explorer, name, position).value = str(value)
-    explorer._worker.wait()
+    explorer._workbench.worker.wait()
 
 
 def planning(model, runs, **options):

@@ -195,7 +195,7 @@ def test_what_is_loaded_goes_into_the_report_and_outlasts_a_rerun(shell):
     choose(explorer, "title", "Kept")
 
     explorer = shell.run_cell(f"%%pamela amdahl\n{AMDAHL}\n% edited", cell_id="a").result
-    explorer._worker.wait()
+    explorer._workbench.worker.wait()
     assert shown(turn_to(explorer, "Plan")).startswith("Choose P = ")
     choose(explorer, "or path", "old/run_p4.json", turn_to(explorer, "Trace"))
     press(explorer, "Fit")  # The trace is a further run.

@@ -2,7 +2,6 @@
 
 import io
 import re
-import warnings
 import zipfile
 from collections.abc import Mapping
 from datetime import time, timedelta
@@ -14,6 +13,7 @@ from openpyxl.cell.cell import Cell, MergedCell
 from openpyxl.worksheet.cell_range import CellRange
 from openpyxl.worksheet.worksheet import Worksheet
 
+from pamelakit._util import warning_state
 from pamelakit.errors import PamelaError, did_you_mean
 from pamelakit.measurements.formats import sacct
 from pamelakit.measurements.runs import from_cells
@@ -97,7 +97,7 @@ def _check_size(source: str, data: bytes) -> None:
 
 
 def _sheets(data: bytes, saved_values: bool) -> dict[str, Worksheet]:
-    with warnings.catch_warnings(action="ignore"):  # about styles and extensions that saving would lose
+    with warning_state.filtered("ignore"):  # about styles and extensions that saving would lose
         book = openpyxl.load_workbook(io.BytesIO(data), data_only=saved_values)
     return cast(dict[str, Worksheet], {sheet.title: sheet for sheet in book})
 

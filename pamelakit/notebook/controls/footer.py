@@ -19,9 +19,9 @@ _CODE_STYLE = (
 
 
 class Footer:
-    """Its buttons call `on_code`, to show or hide the code, and `on_reset`, to start afresh or to undo that."""
+    """It calls `on_code` when the user asks to see the code, or to hide it."""
 
-    def __init__(self, on_code: Callable[[], None], on_reset: Callable[[], None]) -> None:
+    def __init__(self, on_code: Callable[[], None]) -> None:
         self.wants_code = False
         self._on_code = on_code
         self._code_button = parts.button("Show code", "Show Python that makes the present view again")
@@ -31,8 +31,11 @@ class Footer:
         self._code = parts.prose()
         self.box = widgets.VBox([parts.row([self._code_button, self._reset_button, self._kept]), self._code])
         self._code_button.on_click(lambda _: self._toggle_code())
-        self._reset_button.on_click(lambda _: on_reset())
         parts.set_visible(self._reset_button, False)
+
+    def on_reset(self, callback: Callable[[], None]) -> None:
+        """Call this when the user asks to start afresh, or to undo that."""
+        self._reset_button.on_click(lambda _: callback())
 
     def _toggle_code(self) -> None:
         self.wants_code = not self.wants_code

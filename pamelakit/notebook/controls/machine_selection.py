@@ -1,7 +1,7 @@
 """Changes which panels there are: by a table of timings from the browser, or by adding or removing a machine."""
 
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -48,11 +48,10 @@ class MachineSelection:
     Each request is worked out in the background, and `plan` takes in its outcome. `x` gives the present x axis.
     """
 
-    def __init__(self, state: ExplorerState, x: Callable[[], str], lock: AbstractContextManager[bool]) -> None:
+    def __init__(self, state: ExplorerState, x: Callable[[], str]) -> None:
         self.task: Task[_Outcome] = Task()
         self._state = state
         self._x = x
-        self._lock = lock
         self._timings = Timings(runs=state.inputs.runs)
         self._own_timings = self._timings  # what a borrowed table has replaced
         self._is_in_use = True  # whether the panels have the runs of `_timings`
@@ -120,11 +119,9 @@ class MachineSelection:
 
     def _read_and_settle(self, timings: Timings, machines: _Machines, present: Inputs, _check: Check) -> _Outcome:
         if timings.is_unread:
-            with self._lock:  # Drawing also changes how warnings are handled, which all threads share.
-                timings = timings.read()
+            timings = timings.read()
         outcome = self._settle(timings, machines, present)
-        with self._lock:
-            return outcome._replace(timings=outcome.timings.with_first_rows())
+        return outcome._replace(timings=outcome.timings.with_first_rows())
 
     def _settle(self, timings: Timings, machines: _Machines, present: Inputs) -> _Outcome:
         """Return the panels for a table on these machines. While it has an open question, they keep the runs."""

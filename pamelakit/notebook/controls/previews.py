@@ -2,7 +2,6 @@
 
 import html
 import io
-import warnings
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 import openpyxl
 import pandas as pd
 
-from pamelakit._util import markup
+from pamelakit._util import markup, warning_state
 from pamelakit.measurements.reading import ZIP_MAGIC
 from pamelakit.tables import delimited
 from pamelakit.traces.formats.files import contents
@@ -38,7 +37,7 @@ def first_rows(files: Sequence[Path], sheet: str | None = None) -> str:
 
 
 def _sheets(data: bytes, chosen: str | None) -> list[str]:
-    with warnings.catch_warnings(action="ignore"):  # about styles and extensions that saving would lose
+    with warning_state.filtered("ignore"):  # about styles and extensions that saving would lose
         book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
         blocks = []
         for sheet in book.worksheets:

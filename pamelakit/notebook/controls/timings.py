@@ -1,6 +1,5 @@
 """A table of timings on its way from a file to the panels, with the questions that it has raised."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -9,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from pamelakit._util import warning_state
 from pamelakit._util.wording import counted
 from pamelakit.api.measurements import read_measurements
 from pamelakit.errors import PamelaError
@@ -99,8 +99,7 @@ def _read(paths: list[Path], arguments: Mapping[str, Any]) -> tuple[pd.DataFrame
     (path,) = paths
     if is_trace(path):  # Read as a run, it would bring none of its notes along.
         raise PamelaError(f"{path.name} is a trace.", "Upload it in the Trace tab.")
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
+    with warning_state.collected() as messages:
         try:
             runs = without_regions(read_measurements(path, **arguments))
         except PamelaError:
@@ -108,7 +107,6 @@ def _read(paths: list[Path], arguments: Mapping[str, Any]) -> tuple[pd.DataFrame
                 raise PamelaError(f"{path.name} is a trace.", "Upload it in the Trace tab.") from None
             raise
     notes = [Note(ExplorerNote.RUNS_READ, f"From {path.name}: {counted(len(runs), 'run')}.")]
-    for warning in caught:
-        if warning.category is UserWarning:
-            notes.append(Note(ExplorerNote.READER_WARNING, str(warning.message).replace(str(path), path.name)))
+    for message in messages:
+        notes.append(Note(ExplorerNote.READER_WARNING, message.replace(str(path), path.name)))
     return runs, tuple(notes)

@@ -57,7 +57,7 @@ class SimulatedPoints:
             self._points.append((x, outcome.time, *outcome.interval))
         elif isinstance(outcome, DeclinedError):
             where = f" from {self.data.x} = {rounded(x, 6)} on" if self.data.x else ""
-            text = f"Not simulated{where}: it would take too long here. Use model.simulate()."
+            text = f"Not simulated{where}: it would take too long here. Run explorer.model.simulate() in a cell."
             self.notes.append(Note(ExplorerNote.NOT_SIMULATED, text))
             self.waiting.clear()
         elif not self.problem:

@@ -4,6 +4,8 @@ To add one, write a module here with a subclass of `base.Tab` that is made from 
 `LATER_TABS`. `simulation.py` is the shortest example.
 """
 
+FIRST_TAB = "Curves"
+
 # The tabs that follow Curves, by title. Each is imported and made only when it is first opened.
 LATER_TABS = {
     "Simulation": "pamelakit.notebook.tabs.simulation:SimulationTab",

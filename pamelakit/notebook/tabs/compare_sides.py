@@ -2,13 +2,13 @@
 
 import glob
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pamelakit._util import warning_state
 from pamelakit._util.wording import counted
 from pamelakit.api.measurements import read_measurements
 from pamelakit.api.profile import Profile, read_profile
@@ -115,10 +115,9 @@ class Side:
 def warnings_as_notes() -> Iterator[list[Note]]:
     """Give a list that ends up with the readers' warnings, which from a thread would show nowhere."""
     notes: list[Note] = []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
+    with warning_state.collected() as messages:
         yield notes
-    notes += [Note(ExplorerNote.READER_WARNING, str(each.message)) for each in caught if each.category is UserWarning]
+    notes += [Note(ExplorerNote.READER_WARNING, message) for message in messages]
 
 
 def _read(source: Source, hints: FileHints, _check: Check) -> Reading:

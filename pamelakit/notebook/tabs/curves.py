@@ -71,7 +71,7 @@ class CurvesTab(Tab):
         self._simulate = parts.button("Simulate", "Add simulated points")
         self._fit = state.fit_button
         self._stop = parts.button("Stop", "Stop the fit or the simulations")
-        self._selection = MachineSelection(state, lambda: self._x.value, worker.lock)
+        self._selection = MachineSelection(state, lambda: self._x.value)
         self.chart = LiveChart()
         buttons = [self._simulate, self._fit, *self._selection.tools, self._stop]
         toolbar = parts.row([self._x, self.metric, self.y_scale, *buttons])

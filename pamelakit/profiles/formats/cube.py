@@ -3,7 +3,6 @@
 import re
 import struct
 import tarfile
-import warnings
 import zlib
 from collections import Counter
 from collections.abc import Collection
@@ -17,6 +16,7 @@ from pycubexr.classes import CNode, MetricValues
 from pycubexr.utils.custom_tarinfo import TarInfoWithoutCheck
 from pycubexr.utils.exceptions import CorruptIndexError, MissingMetricError, UnsupportedMetricFormatError
 
+from pamelakit._util import warning_state
 from pamelakit._util.wording import counted, some
 from pamelakit.errors import DeclinedError, PamelaError
 from pamelakit.notes import Note, Notes
@@ -81,8 +81,7 @@ def file_in(folder: Path) -> Path | None:
 def read(path: Path) -> Counts:
     """Return the metrics of each region on each thread, added over its call paths."""
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Detected invalid checksum")  # CubeWriter 4.8 always writes them so.
+        with warning_state.filtered("ignore", "Detected invalid checksum"):  # CubeWriter 4.8 always writes them so.
             _check_archive(path)
             with Archive(path) as cube:
                 return _counts(path, cube)

@@ -9,12 +9,12 @@ application, a task and a thread, each counted from 1. The processor is not used
 """
 
 import re
-import warnings
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from pamelakit._util import warning_state
 from pamelakit.errors import PamelaError
 from pamelakit.traces.events.table import Array
 from pamelakit.traces.formats.files import contents
@@ -159,7 +159,7 @@ class Records:
         first = np.flatnonzero(separators == ord("\n"))
         width = np.diff(first, append=len(separators))
         try:
-            with warnings.catch_warnings(action="error"):  # Some versions of NumPy only warn of text that is no number.
+            with warning_state.filtered("error"):  # Some versions of NumPy only warn of text that is no number.
                 numbers = np.fromstring(block.replace(b":", b" "), np.int64, sep=" ")
         except (ValueError, DeprecationWarning):
             numbers = np.zeros(0, np.int64)

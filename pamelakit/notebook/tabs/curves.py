@@ -67,7 +67,7 @@ class CurvesTab(Tab):
         self._x = state.x_dropdown
         parts.set_options(self._x, names, x or self._likely_x())
         self.metric = parts.labelled(widgets.Dropdown, "show", 140, options=speedup.METRICS, disabled=not names)
-        self.y_scale = parts.labelled(widgets.Dropdown, "y axis", 115, options=Y_SCALES)
+        self.y_scale = parts.labelled(widgets.Dropdown, "y axis", 110, options=Y_SCALES)
         self._simulate = parts.button("Simulate", "Add simulated points")
         self._fit = state.fit_button
         self._stop = parts.button("Stop", "Stop the fit or the simulations")

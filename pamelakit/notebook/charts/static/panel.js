@@ -40,7 +40,7 @@ export class Panel {
       sizing_mode: "stretch_width",
       height: plot.height,
       min_border_left: place.margin,
-      min_border_right: cells ? 84 : 12, // Matrices are of one size, whether or not they have the colour bar.
+      min_border_right: cells ? 84 : 16, // Matrices are of one size, whether or not they have the colour bar.
       min_border_top: 5,
       min_border_bottom: 0,
       toolbar_location: null,

@@ -371,4 +371,4 @@ def test_the_band_holds_new_runs_where_ranks_and_threads_have_equal_products():
         first, *later = exact["time"].to_numpy() * np.random.default_rng(seed).lognormal(0, 0.03, (100, len(exact)))
         band = pk.discover(exact.assign(time=first)).predict(**exact[["ranks", "threads"]])
         is_inside.append((band["low"].to_numpy() < later) & (later < band["high"].to_numpy()))
-    assert 0.8 < np.mean(is_inside) < 0.99
+    assert 0.85 < np.mean(is_inside) < 0.95

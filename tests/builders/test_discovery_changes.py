@@ -6,6 +6,7 @@ import pytest
 
 import pamelakit as pk
 from pamelakit.builders.discovery.changes import with_changes
+from pamelakit.builders.discovery.design import variance_of_the_unseen
 from pamelakit.builders.discovery.drift import Drift
 from pamelakit.builders.discovery.mechanisms import catalogue, time_of
 from pamelakit.builders.discovery.source import Names, SumOfTerms, source_text
@@ -133,6 +134,46 @@ def test_real_runs_that_level_off_after_the_known_ones_are_mostly_in_the_band(re
 def test_runs_that_change_both_parameters_together_leave_other_points_open():
     counts = 2 ** np.arange(5)
     fit = pk.discover(pd.DataFrame({"P": counts, "N": 100 * counts, "time": 101.0}), ["P", "N"])
-    assert holds(fit.predict(P=1, N=1600), 1601) and holds(fit.predict(P=1, N=1600), 101)
+    assert "The runs only change P and N together" in fit.model.source
+    for ask in (lambda: fit.predict(P=1, N=1600), lambda: fit.what_if({"P": 2})):  # It may take 101 s, or 1,601 s.
+        with pytest.raises(pk.PamelaError, match="only change P and N together"):
+            ask()
+    plan = fit.plan(P=[8, 16, 64], N=800, efficiency=0.5)
+    assert plan.best == 8 and plan.ranges["meets"].tolist() == ["yes", "unknown", "unknown"]
+    assert holds(fit.predict(P=1, N=120), 121)
     in_step = fit.predict(P=32, N=3200)
     assert holds(in_step, 101) and in_step["high"][0] < 2 * in_step["low"][0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("columns", [["ranks", "threads", "time"], ["threads", "ranks", "time"]])
+def test_splits_of_one_node_into_ranks_and_threads_are_not_taken_for_a_scaling_of_the_ranks(columns):
+    runs = pd.DataFrame({"ranks": [1, 2, 4, 8, 16], "threads": [16, 8, 4, 2, 1], "time": [15, 11, 10, 10.5, 12]})
+    plan = pk.discover(runs[columns]).plan(efficiency=0.7)
+    table = plan.table.set_index("ranks")
+    assert plan.best == 4
+    assert table["efficiency"][16] / table["efficiency"][4] == pytest.approx(10 / 12)
+    assert table["time"][~table["measured"]].isna().all()
+
+
+def test_the_empty_corner_of_a_grid_is_beyond_the_runs():
+    grid = np.array([FIRST, SECOND], float)
+    wanted = np.array([[4.0, 16, 256, 256], [4, 16, 16, 256]])
+    assert np.sqrt(variance_of_the_unseen(grid, wanted)) == pytest.approx([0, 0, 0.25, 0.5])
+    triangle = grid[:, FIRST * SECOND <= 16]
+    assert np.sqrt(variance_of_the_unseen(triangle, wanted)) == pytest.approx([0, 0.25, 0.5, 0.75])
+
+
+@pytest.mark.slow
+def test_a_measured_product_of_unmeasured_counts_has_a_wider_band():
+    fit = pk.discover(runs_of(lambda P, t: 0.5 + 100 / (P * t), noise=0.001))
+    forecast = fit.predict(P=[8, 1, 64], threads=[8, 64, 1])
+    assert forecast["time"].to_numpy() == pytest.approx(0.5 + 100 / 64, rel=0.01)
+    measured, *unmeasured = forecast["high"] / forecast["low"]
+    assert measured < 1.02 and min(unmeasured) > 1.4
+
+
+def test_threads_stay_apart_if_no_equal_product_tests_the_most_of_them():
+    runs = runs_of(lambda P, t: 100 / (P * t), noise=0)
+    assert choose(runs, None)[0].threads == "threads"
+    assert choose(runs[(runs["threads"] < 16) | (runs["P"] == 16)], None)[0].has_threads_apart

@@ -130,6 +130,12 @@ def test_a_run_with_no_bearing_on_the_choice_is_never_advised():
     assert fitted().plan(P=SIZES, deadline=60).next_run is None
 
 
+def test_the_cheapest_size_counts_the_threads_too():
+    hybrid = model("process main = delay(1 + 100 / ranks / min(threads, 8))", "ranks threads")
+    plan = hybrid.plan(ranks=[1, 2], threads=[16, 4], deadline=20)  # Both take 13.5 s, on 16 cores and on 8.
+    assert plan.best == 2
+
+
 def test_a_forecast_that_may_be_faster_than_the_measured_choice_is_advised():
     noise = np.exp(np.random.default_rng(1).normal(0, 0.03, 5))
     runs = pd.DataFrame({"P": SIZES[:5], "time": (100 / SIZES[:5] + 0.24 * SIZES[:5]) * noise})  # It is least at 20.

@@ -5,20 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from pamelakit._util.workers import ShowProgress
+from pamelakit.builders.discovery.design import untested_factor, variance_of_the_unseen
 from pamelakit.builders.discovery.late_changes import band_after_a_late_change
 from pamelakit.builders.discovery.mechanisms import Term
 from pamelakit.builders.discovery.posterior import BAND_QUANTILES, Posterior
 from pamelakit.builders.discovery.regimes import Regime
 from pamelakit.builders.discovery.variables import Variables
+from pamelakit.errors import PamelaError
 from pamelakit.fitting.machine_fit import POOR_FIT, Forecast, MachineFit
 from pamelakit.notes import Notes
 from pamelakit.prediction.points import Array, Values
 
-# These are judgements.
-_IN_STEP = (
-    0.1  # Runs whose log sizes lie this close to a line in log P changed the two together. A narrow range needs less.
-)
-_STEEPEST_POWER = 3  # of a size in the time, among the usual ones
+_MOST_UNTESTED = 2  # A judgement: a time is unknown if what the runs never varied may change it by a larger factor.
 
 
 @dataclass(frozen=True)
@@ -52,25 +50,56 @@ class DiscoveredFit(MachineFit):
         return intervals
 
     def predict(self, given: Values, progress: ShowProgress = True) -> Forecast:
-        """Return the model's times, with a band that always holds them."""
+        """Return the model's times, with a band that always holds them. Both are NaN where the runs say nothing."""
         time = np.atleast_1d(self._bound(**given))
         settings = {name: given.get(name, column.max()) for name, column in self.observed.settings.items()}
         with np.errstate(all="ignore"):
-            low, high = self._band(self.variables.points(settings))
+            untested = self._untested_factor(settings)
+            low, high = self._band(self.variables.points(settings), self._more_variance(settings))
+            low = low / untested
+            high = high * untested
             if given.keys() & self.values.keys():  # Another value for a coefficient moves the band with the time.
                 factor = np.nan_to_num(time / self._bound(**settings), nan=1)
                 low = low * factor
                 high = high * factor
         # Where every term vanishes, a real run still takes time.
         high = np.where(time > 0, high, np.maximum(high, self.observed.time.min()))
-        return Forecast(time, np.minimum(low, time), np.maximum(high, time))
+        is_unknown = untested > _MOST_UNTESTED
+        time = np.where(is_unknown, np.nan, time)
+        fault = self._fault_off_the_line() if is_unknown.any() else None
+        return Forecast(time, np.minimum(low, time), np.maximum(high, time), fault=fault)
 
-    def _band(self, points: Array) -> tuple[Array, Array]:
+    def _untested_factor(self, settings: Values) -> Array:
+        if self.variables.is_one_axis:
+            return np.ones(1)
+        return untested_factor(self.variables.points(self.observed.settings), self.variables.points(settings))
+
+    def _fault_off_the_line(self) -> PamelaError:
+        first, second = self.variables.names
+        return PamelaError(
+            f"The runs only change {first} and {second} together, so they do not show the effect of either alone.",
+            f"Keep the two in step as the runs do, or add runs at other values of {second} for the same {first}.",
+        )
+
+    def _more_variance(self, settings: Values) -> Array:
+        """Return the variance of log time that the curves lack at each point."""
+        variance = np.array([self.observed.variance_hidden_by_averaging])
+        variables = self.variables
+        if not variables.threads:
+            return variance
+        # A product that was measured may still be made of more threads, or more ranks, than any run had.
+        apart = Variables(variables.processes, variables.threads)
+        as_counts, as_product = (
+            variance_of_the_unseen(each.points(self.observed.settings), each.points(settings))
+            for each in (apart, variables)
+        )
+        return np.asarray(variance + np.maximum(as_counts - as_product, 0))
+
+    def _band(self, points: Array, variance: Array) -> tuple[Array, Array]:
         """Return the low and high ends. A change may lie anywhere between two runs, so the band spans both sides."""
         along = points[self.variables.axis]
         previous_ends = [-np.inf, *(regime.last for regime in self.regimes[:-1])]
         next_starts = [*(regime.first for regime in self.regimes[1:]), np.inf]
-        variance = self.observed.variance_hidden_by_averaging
         low = np.full(len(along), np.nan)
         high = np.full(len(along), np.nan)
         for regime, previous_end, next_start in zip(self.regimes, previous_ends, next_starts, strict=True):
@@ -98,20 +127,4 @@ class DiscoveredFit(MachineFit):
             is_there = np.isclose(points, measured[:, [row]], atol=0).all(axis=0)
             low = np.where(is_there, np.minimum(low, self.observed.time[row]), low)
             high = np.where(is_there, np.maximum(high, self.observed.time[row]), high)
-        if self.variables.is_one_axis:
-            return low, high
-        factor = _untested_factor(measured, points)
-        return low / factor, high * factor
-
-
-def _untested_factor(measured: Array, points: Array) -> Array:
-    """Return how far off the time may be at each point, if the runs only changed their two parameters together.
-
-    Such runs lie on one line, and say nothing about the effect of leaving it. Otherwise the factor is 1.
-    """
-    line = np.polynomial.Polynomial.fit(np.log(measured[0]), np.log(measured[1]), deg=1)
-    scatter = np.abs(np.log(measured[1]) - line(np.log(measured[0]))).max()
-    if scatter > _IN_STEP * min(np.ptp(np.log(measured[1])), 1):
-        return np.ones(points.shape[1])
-    distance = np.abs(np.log(points[1]) - line(np.log(points[0])))
-    return np.asarray(np.exp(_STEEPEST_POWER * np.nan_to_num(np.maximum(distance - scatter, 0), posinf=0)))
+        return low, high

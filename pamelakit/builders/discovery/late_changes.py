@@ -70,11 +70,11 @@ def _sides(term: Term, points: Array) -> Array:
     return np.zeros(points.shape[1], bool)
 
 
-def band_after_a_late_change(posterior: Posterior, axis: int, points: Array, variance: float) -> Array:
+def band_after_a_late_change(posterior: Posterior, axis: int, points: Array, variance: Array) -> Array:
     """Return the ends of a band that holds each way in which the time may go on, or NaN where it is not needed.
 
     After a step, the earlier slope returns. After a knee between the last two values, the slope is steeper than that
-    between them, or the time stays level if the runs were levelling off. `variance` is that among repeats.
+    between them, or the time stays level if the runs were levelling off. `variance` is added to the band's.
     """
     last = posterior.points[axis].max()
     earlier_slope, last_slope = _last_two_slopes(posterior, axis, points)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from pamelakit._util.markup import rounded
+from pamelakit.builders.discovery.design import are_in_step
 from pamelakit.builders.discovery.mechanisms import Term
 from pamelakit.builders.discovery.posterior import BAND_QUANTILES, Posterior
 from pamelakit.builders.discovery.source import step_text
@@ -43,7 +44,7 @@ class DiscoveryNote(NoteKind):
 
 
 def on_design(points: Array, variables: Variables) -> Iterator[Note]:
-    """Yield a note for each variable whose values are too few or too close together."""
+    """Yield a note for each variable whose values are too few or too close together, and on two in step."""
     axes = zip((variables.workers, variables.size), points, strict=True)
     named = [(name, values) for name, values in axes if name]
     for (name, values), enough in zip(named, _ENOUGH_VALUES, strict=False):
@@ -54,6 +55,10 @@ def on_design(points: Array, variables: Variables) -> Iterator[Note]:
         elif values.max() < _ENOUGH_RANGE * values.min():
             text = f"The values of {name} span too few doublings to tell mechanisms apart. Measure a wider range."
             yield Note(DiscoveryNote.NARROW_RANGE, text)
+    if not variables.is_one_axis and are_in_step(points):
+        first, second = variables.names
+        text = f"The runs only change {first} and {second} together, so the model holds only while they stay in step."
+        yield Note(FitNote.CONFOUNDED, text, about=variables.names)
 
 
 def on_sampling(kept: int, total: int) -> Note:
@@ -181,6 +186,8 @@ def on_vanishing(terms: Iterable[Term], variables: Variables) -> Iterator[Note]:
 
 def on_disagreement(posterior: Posterior, variables: Variables) -> Iterator[Note]:
     """Yield a note on the nearest point beyond the runs at which the likely curves disagree, if there is one."""
+    if not variables.is_one_axis and are_in_step(posterior.points):
+        return  # These points would leave the line of the runs, where no time is forecast.
     beyond = []
     for factor in _FORECAST_FACTORS:
         for axis in np.flatnonzero(np.ptp(posterior.points, axis=1)):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtri
 
+from pamelakit.builders.discovery.design import variance_of_the_unseen
 from pamelakit.builders.discovery.drift import Drift
 from pamelakit.builders.discovery.hypotheses import Columns
 from pamelakit.builders.discovery.mechanisms import Term
@@ -15,9 +16,6 @@ from pamelakit.prediction.points import Array
 
 BAND_QUANTILES = ((1 - LEVEL) / 2, (1 + LEVEL) / 2)
 
-# This standard deviation of log time allows for mechanisms that have not yet shown, as far beyond the runs as they are
-# wide. It is a judgement. docs/discovery.md gives the coverage of the bands that result.
-_UNSEEN_MECHANISMS = 0.25
 _BATCH = 256  # points at a time, which keeps the arrays over all the curves small
 _LARGEST_LOGARITHM = 700  # Its exponential still fits in a float.
 
@@ -133,27 +131,21 @@ class Posterior:
         logarithms = np.nan_to_num(logarithms, nan=_LARGEST_LOGARITHM)
         return np.asarray(np.clip(logarithms, -_LARGEST_LOGARITHM, _LARGEST_LOGARITHM))
 
-    def band(self, points: Array, variance_among_repeats: float) -> Array:
-        """Return a row with the low ends of the band for one new run, and a row with the high ends."""
+    def band(self, points: Array, more_variance: Array) -> Array:
+        """Return a row with the low ends of the band for one new run, and a row with the high ends.
+
+        `more_variance` is added to that of log time at each point.
+        """
         # Each curve makes one run. Evenly spaced quantiles of the normal distribution scatter less than draws would.
         count = len(self.hypotheses)
         deviates = np.random.default_rng(0).permutation(ndtri((np.arange(count) + 0.5) / count))[:, None]
         ends = []
-        for batch in _batches(points):
+        added = more_variance + variance_of_the_unseen(self.points, points)
+        for batch, added_there in zip(_batches(points), _batches(added[None]), strict=True):
             mean, variance = self.log_times(batch)
-            unseen = _UNSEEN_MECHANISMS * self._distance_from_the_runs(batch)
-            runs = mean + deviates * np.sqrt(variance + variance_among_repeats + unseen**2)
+            runs = mean + deviates * np.sqrt(variance + added_there)
             ends.append(np.exp(np.quantile(runs, BAND_QUANTILES, axis=0)))
         return np.hstack(ends)
-
-    def _distance_from_the_runs(self, points: Array) -> Array:
-        """Return how far each point is outside the range of the runs, in multiples of it, on a logarithmic scale."""
-        measured = np.log(self.points)
-        least = measured.min(axis=1, keepdims=True)
-        most = measured.max(axis=1, keepdims=True)
-        wanted = np.log(np.maximum(points, TINY))
-        beyond = np.abs(wanted - np.clip(wanted, least, most))
-        return np.asarray((beyond / np.where(most > least, most - least, 1)).sum(axis=0))
 
 
 def _batches(points: Array) -> list[Array]:

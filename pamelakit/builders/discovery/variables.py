@@ -155,13 +155,14 @@ def _divide_the_work_alike(runs: pd.DataFrame, processes: str, second: str, by: 
     if not has_equal_products or lurking_columns(product, ["all workers"], by):
         return False
     parts = series.split_machines(by_machine(product), by).values()
-    return not any(_hints_at_an_effect(part, name) for _, part in parts for name in (processes, second))
+    return not any(_may_have_an_effect(part, name) for _, part in parts for name in (processes, second))
 
 
-def _hints_at_an_effect(runs: pd.DataFrame, name: str) -> bool:
-    """Tell whether runs with equal numbers of workers seem to differ by this count, or by its largest value.
+def _may_have_an_effect(runs: pd.DataFrame, name: str) -> bool:
+    """Tell whether runs with equal numbers of workers may differ by this count, or by its largest value.
 
     A hint is enough, as a model that keeps the two counts apart can still follow their product. These are t-tests.
+    If no run with the largest value has such an equal, nothing rules its effect out.
     """
     runs = runs[runs["time"] > 0]
     effects = {"steady": np.log(runs[name]), "last": runs[name] == runs[name].max()}
@@ -172,7 +173,7 @@ def _hints_at_an_effect(runs: pd.DataFrame, name: str) -> bool:
     for effect in effects:
         squares = within[effect] @ within[effect]
         if freedom < 1 or squares < _SLIGHTEST_EFFECT:
-            continue
+            return True
         slope = within[effect] @ within["time"] / squares
         error = np.sqrt(((within["time"] - slope * within[effect]) ** 2).sum() / freedom / squares)
         if abs(slope) > max(_SLIGHTEST_EFFECT, stdtrit(freedom, 1 - _CHANCE_OF_A_FALSE_HINT / 2) * error):
@@ -242,7 +243,9 @@ def _amounts_beside(runs: pd.DataFrame, first: str, by: Sequence[Hashable]) -> l
     apart = [*by, *machine_column(runs)]
     found: list[str] = []
     for column in _numeric(runs):
-        if column == first or not _may_be_an_amount(column) or follows(runs, column, [*apart, first, *found]):
+        if column == first or not _may_be_an_amount(column):
+            continue
+        if follows(runs, column, [*apart, first, *found]) and (found or not _are_traded(runs, first, column, apart)):
             continue
         is_named = _SIZE.fullmatch(column) or column_names.counts_parallelism(column) or column.lower() == "steps"
         # Two values of something unknown may as well be labels, and no law has a place for 0 or for text.
@@ -251,6 +254,18 @@ def _amounts_beside(runs: pd.DataFrame, first: str, by: Sequence[Hashable]) -> l
         if is_named or (has_a_scale and column in lurking_columns(runs, [first, *found], by)):
             found.append(column)
     return found
+
+
+def _are_traded(runs: pd.DataFrame, first: str, second: str, apart: Sequence[Hashable]) -> bool:
+    """Tell whether two columns are ranks and threads, of which one falls as the other grows, as when they fill a node.
+
+    Neither alone then counts the workers.
+    """
+    threads = [name for name in (first, second) if column_names.matches(column_names.THREADS, name)]
+    if len(threads) != 1 or not all(map(_PROCESSES.fullmatch, (first, second))) or follows(runs, second, list(apart)):
+        return False
+    counts = runs[[first, second]].apply(pd.to_numeric, errors="coerce")
+    return bool(counts[first].corr(counts[second]) < 0)
 
 
 def sizes_in_step(runs: pd.DataFrame, processes: str) -> list[str]:

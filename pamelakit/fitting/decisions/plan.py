@@ -156,7 +156,7 @@ def plan(fits: FitSet, fit: MachineFit, request: Request) -> MachinePlan:
         slack = {name: each[[1, 1, 1]] for name, each in slack.items()}
     chance = _judge(table, slack)
     prefer = request.prefer or _usual_preference(work.scaling, request.limits)
-    ranking = _ranking(table, x, prefer)
+    ranking = _ranking(table, processors_at(points, x)[:asked], prefer)
     meets = table["meets"].to_numpy()
     best = next((row for row in ranking if meets[row] in (YES, PROBABLY)), None)
     next_run = _deciding_run(table, ranking, chance, best)
@@ -323,12 +323,11 @@ def _usual_preference(scaling: str, limits: Limits) -> str:
     return FASTEST
 
 
-def _ranking(table: pd.DataFrame, x: str, prefer: str) -> list[int]:
-    """Return the rows, with the one that the user would like best first."""
-    counts = table[x].to_numpy(float)
+def _ranking(table: pd.DataFrame, counts: Array, prefer: str) -> list[int]:
+    """Return the rows, with the one that the user would like best first. `counts` has each row's processors."""
     time = np.log(table["time"].to_numpy()).round(_TIE_DIGITS)
     credible_time = table["time"] * table["efficiency"] / table["credible_efficiency"]
-    paid_for = table[x] if table["nodes"].isna().any() else table["nodes"]
+    paid_for = counts if table["nodes"].isna().any() else table["nodes"]
     cost = np.log(credible_time * paid_for).to_numpy()
     meets = table["meets"].isin([YES, PROBABLY]).to_numpy()
     if meets.any():  # Noise should not choose among sizes that cost the same, so the smallest of them wins.

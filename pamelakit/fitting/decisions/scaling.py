@@ -100,7 +100,7 @@ def _unknown_scaling(x: str) -> PamelaError:
 
 def _scaling_at_fixed_sizes(fit: MachineFit, points: Columns, x: str, notes: list[Note]) -> str:
     """Return STRONG if the processors share a fixed amount of work, and WEAK if each brings its own."""
-    if _measured_times_fall(fit, x):
+    if _measured_times_fall(fit, x) or _trades_ranks_for_threads(fit, x):
         return STRONG
     doublings = math.ceil(math.log2(max(points[x].max(), 2)))
     probe = {name: column[0] for name, column in points.items()} | {x: 2.0 ** np.arange(doublings + 1)}
@@ -120,6 +120,12 @@ def _scaling_at_fixed_sizes(fit: MachineFit, points: Columns, x: str, notes: lis
         if _falls(_rough_times(fit, {**values, **probe}), _ANY_FALL):
             raise _unknown_scaling(x)
     return WEAK
+
+
+def _trades_ranks_for_threads(fit: MachineFit, x: str) -> bool:
+    """Tell whether the runs only split one number of processors in different ways. Their problem is then the same."""
+    settings = fit.observed.settings
+    return x in fit.observed.varying and len(set(processors_at(settings, x))) == 1
 
 
 def _measured_times_fall(fit: MachineFit, x: str) -> bool:

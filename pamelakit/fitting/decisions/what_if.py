@@ -17,7 +17,7 @@ from pamelakit.fitting.decisions.plausible import Case, Gain, gain
 from pamelakit.fitting.decisions.sizes import Columns
 from pamelakit.fitting.decisions.times import Times, has_runs, times_at
 from pamelakit.fitting.fit_set import FitSet
-from pamelakit.fitting.machine_fit import MachineFit
+from pamelakit.fitting.machine_fit import Forecast, MachineFit
 from pamelakit.fitting.machines import have_one_text
 from pamelakit.language.parameters import require_known
 from pamelakit.notes import Note
@@ -195,10 +195,10 @@ def _allowing_for_other_mechanisms(
     """Return the range of the gain. That of a discovered model also spans the terms which its formula leaves out."""
     if not fit.heading:
         return _Range(found.middle, found.low, found.high)
-    band = fit.predict(points)
+    band = _known(fit.predict(points))
     variables = {name: factor for name, factor in factors.items() if name not in fit.values and factor != 1}
     if variables:  # The change leads to other runs, which have a band of their own.
-        moved = fit.predict(Case(fit, variables).points(points).values)
+        moved = _known(fit.predict(Case(fit, variables).points(points).values))
         below = np.hypot(np.log(band.time / band.low), np.log(moved.high / moved.time))
         above = np.hypot(np.log(band.high / band.time), np.log(moved.time / moved.low))
         low = found.middle * np.exp(-below)
@@ -208,6 +208,13 @@ def _allowing_for_other_mechanisms(
             saved = band.time - band.time / found.middle
             low = high = np.maximum(band.high, times.time) / (np.maximum(band.high, times.time) - saved)
     return _Range(found.middle, np.fmin(found.low, low), np.fmax(found.high, high))
+
+
+def _known(forecast: Forecast) -> Forecast:
+    """Return a forecast, or refuse one with an unknown time, from which no gain follows."""
+    if forecast.fault:
+        raise forecast.fault
+    return forecast
 
 
 def _note_on_a_new_machine(name: str, by_the_model: Gain, row: int) -> Note:

@@ -161,7 +161,7 @@ def test_the_empty_corner_of_a_grid_is_beyond_the_runs():
     wanted = np.array([[4.0, 16, 256, 256], [4, 16, 16, 256]])
     assert np.sqrt(variance_of_the_unseen(grid, wanted)) == pytest.approx([0, 0, 0.25, 0.5])
     triangle = grid[:, FIRST * SECOND <= 16]
-    assert np.sqrt(variance_of_the_unseen(triangle, wanted)) == pytest.approx([0, 0.25, 0.5, 0.75])
+    assert np.sqrt(variance_of_the_unseen(triangle, wanted)) == pytest.approx([0, 0.5, 0.75, 1])
 
 
 @pytest.mark.slow

@@ -23,13 +23,17 @@ def variance_of_the_unseen(measured: Array, points: Array) -> Array:
     """Return the variance of log time that allows for mechanisms which the measured points do not show.
 
     It grows with the distance outside their convex hull, on logarithmic scales and in multiples of each range. So the
-    empty corner of a grid is beyond the runs, although each of its two values was measured.
+    empty corner of a grid is beyond the runs, although each of its two values was measured. The distance into such a
+    corner counts twice, since no run shows how the two parameters act together there.
     """
     ranges = np.ptp(np.log(measured), axis=1)
     directions = _DIRECTIONS / np.where(ranges > 0, ranges, 1)
     reach = (directions @ np.log(measured)).max(axis=1, keepdims=True)
-    distance = (directions @ np.log(np.maximum(points, TINY)) - reach).max(axis=0)
-    return np.asarray((_UNSEEN_MECHANISMS * np.maximum(distance, 0)) ** 2)
+    wanted = np.log(np.maximum(points, TINY))
+    outside_the_hull = np.maximum(directions @ wanted - reach, 0).max(axis=0)
+    in_the_ranges = np.clip(wanted.T, np.log(measured).min(axis=1), np.log(measured).max(axis=1)).T
+    in_a_corner = np.maximum(directions @ in_the_ranges - reach, 0).max(axis=0)
+    return np.asarray((_UNSEEN_MECHANISMS * (outside_the_hull + in_a_corner)) ** 2)
 
 
 def are_in_step(measured: Array) -> bool:

@@ -31,16 +31,18 @@ _PATIENCE = 600  # seconds for a kernel to start or a cell to run, on a machine 
 
 # A slow computer must show what a fast one does: no progress bars, and no explorer whose curves are still to come.
 _KERNEL_STARTUP = f"""
-import os, sys
+import atexit, gc, os, sys
 from unittest.mock import patch
 
+gc.set_threshold(100_000)  # Collecting garbage takes much of a short-lived kernel's time, in imports and on exit.
+atexit.register(gc.freeze)
 sys.path.insert(0, {str(ROOT)!r})
 from tests.lessons.figures import summarise_every_png
 
 os.environ["TQDM_DISABLE"] = "1"
 patch("pamelakit.notebook.tabs.curves._FIRST_PATIENCE", {_PATIENCE}).start()
 summarise_every_png()
-del os, sys, patch, summarise_every_png
+del atexit, gc, os, sys, patch, summarise_every_png
 """
 
 
@@ -73,6 +75,7 @@ def solved(lesson):
     for cell in lesson.cells:
         if cell.cell_type == "code":
             cell.execution_count = None
+            cell.outputs = []
     return lesson
 
 

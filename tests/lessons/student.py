@@ -8,7 +8,7 @@ import re
 import nbformat
 from playwright.sync_api import expect
 
-from tests.helpers.browser import BrowserExplorer, run_all
+from tests.helpers.browser import BrowserExplorer
 from tests.helpers.charts import BrowserChart
 from tests.lessons import figures, notebooks
 
@@ -24,7 +24,13 @@ _CLOSE_ALL = """async () => {
     tab.dispose();
   }
 }"""
-_BYTES = "async image => [...new Uint8Array(await (await fetch(image.src)).arrayBuffer())]"
+# Playwright passes one string far faster than a list of bytes.
+_BASE64 = """async image => {
+  const reader = new FileReader();
+  reader.readAsDataURL(await (await fetch(image.src)).blob());
+  await new Promise((resolve) => (reader.onload = resolve));
+  return reader.result.split(",")[1];
+}"""
 _NUMBERED = re.compile(r"^\d+\. (.*(?:\n +.*)*)", re.M)
 
 
@@ -45,6 +51,7 @@ class OpenLesson:
         page.evaluate("async path => void await jupyterapp.commands.execute('docmanager:open', {path})", name)
         self.cells = page.locator(".jp-Notebook:visible .jp-Cell")
         expect(self.cells).to_have_count(len(lesson.cells))
+        self.covered_at_first = self.covered()
         self.untaken = []
         for cell in lesson.cells:
             for part in cell.source.split("**Try it.**")[1:]:
@@ -53,9 +60,12 @@ class OpenLesson:
 
     def run_all(self):
         """Choose Run All, and return the notebook once that has ended."""
-        run_all(self.page)
+        idle = self.page.locator("#jp-main-statusbar").get_by_text("| Idle")
+        idle.wait_for()
+        self.page.locator(".lm-MenuBar-itemLabel:text-is('Run')").click()
+        self.page.locator(".lm-Menu-item[data-command='runmenu:run-all']").click()
         self.page.wait_for_function(_HAS_ENDED, polling=200)
-        self.page.get_by_text("| Idle").wait_for()
+        idle.wait_for()
         return self.as_saved()
 
     def as_saved(self):
@@ -144,11 +154,8 @@ class LessonSliders:
         call = ast.parse(lesson.lesson.cells[index].source).body[-1].value
         self.choices = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
 
-    def png(self):
-        return bytes(self._image.evaluate(_BYTES))
-
     def plot(self):
-        return figures.summary_in(self.png())[0]
+        return figures.summary_in(base64.b64decode(self._image.evaluate(_BASE64)))[0]
 
     def drag(self, name, value):
         """Drag a slider to another of its values, and return the new plot."""
@@ -164,4 +171,4 @@ class LessonSliders:
     def wait_until_saved(self):
         """Wait until the notebook holds the picture that is on the screen, as it must for a viewer with no kernel."""
         saved = f"{_NOTEBOOK}.model.cells.get({self._index}).outputs.get(0).data['image/png']"
-        self._cell.page.wait_for_function(f"png => {saved} === png", arg=base64.b64encode(self.png()).decode())
+        self._cell.page.wait_for_function(f"png => {saved} === png", arg=self._image.evaluate(_BASE64))

@@ -15,6 +15,7 @@ from tests.lessons.steps import STEPS
 
 pytestmark = pytest.mark.slow
 
+LAPTOP = {"width": 1280, "height": 720}
 REFRESH = "If the new output is right, run `make lessons`, and check the prose that quotes it."
 
 
@@ -33,6 +34,8 @@ def classroom(tmp_path_factory):
     with started_lab(folder, "--LabApp.expose_app_in_browser=True") as address, opened_page() as page:
         for path in notebooks.LESSONS:
             nbformat.write(notebooks.solved(notebooks.read(path)), folder / "lessons" / path.name)
+        page.set_viewport_size(LAPTOP)
+        page.emulate_media(reduced_motion="reduce")
         page.goto(address)
         page.get_by_text("| Idle").wait_for()  # `pamelakit lab` opens the first lesson.
         yield page
@@ -84,7 +87,7 @@ def test_the_student_starts_at_the_top_and_sees_what_each_step_promises(run):
     expect(lesson.cells.first.locator("h1")).to_be_in_viewport()
 
     covered = [index for index, cell in enumerate(run.saved.cells) if notebooks.is_answer(cell)]
-    assert lesson.covered() == covered
+    assert lesson.covered_at_first == lesson.covered() == covered
     while covered:  # A click uncovers one answer, which is a run of neighbouring cells, and leaves the later ones.
         index = covered[0]
         lesson.cells.nth(index).click()

@@ -73,4 +73,3 @@ def test_a_slider_shows_an_error_in_place_of_a_stale_plot(monkeypatch):
     shown.sliders["n"].value = 1
     assert shown.image.value
     assert not shown.error.value
-    shown.saver.cancel()

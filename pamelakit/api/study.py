@@ -139,8 +139,9 @@ class Study:
         -------
         pandas.DataFrame
             A row for each point. A column that the runs do not hold is NaN. So is a count if two patterns explain the
-            runs equally well and differ by more than half there, and so is the time or the work if most of the laws
-            that fit are off it by over a factor of two. A note then names the run that would decide.
+            runs equally well and differ by more than half there, and so is the time or the work if over a quarter of
+            the likely laws are off it by over a factor of two. A note then gives their range and the run that would
+            decide.
 
         Raises
         ------
@@ -158,10 +159,13 @@ class Study:
         """
         points = checked_points(self.forecast.settings, values)
         table, doubts = self._model.totals(points)
-        # The study's own doubts are about other points than these.
+        return with_notes(table, ranked([*self._notes_at(points), *doubts]))
+
+    def _notes_at(self, points: pd.DataFrame) -> Notes:
+        """Return the study's notes, with the range of the laws at these points in place of its doubts about others."""
         general = not_of_kind(self.notes, StudyNote.UNSETTLED_PATTERN, StudyNote.UNSETTLED)
         spread = checks.note_on(checks.open_question_at(self.forecast, points), self.forecast.headline)
-        return with_notes(table, ranked([*general, *doubts, *spread]))
+        return ranked([*general, *spread])
 
     def breakdown(self, /, **values: "ArrayLike") -> pd.DataFrame:
         """Predict the time in each region, to see which will dominate.
@@ -194,7 +198,8 @@ class Study:
         0  gather  2.56  0.01 * P
         1   solve  0.25    64 / P
         """
-        return with_notes(self.forecast.by_region(checked_points(self.forecast.settings, values)), self.notes)
+        points = checked_points(self.forecast.settings, values)
+        return with_notes(self.forecast.by_region(points), self._notes_at(points))
 
     def to_model(self) -> Model:
         """Write the program as short PAMELA in the study's parameters, to be put on any machine.
@@ -207,6 +212,8 @@ class Study:
         -------
         Model
             A program for `Model.on`. Its `source` can be read and edited, and its `notes` say what the runs leave open.
+            If laws that fit about equally well differ far beyond the runs, its sweeps have their range, in the columns
+            `work_low` and `work_high`, or `time_low` and `time_high` for profiles.
 
         Raises
         ------

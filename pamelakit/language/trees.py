@@ -151,6 +151,11 @@ def numeric(name: str, formals: Iterable[str], body: Operand) -> ast.Numeric:
     return ast.Numeric(NOWHERE, name, tuple(formals), node(body))
 
 
+def output(name: str, body: Operand) -> ast.Numeric:
+    """Return the declaration of a number that is reported beside the time."""
+    return ast.Numeric(NOWHERE, name, (), node(body), "output")
+
+
 def process(name: str, formals: Iterable[str], body: ast.Node) -> ast.Process:
     """Return the declaration of a process."""
     return ast.Process(NOWHERE, name, tuple(formals), body)

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from pamelakit.studies.law_fitting import TYPICAL_NOISE, LawFit, fit_law
-from pamelakit.studies.laws import as_columns
+from pamelakit.studies.law_fitting import LawFit, fit_law
+from pamelakit.studies.laws import Law, Term, as_columns
 from pamelakit.studies.run import RANKS, TOTALS, Run, run_table, settings_of
 from pamelakit.traces.events.table import Array
 
@@ -20,7 +20,7 @@ _NOISE_OF_WAITING = 0.15
 _OVER_ALL_RANKS = ("messages", "bytes")
 _RANGE = (0.1, 0.9)  # the quantiles of the likely laws' forecasts that a range spans
 # A forecast is a guess if less than this share of the likely laws come within this factor of it. Both are judgements.
-_LEAST_AGREEMENT = 0.4
+_LEAST_AGREEMENT = 0.75
 _AGREEING = 2
 _LEVELS = np.linspace(0.025, 0.975, 20).tolist()  # quantiles that each stand for an equal share of the likely laws
 
@@ -66,9 +66,30 @@ class Forecast:
         """The law of each region's mean time."""
         fits = {}
         for name, values in self.seconds.items():
-            noise = _NOISE_OF_WAITING if self.is_mpi[name] else TYPICAL_NOISE
-            fits[str(name)] = fit_law(self.settings, values, noise, is_work=not self.is_mpi[name])
+            if name in self._main_region:
+                fits[str(name)] = self._main_region[str(name)]
+            elif self.is_mpi[name]:
+                fits[str(name)] = fit_law(self.settings, values, _NOISE_OF_WAITING, main=self.main_term)
+            else:
+                fits[str(name)] = fit_law(self.settings, values, is_work=True, main=self.main_term)
         return fits
+
+    @cached_property
+    def _main_region(self) -> dict[str, LawFit]:
+        """The law of the region that has most work in the largest run. It is empty if there is no work."""
+        names = self.seconds.loc[:, ~self.is_mpi].iloc[-1].nlargest(1).index
+        return {str(name): fit_law(self.settings, self.seconds[name], is_work=True) for name in names}
+
+    @cached_property
+    def main_term(self) -> Term | None:
+        """The term of that region's law which is largest in the largest run. Other regions seldom outgrow it."""
+        largest = as_columns(self.settings.tail(1))
+        shares = [
+            (Law((term,), (coefficient,)).at(largest).item(), term)
+            for fit in self._main_region.values()
+            for term, coefficient in zip(fit.law.terms, fit.law.coefficients, strict=True)
+        ]
+        return max(shares, key=lambda share: share[0], default=(0, None))[1]
 
     @cached_property
     def calls(self) -> dict[str, LawFit]:
@@ -101,7 +122,7 @@ class Forecast:
         """The total that users care most about: the run time if it was measured, and else the work."""
         return "time" if self.holds("time") else "work"
 
-    def _parts_of(self, total: str) -> list[LawFit]:
+    def parts_of(self, total: str) -> list[LawFit]:
         """Return the laws that add up to the time or to the work."""
         return [fit for name, fit in self.regions.items() if total == "time" or not self.is_mpi[name]]
 
@@ -129,22 +150,26 @@ class Forecast:
 
     def _sum_of_laws(self, total: str, points: pd.DataFrame) -> Array:
         columns = as_columns(points)
-        return sum((fit.law.at(columns) for fit in self._parts_of(total)), np.zeros(len(points)))
+        return sum((fit.law.at(columns) for fit in self.parts_of(total)), np.zeros(len(points)))
 
     def _is_a_guess(self, total: str, points: pd.DataFrame) -> Array:
-        """Return whether most of the likely laws are far from the chosen ones at each point. Regions err together."""
+        """Return whether many of the likely laws are far from the chosen ones at each point. Regions err together."""
         chosen = self._sum_of_laws(total, points)
         likely = np.zeros((len(_LEVELS), len(points)))
-        for fit in self._parts_of(total):
+        for fit in self.parts_of(total):
             likely += fit.quantiles_at(as_columns(points), _LEVELS)
         agrees = (likely <= _AGREEING * chosen) & (chosen <= _AGREEING * likely)
         is_a_guess: Array = agrees.mean(axis=0) < _LEAST_AGREEMENT
         return is_a_guess
 
     def headline_range(self, points: pd.DataFrame) -> tuple[Array, Array]:
-        """Return the range of the likely laws' forecasts. Regions err together, so their ends are added."""
+        """Return the range of the likely laws' forecasts of the headline."""
+        return self.range_of(self.headline, points)
+
+    def range_of(self, total: str, points: pd.DataFrame) -> tuple[Array, Array]:
+        """Return the range of the likely laws' time or work. Regions err together, so their ends are added."""
         ends = np.zeros((2, len(points)))
-        for fit in self._parts_of(self.headline):
+        for fit in self.parts_of(total):
             ends += fit.range_at(as_columns(points), *_RANGE)
         return ends[0], ends[1]
 

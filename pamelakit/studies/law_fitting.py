@@ -3,6 +3,7 @@
 The candidates are sums of up to three terms, as in Extra-P's normal form, with no negative coefficient. Each is fitted
 by least squares on relative errors, and weighed by Bayes' rule. A few runs fit many candidates about equally well, so
 the law that is chosen is not the best fit, but the one whose forecasts lie in the middle of all the likely ones.
+A time's law may also grow no faster than most of those do, so that a term which noise could explain is left out.
 """
 
 import itertools
@@ -77,6 +78,8 @@ _COST_OF_UNDIVIDED_WORK = 3.0
 # Serial work adds to a rank's mean as 1 / P, so a term that does not fall beside divided work is work that every rank
 # repeats. This makes that no likelier than work on a block's surface.
 _COST_OF_REPLICATED_WORK = 1.5
+# The cost of sharing cores mimics work that grows as log P, and in a lesser region it mimics any growth with P.
+_COST_OF_GROWING_WORK = 2.0
 _COST_OF_A_BLEND = 3.0  # Two powers of a size pass through any two sizes, so those are no evidence for them.
 _MOST_TERMS = 3
 
@@ -103,6 +106,12 @@ _RIVALS = 100  # how many of the likeliest laws are kept
 _LEAST_ODDS = 0.1  # against the likeliest law, for another to be chosen
 _AS_CENTRAL = 0.02  # A likelier law is preferred if it is only this much further from the others.
 _PROBES = (2, 8)  # Laws are compared at these multiples of each parameter's largest value.
+_FAR_IN_RANKS = (1, 16, 512)  # Forecasts are asked for up to about these multiples of the largest run's ranks,
+_FAR_IN_SIZE = (1, 4, 32)  # and these of its sizes.
+# The runs establish a law's growth if, far beyond them, laws with this probability come within this factor of it or
+# exceed it. Both are judgements.
+_ESTABLISHED = 0.8
+_AS_STEEP = 1.5
 
 
 @dataclass(frozen=True)
@@ -131,6 +140,7 @@ class _Prior(NamedTuple):
 
     noise: float
     is_work: bool
+    main: Term | None
 
 
 class _Candidates(NamedTuple):
@@ -141,13 +151,20 @@ class _Candidates(NamedTuple):
     score: Array  # the logarithm of its probability, but for a constant
 
 
-def fit_law(settings: pd.DataFrame, values: ArrayLike, noise: float = TYPICAL_NOISE, is_work: bool = False) -> LawFit:
+def fit_law(
+    settings: pd.DataFrame,
+    values: ArrayLike,
+    noise: float = TYPICAL_NOISE,
+    is_work: bool = False,
+    main: Term | None = None,
+) -> LawFit:
     """Return the law for values that are not negative. `settings` has a row of positive parameters for each.
 
     Values at the same setting count as their median. A parameter that has only one value is in no term. `noise` is
     the share by which such values typically miss their law, and `is_work` says that they are a rank's mean work.
+    If they are the times of a lesser region, `main` is the largest term of the program's work.
     """
-    prior = _Prior(noise, is_work)
+    prior = _Prior(noise, is_work, main)
     medians = pd.Series(np.asarray(values, float), pd.MultiIndex.from_frame(settings))
     medians = medians.groupby(level=list(settings.columns)).median()
     points = medians.index.to_frame(index=False).astype(float)
@@ -195,7 +212,16 @@ def _fit(points: pd.DataFrame, observed: Array, prior: _Prior) -> LawFit:
     varied = {str(name): column.to_numpy() for name, column in points.items() if column.nunique() > 1}
     laws, weights = _Search(varied, observed, prior).likeliest()
     rivals = tuple(replace(law, ranks=ranks) for law in laws)
-    return LawFit(rivals[_most_central(laws, weights, varied)], rivals, weights)
+    is_eligible = weights >= _LEAST_ODDS * weights[0]
+    if varied and (prior.is_work or prior.main is not None):
+        is_eligible = _best_established(laws, weights, is_eligible, varied)
+    return LawFit(rivals[_most_central(laws, weights, is_eligible, varied)], rivals, weights)
+
+
+def far_points(largest: Mapping[str, float]) -> pd.DataFrame:
+    """Return points from the largest run to far beyond it, in each of these parameters and in several at once."""
+    factors = [_FAR_IN_RANKS if name in (RANKS, THREADS) else _FAR_IN_SIZE for name in largest]
+    return pd.DataFrame(itertools.product(*factors), columns=list(largest)) * list(largest.values())
 
 
 def _ranks_with_values(points: pd.DataFrame, observed: Array) -> tuple[float, float]:
@@ -245,6 +271,14 @@ class _Search:
             for name, growths in zip(points, self._growths, strict=True)
         }
         self._sizes = {name: len(np.unique(x)) for name, x in points.items() if name not in (RANKS, THREADS)}
+        self._in_sizes = sum((self._powers[name] for name in self._sizes), np.zeros(len(columns)))
+        if prior.is_work and RANKS in points:
+            is_doubtful = np.array([growth.power == 0 and growth.logs > 0 for growth in _IN_RANKS])
+            if prior.main is not None:
+                is_doubtful |= [growth.power > 0 for growth in _IN_RANKS]
+            self._costs += _COST_OF_GROWING_WORK * is_doubtful[self._positions[RANKS]]
+        if prior.main is not None:
+            self._costs += self._cost_of_overtaking(prior.main)
 
         # In these units a coefficient is the largest share that its term has of any value, so it lies from 0 to 1.
         self._units = np.maximum(columns.max(axis=1), np.finfo(float).tiny)
@@ -253,6 +287,20 @@ class _Search:
             relevance = (points[RANKS] / points[RANKS].max()) ** _DISCOUNT
         self._columns = columns / self._units[:, None] * relevance
         self._target = observed / scale * relevance
+
+    def _cost_of_overtaking(self, main: Term) -> Array:
+        """Return the further cost of each term that would overtake the program's main work as the size grows.
+
+        Such a term is no likelier in a region of its own than beside that work in one law.
+        """
+        in_ranks = self._powers.get(RANKS, np.zeros(len(self._costs)))
+        main_in_ranks = float(main.get(RANKS, Growth()).power)
+        main_in_sizes = float(sum(main.get(name, Growth()).power for name in self._sizes))
+        is_less_divided = (in_ranks > main_in_ranks) & (self._in_sizes > 0)
+        overtakes = (self._in_sizes > main_in_sizes) | (is_less_divided & (self._in_sizes == main_in_sizes))
+        is_replicated = is_less_divided & (in_ranks >= 0)
+        costs: Array = _COST_OF_UNDIVIDED_WORK * overtakes + _COST_OF_REPLICATED_WORK * is_replicated
+        return costs
 
     def likeliest(self) -> tuple[list[Law], Array]:
         """Return the likeliest laws, the best first, and their probabilities."""
@@ -336,7 +384,7 @@ class _Search:
             costs += np.where(is_replicated, _COST_OF_REPLICATED_WORK, 0.0)
         if not self._sizes:
             return costs
-        in_sizes = np.sum([self._powers[name] for name in self._sizes], axis=0)
+        in_sizes = self._in_sizes
         for first, second in itertools.permutations(sums.T, 2):
             is_less_divided = (in_ranks[first] < 0) & (in_ranks[second] > in_ranks[first])
             keeps_up = (in_sizes[second] >= in_sizes[first]) & (in_sizes[second] > 0)
@@ -380,8 +428,23 @@ def _evidence_table(freedom: int, noise: float) -> Array:
     return table
 
 
-def _most_central(laws: list[Law], weights: Array, points: Mapping[str, Array]) -> int:
-    """Return the position of the likely law whose forecasts are nearest to the others', in ratio and on average."""
+def _best_established(laws: list[Law], weights: Array, is_likely: Array, points: Mapping[str, Array]) -> Array:
+    """Return which of the likely laws have only growth that the runs establish, or else which comes nearest to that.
+
+    A program has many small regions. If each took the growth that it more likely has than not, the few that are wrong
+    would make up most of a far forecast.
+    """
+    far = as_columns(far_points({name: x.max() for name, x in points.items()}))
+    forecasts = np.maximum([law.at(far) for law in laws], np.finfo(float).tiny)
+    established = np.quantile(forecasts, 1 - _ESTABLISHED, axis=0, weights=weights, method="inverted_cdf")
+    excess = (forecasts / established).max(axis=1)
+    is_constant = np.array([law.terms == ({},) for law in laws])  # It has no growth to establish.
+    is_best: Array = is_likely & (is_constant | (excess <= max(_AS_STEEP, excess[is_likely].min())))
+    return is_best
+
+
+def _most_central(laws: list[Law], weights: Array, is_eligible: Array, points: Mapping[str, Array]) -> int:
+    """Return the position of the eligible law whose forecasts are nearest to the others', in ratio and on average."""
     if not points:
         return 0
     largest = {name: x.max() for name, x in points.items()}
@@ -391,5 +454,5 @@ def _most_central(laws: list[Law], weights: Array, points: Mapping[str, Array]) 
     columns = {name: probes[name].to_numpy() for name in points}
     forecasts = np.log(np.maximum([law.at(columns) for law in laws], np.finfo(float).tiny))
     distance = np.abs(forecasts[:, None] - forecasts[None, :]).mean(axis=2) @ weights
-    distance[weights < _LEAST_ODDS * weights[0]] = np.inf
+    distance[~is_eligible] = np.inf
     return int(np.argmax(distance <= distance.min() + _AS_CENTRAL))

@@ -11,6 +11,7 @@ from pamelakit._util.markup import rounded
 from pamelakit._util.wording import some
 from pamelakit.errors import DeclinedError, PamelaError, did_you_mean
 from pamelakit.studies.coverage import followed, free_parameters, tied_parameters, uncovered_parameter
+from pamelakit.studies.law_fitting import far_points
 from pamelakit.studies.run import RANKS
 from pamelakit.traces.events.table import Array
 
@@ -115,6 +116,12 @@ def larger_rank_counts(ranks: Iterable[float]) -> Iterator[int]:
         if [side**dimensions for side in sides] == counts:
             return (side**dimensions for side in itertools.count(max(sides) + 1))
     return (max(counts) * 2**doublings for doublings in itertools.count(1))
+
+
+def points_beyond(settings: pd.DataFrame) -> pd.DataFrame:
+    """Return points from the largest run to far beyond it, the farthest last."""
+    largest = {name: settings[name].max() for name in free_parameters(settings)}
+    return _completed(settings, far_points(largest))
 
 
 def point_ahead(settings: pd.DataFrame) -> pd.DataFrame:

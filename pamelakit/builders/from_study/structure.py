@@ -20,7 +20,7 @@ class Structure:
     """The laws of some runs, each found when it is first needed. The runs are in order of their parameters, P first."""
 
     def __init__(self, settings: Sequence[Mapping[str, float]], tallies: Sequence[Tally], forecast: Forecast) -> None:
-        self._forecast = forecast
+        self.forecast = forecast
         self.settings = settings
         self._tallies = tallies
         # Repeats of a run send the same messages, so they are no further evidence of a pattern.
@@ -34,7 +34,7 @@ class Structure:
         serial = pd.DataFrame([tally.serial.to_dict() for tally in self._tallies]).fillna(0)
         waiting = pd.Series([tally.waiting for tally in self._tallies])
         busiest = pd.Series([tally.busiest for tally in self._tallies])
-        return work_of(self._forecast, waiting, serial, busiest)
+        return work_of(self.forecast, waiting, serial, busiest)
 
     @cached_property
     def _communication_and_loop(self) -> tuple[Communication, MainLoop | None]:

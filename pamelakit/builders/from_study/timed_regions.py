@@ -14,6 +14,7 @@ from pamelakit.builders.from_study.declarations import (
     remark_on,
     scale_parameter,
 )
+from pamelakit.builders.from_study.ranges import range_of
 from pamelakit.builders.from_study.work import DIGITS, regions_of
 from pamelakit.errors import PamelaError
 from pamelakit.language import trees
@@ -56,4 +57,5 @@ def model_of(runs: Sequence[Run], forecast: Forecast, heading: Iterable[Item]) -
         paragraphs.append(entries)
     steps = [trees.call(entry.declaration.name) for entries in paragraphs for entry in entries]
     main = Entry(trees.process("main", (), trees.sequence(steps)), expanded=True)
-    return model_text(heading, parameters, *paragraphs, [main])
+    spread = range_of(forecast, forecast.headline, names, [])
+    return model_text([*heading, *spread.note], parameters, *paragraphs, [main], spread.outputs)

@@ -2,8 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,8 @@ from pamelakit.language import trees
 from pamelakit.language.evaluation import ArrayEvaluator
 from pamelakit.studies.forecast import Forecast
 from pamelakit.studies.law_fitting import fit_law
-from pamelakit.studies.laws import Growth, Law, as_columns
+from pamelakit.studies.laws import Growth, Law, Term, as_columns
+from pamelakit.studies.points import points_beyond
 from pamelakit.studies.run import RANKS
 from pamelakit.traces.events.table import Array
 
@@ -88,7 +89,8 @@ def work_of(forecast: Forecast, waiting: "pd.Series[float]", serial: pd.DataFram
         # What a rank does alone is in the mean too, so the others wait for all but their own share of it.
         whole = alone[is_parallel] / (1 - 1 / settings[RANKS][is_parallel])
         lonely = tuple(serial.iloc[-1][serial.iloc[-1] > 0].sort_values(ascending=False).index)
-        serial_region = Region(lonely, fit_law(settings[is_parallel], whole).law)
+        fit = fit_law(settings[is_parallel], whole, is_work=True, main=forecast.main_term)
+        serial_region = Region(lonely, fit.law)
         waiting = (waiting - alone).clip(lower=0)
 
     excess = (waiting / total).where(total > 0, 0)[is_parallel].groupby(settings[RANKS]).median()
@@ -143,28 +145,38 @@ def _shortened(law: Law, forecast: Forecast) -> Law:
     """Return a sum of many laws with as few of its terms as give nearly the same values, in the runs and far beyond."""
     runs = forecast.settings.drop_duplicates()
     runs = runs[(runs[RANKS] > 1) | (law.serial is None)]
-    points = as_columns(pd.concat([runs.assign(**{RANKS: runs[RANKS] * factor}) for factor in _FACTORS_OF_P]))
+    tables = [runs.assign(**{RANKS: runs[RANKS] * factor}) for factor in _FACTORS_OF_P]
+    points = as_columns(pd.concat([*tables, points_beyond(forecast.settings)]))
     whole = np.sum([fit.law.at(points) for fit in forecast.regions.values()], axis=0)
-    columns = (
-        np.array([Law((term,), (1.0,)).at(points) for term in law.terms]).reshape(-1, len(whole)).T / whole[:, None]
-    )
-    target = law.at(points) / whole
+    short = fewest_terms(law.terms, points, law.at(points), whole, _NEGLIGIBLE, len(law.terms))
+    return replace(short, serial=law.serial)
+
+
+def fewest_terms(
+    terms: Sequence[Term], points: Mapping[str, Array], values: Array, scale: Array, tolerance: float, most: int
+) -> Law:
+    """Return a law that takes one of these terms after another, until it has the `most` or is near enough the values.
+
+    Its error at each point counts as a share of the `scale` there.
+    """
+    columns = np.array([Law((term,), (1.0,)).at(points) for term in terms]).reshape(-1, len(scale)).T / scale[:, None]
+    target = values / scale
     norms = np.maximum(np.linalg.norm(columns, axis=0), np.finfo(float).tiny)
     columns = columns / norms
     kept: list[int] = []
     coefficients = np.zeros(0)
-    while np.abs(columns[:, kept] @ coefficients - target).max() > _NEGLIGIBLE and len(kept) < len(law.terms):
-        untried = [number for number in range(len(law.terms)) if number not in kept]
+    while np.abs(columns[:, kept] @ coefficients - target).max(initial=0) > tolerance and len(kept) < min(
+        most, len(terms)
+    ):
+        untried = [number for number in range(len(terms)) if number not in kept]
         kept.append(
             min(untried, key=lambda number: nnls(columns[:, [*kept, number]], target, maxiter=NNLS_ITERATIONS)[1])
         )
         coefficients, _ = nnls(columns[:, kept], target, maxiter=NNLS_ITERATIONS)
     used = [
-        (law.terms[number], float(each / norms[number]))
-        for number, each in zip(kept, coefficients, strict=True)
-        if each
+        (terms[number], float(each / norms[number])) for number, each in zip(kept, coefficients, strict=True) if each
     ]
-    return Law(tuple(term for term, _ in used), tuple(each for _, each in used), serial=law.serial)
+    return Law(tuple(term for term, _ in used), tuple(each for _, each in used))
 
 
 def combined(laws: Sequence[Law]) -> Law:

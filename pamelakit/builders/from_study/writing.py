@@ -22,6 +22,7 @@ from pamelakit.builders.from_study.grids import SIDES
 from pamelakit.builders.from_study.groups import WORLD
 from pamelakit.builders.from_study.laws import Law, are_whole, number_tree
 from pamelakit.builders.from_study.parts import Collective, Part, PipelineFill
+from pamelakit.builders.from_study.ranges import Range, range_of
 from pamelakit.builders.from_study.structure import Structure
 from pamelakit.builders.from_study.work import DIGITS, combined
 from pamelakit.builders.from_trace.support import declarations_for
@@ -77,12 +78,13 @@ class _Writer:
         self._names = names_beside(structure.settings[0])
         self._helper_names = {name: self._names.new(name) for name in (*helpers(), "pt") if name != RANKS}
         self._scale = self._names.new("work_scale")
-        self._work = self._names.new("work")
+        self._rank = self._names.new("p")
         self._share = self._names.new("share")
         self._index = self._names.new("times")
 
         self._parameters = parameters_of(structure.settings)
         self._numbers: list[Item] = []
+        self._work_factors: list[trees.Operand] = [self._scale]
         self._work_items: list[Item] = []
         self._part_items: list[Item] = []
         self._steps = self._declared_steps()
@@ -109,8 +111,10 @@ class _Writer:
         paragraphs[0] = [*self._sides(used), *self._numbers]
         named = [[self._named_item(item) for item in items] for items in paragraphs]
         library = [ast.renamed(each, self._helper_names) for each in used if not isinstance(each, ast.Parameter)]
-        heading = [*heading, Comment(_CARRYING.format(scale=self._scale))]
-        return model_text(heading, self._parameters, *named, [*comments(_HELPERS), *library] if library else [])
+        spread = self._range()
+        heading = [*heading, *spread.note, Comment(_CARRYING.format(scale=self._scale))]
+        helping = [*comments(_HELPERS), *library] if library else []
+        return model_text(heading, self._parameters, *named, spread.outputs, helping)
 
     # Names
 
@@ -169,8 +173,6 @@ class _Writer:
     def _declared_work(self) -> tuple[list[str], list[str]]:
         """Declare the work, and return the processes of one step's and those of the rest."""
         work = self._structure.work
-        seconds = self._names.new("seconds")
-        factors: list[trees.Operand] = [seconds, self._scale]
         self._work_items.append(Comment("Work, in the seconds that a rank took on average when it was recorded."))
         if work.imbalance is not None:
             name = self._names.new("imbalance")
@@ -178,11 +180,7 @@ class _Writer:
             self._work_items.append(
                 Entry(trees.numeric(name, (), law), "the slowest ranks' work, divided by the mean", aligned=False)
             )
-            factors.append(name)
-        body = trees.loop(
-            "par", self._names.new("p"), 0, trees.subtract(RANKS, 1), trees.delay(trees.multiply(*factors))
-        )
-        self._work_items.append(trees.process(self._work, [seconds], body))
+            self._work_factors.append(name)
 
         in_loop = []
         rest = []
@@ -204,6 +202,14 @@ class _Writer:
             self._declare_serial(work.serial.law, work.serial.names, in_loop, outside)
         return in_loop, outside
 
+    def _range(self) -> Range:
+        """Return the range of the work. If the steps are a parameter, it grows with them as the model's work does."""
+        factors = [trees.node(self._scale)]
+        if self._loop is not None and self._recorded_steps:
+            regions = [name for region in self._structure.work.regions for name in region.names]
+            factors.append(self._growth_with_steps(self._loop.share_inside(regions), self._recorded_steps))
+        return range_of(self._structure.forecast, "work", self._names, factors)
+
     def _of_one_step(self, law: laws.Law, share: float) -> ast.Node:
         """Return a share of a whole run's seconds, for one step. With no loop, the whole run is the one step."""
         if self._loop is None:
@@ -220,7 +226,9 @@ class _Writer:
         if self._has_overlap:
             formals.append(self._share)
             seconds = trees.multiply(self._share, seconds)
-        body: ast.Node = trees.call(self._work, seconds)
+        # Each region has a delay of its own, because a breakdown gives the time to the innermost process.
+        delay = trees.delay(trees.multiply(*self._work_factors, seconds))
+        body: ast.Node = trees.loop("par", self._rank, 0, trees.subtract(RANKS, 1), delay)
         if alone:
             body = trees.delay(trees.multiply(seconds, trees.subtract(1, trees.divide(1, RANKS)), self._scale))
         self._work_items.append(Entry(trees.process(name, formals, body), remark, aligned=False))
@@ -289,10 +297,14 @@ class _Writer:
             inside = round(count.value * share)
             in_loop = trees.divide(trees.multiply(inside, self._steps), recorded)
             return in_loop if inside == count.value else trees.add(count.value - inside, in_loop)
+        return trees.multiply(count, self._growth_with_steps(share, recorded))
+
+    def _growth_with_steps(self, share: float, recorded: int) -> ast.Node:
+        """Return the factor by which the steps change a recorded amount, of which a share lies in the loop."""
         growth = trees.divide(self._steps, recorded)
         if share < 1:
             growth = trees.add(1, trees.multiply(number_tree(share, 2), trees.subtract(growth, 1)))
-        return trees.multiply(count, growth)
+        return growth
 
     def _sizes(self, part: Part, process: str) -> list[ast.Node]:
         """Return the sizes of a part's messages. A long one gets a name, and an unknown one becomes a parameter."""

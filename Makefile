@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 RUNS := $(if $(DATA),$(DATA)/scaling)
 BENCHMARKS := reduction.py library.py estimates.py predictions.py compensation.py compiled.py trace_speed.py diagnosis.py screening.py \
-	comparisons.py simulation.py formulas.py explorer.py real_size.py study_models.py two_parameters.py "forecasts.py $(RUNS)" \
+	comparisons.py simulation.py formulas.py explorer.py real_size.py study_models.py study_work.py two_parameters.py "forecasts.py $(RUNS)" \
 	$(if $(DATA),"transfer.py $(RUNS)" "calibration.py $(DATA)/machines" "studies.py $(DATA)/studies") \
 	$(if $(DATA),"gpu_collectives.py $(DATA)/gpu" "transformer.py $(DATA)/gpu/training.csv")
 

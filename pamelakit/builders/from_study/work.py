@@ -22,7 +22,7 @@ from pamelakit.traces.events.table import Array
 
 # These are judgements of what is worth a line of the model.
 _MOST_REGIONS = 5
-_LEAST_SHARE = 0.05  # of the work in the largest run
+_LEAST_SHARE = 0.05  # of the work
 _LEAST_SERIAL_SHARE = 0.001  # It is small, because serial work comes to dominate.
 _LEAST_IMBALANCE = 0.01
 _NEGLIGIBLE = 0.01  # of the whole time, for the terms that a sum of small regions may lose
@@ -131,9 +131,12 @@ def _imbalance(ranks: Array, excess: Array, growths: Sequence[tuple[ast.Node, fl
 
 
 def regions_of(forecast: Forecast, names: list[str]) -> tuple[Region, ...]:
-    """Return each of these regions that has much of their time in the largest run, and then the others together."""
+    """Return each of these regions that has much of their time in the largest run or far beyond, and then the rest."""
     largest = forecast.seconds[names].iloc[-1].sort_values(ascending=False, kind="stable")
-    main = [name for name in largest.index[:_MOST_REGIONS] if largest[name] >= _LEAST_SHARE * largest.sum()]
+    beyond = as_columns(points_beyond(forecast.settings))
+    times = pd.DataFrame({name: [largest[name], *forecast.regions[name].law.at(beyond)] for name in largest.index})
+    shares = times.div(times.sum(axis=1), axis=0).max().nlargest(_MOST_REGIONS)
+    main = [name for name in largest.index if shares.get(name, 0) >= _LEAST_SHARE]
     regions = [Region((name,), forecast.regions[name].law) for name in main]
     if others := tuple(largest.index.drop(main)):
         law = combined([forecast.regions[name].law for name in others])

@@ -81,6 +81,10 @@ _COST_OF_REPLICATED_WORK = 1.5
 # The cost of sharing cores mimics work that grows as log P, and in a lesser region it mimics any growth with P.
 _COST_OF_GROWING_WORK = 2.0
 _COST_OF_A_BLEND = 3.0  # Two powers of a size pass through any two sizes, so those are no evidence for them.
+# A term that falls with P and one that grows can follow almost any overhead at three values of P. Overhead is alike at
+# every size, so further sizes seem to confirm them. This cost is that of a disguise and of a blend together.
+_COST_OF_A_DIP = _COST_OF_A_DISGUISE + _COST_OF_A_BLEND
+_FEW_RANK_COUNTS = 3
 _MOST_TERMS = 3
 
 # The prior on how far values lie from their law, as a share of them. Times are typically 3% off, within a factor of
@@ -244,6 +248,8 @@ class _Search:
     def __init__(self, points: Mapping[str, Array], observed: Array, prior: _Prior) -> None:
         self._noise = prior.noise
         self._is_work = prior.is_work
+        self._is_lesser = prior.main is not None
+        self._rank_counts = len(np.unique(points.get(RANKS, [])))
         self._names = list(points)
         self._growths = [_IN_RANKS if name in (RANKS, THREADS) else _IN_SIZE for name in points]
         self._count = len(observed)
@@ -272,11 +278,13 @@ class _Search:
         }
         self._sizes = {name: len(np.unique(x)) for name, x in points.items() if name not in (RANKS, THREADS)}
         self._in_sizes = sum((self._powers[name] for name in self._sizes), np.zeros(len(columns)))
+        self._is_like_overhead = np.zeros(len(columns), bool)
         if prior.is_work and RANKS in points:
-            is_doubtful = np.array([growth.power == 0 and growth.logs > 0 for growth in _IN_RANKS])
-            if prior.main is not None:
-                is_doubtful |= [growth.power > 0 for growth in _IN_RANKS]
-            self._costs += _COST_OF_GROWING_WORK * is_doubtful[self._positions[RANKS]]
+            is_overhead = np.array([growth.power == 0 and growth.logs > 0 for growth in _IN_RANKS])
+            if self._is_lesser:
+                is_overhead |= [growth.power > 0 for growth in _IN_RANKS]
+            self._is_like_overhead = is_overhead[self._positions[RANKS]]
+            self._costs += _COST_OF_GROWING_WORK * self._is_like_overhead
         if prior.main is not None:
             self._costs += self._cost_of_overtaking(prior.main)
 
@@ -382,6 +390,9 @@ class _Search:
         if self._is_work:
             is_replicated = (in_ranks[sums] == -1).any(axis=1) & (in_ranks[sums] >= 0).any(axis=1)
             costs += np.where(is_replicated, _COST_OF_REPLICATED_WORK, 0.0)
+        if self._is_work and self._is_lesser and self._rank_counts <= _FEW_RANK_COUNTS:
+            is_a_dip = (in_ranks[sums] < 0).any(axis=1) & self._is_like_overhead[sums].any(axis=1)
+            costs += np.where(is_a_dip, _COST_OF_A_DIP, 0.0)
         if not self._sizes:
             return costs
         in_sizes = self._in_sizes

@@ -72,8 +72,13 @@ def test_work_that_falls_a_little_too_slowly_is_not_taken_to_grow():
     assert law.at({"P": 8192}) <= law.at({"P": 128})
 
 
+def test_a_dip_at_three_numbers_of_ranks_is_no_growth():
+    study = study_with(lambda P, N: 1e-3 * {2: 1.0, 4: 0.8, 9: 1.1}[P])
+    assert study.breakdown(**FAR)["time"].sum() == pytest.approx(divided(**FAR) + 1e-3, rel=0.1)
+
+
 def test_a_model_gives_the_range_of_rival_laws_at_the_point_that_is_asked_for():
-    study = study_with(lambda P, N: 1e-3 * {2: 1.0, 4: 1.0, 9: 1.5}[P])
+    study = study_with(lambda P, N: 1e-3 * {2: 1.0, 4: 1.3, 9: 2.2}[P])
     assert math.isnan(study.predict(**FAR)["work"][0])
     assert any("at P = 8192" in note for note in study.breakdown(**FAR).notes)
 

@@ -14,7 +14,7 @@ dependencies:
   - jupyterlab>=4.2
   - lark>=1.2.1
   - matplotlib-base>=3.8.4
-  - mpi4py
+  - mpi4py>=4.1
   - mpich
   - msgspec>=0.19
   - numba>=0.61

@@ -117,7 +117,7 @@ def test_the_conda_environments_hold_the_package_s_dependencies():
     listed = set(re.findall(r"- (\S+>=\S+)", text.replace("matplotlib-base", "matplotlib")))
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    assert listed == {*project["dependencies"], *extras["fast"], *extras["dask"]}
+    assert listed == {*project["dependencies"], *extras["fast"], *extras["dask"], *extras["mpi"]}
 
 
 def test_the_saved_lesson_shows_pictures_in_a_static_viewer():

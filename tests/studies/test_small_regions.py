@@ -95,3 +95,13 @@ def test_a_model_gives_the_range_of_rival_laws_at_the_point_that_is_asked_for():
 def test_a_model_whose_laws_agree_has_no_range():
     model = on_an_ideal_network(study_with(lambda P, N: 1e-3, noise=0))
     assert list(model.sweep(FAR)) == ["P", "N", "time", "method"]
+
+
+def test_the_range_holds_a_run_on_one_rank_that_has_a_law_of_its_own():
+    def program(mpi):
+        mpi.work({1: 5.0, 2: 1.0, 4: 1.17, 8: 1.22}[mpi.size])
+        mpi.collective("Allreduce", 8)
+
+    study = pk.read_study([traced(program, P) for P in (1, 2, 4, 8)])
+    alone = on_an_ideal_network(study).sweep({"P": 1}).iloc[0]
+    assert [alone["work_low"], alone["work_high"]] == pytest.approx([5, 5], rel=0.01)

@@ -1,5 +1,6 @@
 """Gives a model the range of the laws that fit its study about equally well, at whatever point it is asked about."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 
 from pamelakit._util.wording import seconds
 from pamelakit.builders.from_study.declarations import comments
-from pamelakit.builders.from_study.work import fewest_terms
+from pamelakit.builders.from_study.work import combined, fewest_terms
 from pamelakit.builders.from_trace.naming import Names
 from pamelakit.language import syntax as ast
 from pamelakit.language import trees
@@ -15,7 +16,7 @@ from pamelakit.language.printer import Comment, Item
 from pamelakit.studies.forecast import Forecast
 from pamelakit.studies.laws import Law, as_columns
 from pamelakit.studies.points import points_beyond
-from pamelakit.studies.run import described
+from pamelakit.studies.run import RANKS, described
 
 # These are judgements.
 _WIDE = 1.5  # the ratio between the ends of a range from which a model shows it
@@ -60,6 +61,9 @@ def range_of(forecast: Forecast, total: str, names: Names, factors: list[ast.Nod
 def _short_laws(forecast: Forecast, total: str, beyond: pd.DataFrame) -> tuple[Law, Law]:
     """Return short laws for the low end of the range and for its width. Their terms are those of the likely laws."""
     points = pd.concat([forecast.settings.drop_duplicates(), beyond], ignore_index=True)
+    on_one_rank = combined([fit.law for fit in forecast.parts_of(total)]).serial
+    if on_one_rank:
+        points = points[points[RANKS] > 1]
     low, high = forecast.range_of(total, points)
     columns = as_columns(points[low > 0])
     high = high[low > 0]
@@ -68,4 +72,7 @@ def _short_laws(forecast: Forecast, total: str, beyond: pd.DataFrame) -> tuple[L
     terms = list({frozenset(term.items()): term for rival in rivals for term in rival.terms}.values())
     lowest = fewest_terms(terms, columns, low, low, _TOLERANCE, _MOST_TERMS)
     width = np.maximum(high - lowest.at(columns), 0)
-    return lowest, fewest_terms(terms, columns, width, high, _TOLERANCE, _MOST_TERMS)
+    widening = fewest_terms(terms, columns, width, high, _TOLERANCE, _MOST_TERMS)
+    if on_one_rank:  # Such a run has a law of its own, with no rivals.
+        return replace(lowest, serial=on_one_rank), replace(widening, serial=Law())
+    return lowest, widening

@@ -191,5 +191,5 @@ def combined(laws: Sequence[Law]) -> Law:
                 sums[frozenset(term.items())] += coefficient
     on_one_rank = None
     if any(law.serial for law in laws):
-        on_one_rank = combined([law.serial or law for law in laws])
+        on_one_rank = combined([law.serial or law for law in laws if law.serial or law.ranks[0] <= 1])
     return Law(tuple(dict(sorted(term)) for term in sums), tuple(sums.values()), serial=on_one_rank)

@@ -8,6 +8,9 @@ BENCHMARKS := reduction.py library.py estimates.py predictions.py compensation.p
 
 OLDEST ?= .venv-oldest
 
+# Containers often set this. Every kernel and command that a test starts would then compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: lab test quick test-oldest lint docs bench lessons
 
 lab: .venv/.installed

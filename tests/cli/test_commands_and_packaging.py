@@ -37,7 +37,7 @@ def test_reduce_simulate_and_fit(tmp_path, monkeypatch, capsys):
     assert main(["simulate", "repair.pam"]) == 1
     assert "'P', 'N' have no value" in capsys.readouterr().err
     assert main(["reduce", "amdahl", "--threads", "2"]) == 1
-    assert "needs a machine" in capsys.readouterr().err
+    assert "need a machine" in capsys.readouterr().err
 
 
 def test_lab_overwrites_nothing(tmp_path):

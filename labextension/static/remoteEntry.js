@@ -2,7 +2,9 @@
 // Each module's default export takes `shared`, which loads one of JupyterLab's own packages, and returns a plugin.
 (() => {
   const MODULES = ["highlighting.js", "lessons.js", "saved_view.js"];
-  const here = document.currentScript.src;
+  // Jupyter tells browsers to keep these files for a year. So package.json ends this one's address with a digest of
+  // them all, which is passed on to each module's address.
+  const here = new URL(document.currentScript.src);
 
   let scope;
   async function shared(name) {
@@ -12,7 +14,7 @@
   }
 
   async function pluginIn(name) {
-    const module = await import(new URL(name, here));
+    const module = await import(new URL(name + here.search, here));
     return module.default(shared);
   }
 

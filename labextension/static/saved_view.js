@@ -5,6 +5,7 @@ const WIDGET = "application/vnd.jupyter.widget-view+json";
 const STILL_TYPES = ["text/html", "image/png"]; // in order of preference
 const RANK = -20; // A lower rank is preferred, and a widget's is -10.
 const CAPTION = "This is a picture of the last view. Run the cell to use its controls.";
+const KERNEL_ENDS = ["restarting", "autorestarting", "dead"]; // the statuses after which no widget works
 const CAPTION_DELAY_MS = 2000; // A live widget usually replaces the picture before this.
 
 /** Return an element that shows the picture in an output. */
@@ -25,23 +26,45 @@ function stillView(rendermime, model) {
 }
 
 /**
- * Return a widget's usual renderer, changed to show the picture in place of "Loading widget" or "model not found".
+ * Return a widget's usual renderer, changed to show the picture in place of "Loading widget" or "model not found",
+ * and in place of the dead controls that a kernel leaves when it ends.
  * It cannot be wrapped in another, because the widget manager looks for it among the outputs of a reopened notebook.
  */
-function rendererWithStill(rendermime) {
+function rendererWithStill(rendermime, session) {
   const renderer = rendermime.createRenderer(WIDGET);
   const renderLive = renderer.renderModel.bind(renderer);
   const isLive = () => renderer.widgets.length > 0;
   let isLoading = false;
+  let hasEnded = false;
+  let output = null;
 
-  renderer.renderModel = async (model) => {
-    // A new picture changes the output, and the widget must not be built again for that.
-    if (isLive() || isLoading) return;
-    isLoading = true;
-    const loading = renderLive(model);
-    const still = stillView(rendermime, model);
+  const showStill = () => {
+    const still = stillView(rendermime, output);
     renderer.node.replaceChildren(still);
     rendermime.latexTypesetter?.typeset(still);
+    return still;
+  };
+
+  const endWithTheKernel = () => {
+    if (!isLive()) return;
+    hasEnded = true;
+    for (const widget of [...renderer.widgets]) {
+      widget.parent = null; // To dispose of it now would make the renderer hide the whole output.
+      renderer.disposed.connect(() => widget.dispose());
+    }
+    showStill();
+  };
+  // The signals forget these listeners when the renderer is disposed of.
+  session.statusChanged.connect((_, status) => KERNEL_ENDS.includes(status) && endWithTheKernel(), renderer);
+  session.kernelChanged.connect((_, { oldValue }) => oldValue && endWithTheKernel(), renderer);
+
+  renderer.renderModel = async (model) => {
+    output = model;
+    // A new picture changes the output, and the widget must not be built again for that.
+    if (isLive() || isLoading || hasEnded) return;
+    isLoading = true;
+    const loading = renderLive(model);
+    const still = showStill();
     loading.finally(() => {
       isLoading = false;
       if (!isLive()) renderer.node.replaceChildren(still);
@@ -67,8 +90,8 @@ function storePicture(panel, message) {
 function extendNotebook(panel) {
   const rendermime = panel.content.rendermime;
   if (rendermime.getFactory(WIDGET)) {
-    const factory = { safe: false, mimeTypes: [MARKER], createRenderer: () => rendererWithStill(rendermime) };
-    rendermime.addFactory(factory, RANK);
+    const createRenderer = () => rendererWithStill(rendermime, panel.sessionContext);
+    rendermime.addFactory({ safe: false, mimeTypes: [MARKER], createRenderer }, RANK);
   }
   // The signal forgets this listener when the panel is disposed of.
   panel.sessionContext.iopubMessage.connect((_, message) => storePicture(panel, message), panel);

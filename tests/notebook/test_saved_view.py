@@ -63,9 +63,11 @@ def test_the_last_view_outlives_a_rerun_a_reload_and_the_kernel(page, lab, tmp_p
 
     command(page, "Kernel", "kernelmenu:shutdown")
     page.get_by_text("No Kernel").first.wait_for()
+    saved = explorer.cell.locator(".pamelakit-saved-view")
+    expect(saved.get_by_text("show: speed-up")).to_be_visible()
+    expect(explorer.cell.get_by_role("button", name="Fit")).to_have_count(0)
     page.keyboard.press("Control+s")
     page.reload()
-    saved = explorer.cell.locator(".pamelakit-saved-view")
     expect(saved).to_contain_text(FITTED)
     # JupyterLab starts a new kernel, and then gives up looking for the widget in it.
     expect(explorer.cell.locator(".jp-OutputArea-output.jupyter-widgets")).to_be_attached()

@@ -20,6 +20,7 @@ _VERSION = 1
 
 # The seconds without a change before a view is drawn. It is a judgement: drawing would slow the steps of a drag.
 _REST = 0.7
+_TITLE_STYLE = "font-weight: bold; border-bottom: 1px solid #8888; margin: 6px 0"
 
 
 class View(NamedTuple):
@@ -40,14 +41,18 @@ def whole_view(roots: list[widgets.Widget], last_html: str, text: str) -> View:
     blocks = [parts.STYLE]
     pictures = []
     for widget in visible_widgets(roots):
-        if hasattr(widget, "picture"):
+        if _has_class(widget, parts.LIVE_ONLY):
+            continue
+        if isinstance(widget, widgets.Tab):
+            blocks.append(markup.text(widget.titles[widget.selected_index], _TITLE_STYLE))
+        elif hasattr(widget, "picture"):
             picture = widget.picture()
             if picture:
                 pictures.append(picture)
                 blocks.append(markup.image(picture, "chart"))
         elif isinstance(widget, widgets.HTML | widgets.HTMLMath):
             blocks.append(widget.value)
-        elif isinstance(widget, widgets.Dropdown | widgets.Text | widgets.Checkbox):
+        elif isinstance(widget, widgets.Dropdown | widgets.Text | widgets.Textarea | widgets.Checkbox):
             blocks.append(_setting_html(widget))
     view = _view(text, next(iter(pictures), None))
     view.data["text/html"] = f'<div class="{parts.PROSE}">{"".join(blocks)}{last_html}</div>'
@@ -78,7 +83,7 @@ def _view(text: str, picture: Any) -> View:
 def visible_widgets(roots: list[widgets.Widget]) -> Iterator[widgets.Widget]:
     """Yield the widgets that are on the screen and up to date, from the top down. A chart's own parts are left out."""
     for widget in roots:
-        if widget.layout.display == "none" or parts.STALE in widget.get_state("_dom_classes")["_dom_classes"]:
+        if widget.layout.display == "none" or _has_class(widget, parts.STALE):
             continue
         yield widget
         if isinstance(widget, widgets.Tab | widgets.Accordion | widgets.Stack):
@@ -86,6 +91,10 @@ def visible_widgets(roots: list[widgets.Widget]) -> Iterator[widgets.Widget]:
                 yield from visible_widgets([widget.children[widget.selected_index]])
         elif not hasattr(widget, "picture"):
             yield from visible_widgets(list(getattr(widget, "children", ())))
+
+
+def _has_class(widget: widgets.Widget, css_class: str) -> bool:
+    return css_class in widget.get_state("_dom_classes")["_dom_classes"]
 
 
 def visible_text(root: widgets.Widget) -> str:

@@ -213,7 +213,10 @@ def _draw_mark(axes: Axes, mark: charts.Mark, plot: Plot, width: float, zorder: 
         case charts.Arrows():
             _draw_arrows(axes, mark, zorder)
         case charts.Image():
-            colours = np.array([to_rgb(colour) for colour in mark.palette])[mark.pixels]
+            # matplotlib rounds down after resampling. Without the half step, a flat colour would flicker between two
+            # values, and the PNG file would be many times as large.
+            palette = np.array([to_rgb(colour) for colour in mark.palette]) + 0.5 / 255
+            colours = palette.clip(max=1)[mark.pixels]
             extent = (*mark.x, mark.y[1], mark.y[0])
             axes.imshow(colours, extent=extent, aspect="auto", interpolation="antialiased", zorder=zorder)
         case charts.Cells():

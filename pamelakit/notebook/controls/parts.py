@@ -13,6 +13,7 @@ Act = Callable[[Action], None]  # It does what the user asked for, and brings ev
 
 # Classes of CSS.
 STALE = "pamelakit-stale"
+LIVE_ONLY = "pamelakit-live-only"  # for text that a saved view leaves out
 PROSE = "pamelakit-text"
 SLIDERS = "pamelakit-sliders"
 FOLD_BUTTON = "pamelakit-fold"

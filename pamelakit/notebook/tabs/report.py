@@ -22,7 +22,7 @@ from pamelakit.notebook.tabs.base import Exhibit, Memory, Tab
 from pamelakit.notebook.tabs.fits import fit_exhibits
 
 _USUAL_NAME = "report.html"
-# Jupyter's connection is slow with larger messages, and a saved notebook would hold the link. It is a judgement.
+# Jupyter's connection is slow with larger messages. The limit is a judgement.
 _LARGEST_LINK = 5_000_000  # bytes
 _HOW_TO_ADD = "Another tab's result joins this list once you have made it."
 
@@ -53,8 +53,9 @@ class ReportTab(Tab):
         self._save = parts.button("Save", "Write the report")
         self._replace = parts.button("Replace", "Write the report in place of the earlier one")
         self._choices = parts.row([])
-        self._heading = parts.prose()
+        self._heading = parts.prose().add_class(parts.LIVE_ONLY)
         self._status = parts.prose()
+        self._link = parts.prose().add_class(parts.LIVE_ONLY)  # It holds the whole report.
         buttons = self._settings.row("file")
         buttons.children += (self._save, self._replace)
         self.children = [
@@ -64,6 +65,7 @@ class ReportTab(Tab):
             self._settings.row("words"),
             buttons,
             self._status,
+            self._link,
         ]
         state.on_click(self._save, partial(self._start, may_replace=False))
         state.on_click(self._replace, partial(self._start, may_replace=True))
@@ -120,12 +122,13 @@ class ReportTab(Tab):
         self._heading.value = markup.sentences([lead]) + markup.remarks([_HOW_TO_ADD])
         self._save.disabled = self._task.pending or not titles
         parts.set_visible(self._replace, isinstance(outcome, Path))
+        self._link.value = outcome.link if isinstance(outcome, _Saved) else ""
         if self._task.pending:
             self._status.value = markup.text("Writing the report…")
         elif isinstance(outcome, Path):
             self._status.value = markup.text(f"{outcome} exists already. Press Replace, or type another name.")
         elif outcome:
-            self._status.value = markup.text(f"The report is saved as {outcome.path}.") + outcome.link
+            self._status.value = markup.text(f"The report is saved as {outcome.path}.")
         elif self._task.problem:
             self._status.value = markup.problem(self._task.problem)
         else:

@@ -84,7 +84,7 @@ def test_a_breakdown_that_the_runs_leave_open_says_so():
 def test_each_tab_says_what_it_lacks():
     explorer = pk.parse(KERNEL).explore()
     assert "needs a machine" in shown(turn_to(explorer, "Breakdown"))
-    assert "Upload timings" in shown(turn_to(explorer, "Plan"))
+    assert "needs a machine" in shown(turn_to(explorer, "Plan"))
     assert explorer.table is None
     assert made_by_code(explorer)["table"] is None
 
@@ -227,3 +227,30 @@ def test_a_report_takes_a_simulation_and_only_a_current_screening():
     press(explorer, "Replace")
     assert [box.description for box in parts(page, widgets.Checkbox)] == ["model", "simulation"]
     assert "80 s" in Path("report.html").read_text("utf-8")
+
+
+def test_a_model_with_no_runs_is_planned_at_its_sliders():
+    explorer = pk.parse(PHASES).explore()
+    page = turn_to(explorer, "Plan")
+    assert list(explorer.table["P"]) == [1, 2, 4, 8, 16, 32, 64]
+    slide(explorer, "write", 2)
+    sizes = explorer.table["P"]
+    np.testing.assert_allclose(explorer.table["time"], 600 / sizes + 2 * sizes)
+    choose(explorer, "least efficiency", "80%", page)
+    assert "Choose P = 8," in shown(page)  # The efficiency is 83% there, and 54% at 16.
+    assert_code_gives_the_table(explorer)
+
+
+def test_no_plan_rests_on_a_slider_that_started_at_a_guess():
+    explorer = pk.parse("numeric parameter P  numeric parameter work  process main = delay(work / P)").explore()
+    assert "A plan needs a value for work." in shown(turn_to(explorer, "Plan"))
+    assert explorer.table is None
+
+
+def test_a_saved_view_names_its_tab_and_does_not_hold_the_report():
+    explorer = pk.parse(PHASES).explore()
+    turn_to(explorer, "Report")
+    press(explorer, "Save")
+    saved = explorer._workbench.whole_view().data["text/html"]
+    assert ">Report<" in saved and "The report is saved as" in saved
+    assert "base64" not in saved

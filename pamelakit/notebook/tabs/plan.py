@@ -1,5 +1,6 @@
-"""The Plan tab: how many processors to ask for and what that costs, from the Curves tab's fit."""
+"""The Plan tab: how many processors to ask for and what that costs, from a fit or else from the model alone."""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,11 +9,13 @@ import ipywidgets as widgets
 import numpy as np
 import pandas as pd
 
+from pamelakit._util.wording import listed
 from pamelakit.api import plan as plans
 from pamelakit.api import what_if as what_ifs
 from pamelakit.errors import PamelaError
 from pamelakit.fitting import column_names, ranks
 from pamelakit.fitting.decisions import sizes
+from pamelakit.fitting.decisions.model_alone import without_runs
 from pamelakit.fitting.decisions.note_kinds import DecisionNote
 from pamelakit.fitting.decisions.plan import PREFERENCES
 from pamelakit.fitting.decisions.scaling import STRONG, WEAK, whole_nodes
@@ -27,15 +30,20 @@ from pamelakit.notebook.controls.settings import (
     typed_sizes,
     with_remedy,
 )
+from pamelakit.notebook.panels.domains import Domains
 from pamelakit.notebook.panels.targets import Target, share_unknowns
-from pamelakit.notebook.state import ExplorerState
+from pamelakit.notebook.state import ExplorerState, Snapshot
 from pamelakit.notebook.tabs.answers import Answer, AnswerPane
 from pamelakit.notebook.tabs.base import Exhibit, Memory, Tab
 from pamelakit.notebook.tabs.fits import CurrentFit, current_fit, fit_code, machine_code
 from pamelakit.notes import Note, of_kind
 
 _NO_CHANGE = "nothing changes"
-_NO_RUNS = "A plan comes from a fit to measured runs. Upload timings in the Curves tab, and then press Fit."
+_NO_MACHINE = "This program needs a machine. Choose one in the Curves tab."
+_NO_SIZE = "A plan chooses a number of processors, and the model has no parameter for that, such as P."
+_NO_VALUES = (
+    "A plan needs a value for {}. Upload timings in the Curves tab and press Fit, or give a default in the model."
+)
 _NO_RUNS_HERE = "This machine has no runs, and the others' fit does not carry over to it. Choose one that has runs."
 _NO_FIT = "Press Fit. A plan comes from a fit to the measured runs, which also gives its ranges."
 _STALE_FIT = "The sliders or the runs have changed since the fit, so its plan no longer holds. Press Fit again."
@@ -63,13 +71,22 @@ class _Request(NamedTuple):
     typed: Mapping[str, Any]  # what the controls hold
 
 
+class _ModelRequest(NamedTuple):
+    """All that a plan depends on where there are no runs."""
+
+    snapshot: Snapshot
+    x: str
+    usual_sizes: list[int]
+    typed: Mapping[str, Any]
+
+
 class _Planned(NamedTuple):
     plan: plans.Plan
     answer: Answer
 
 
 class PlanTab(Tab):
-    """It has a plan only while the fit holds, since the sliders' values alone give no ranges."""
+    """With runs, it has a plan only while their fit holds. With none, it plans at the sliders' values."""
 
     def __init__(self, state: ExplorerState) -> None:
         self._state = state
@@ -81,14 +98,14 @@ class PlanTab(Tab):
 
         self._settings = Settings(
             state,
-            sizes=parts.text_box("sizes", 250, "the runs' and 3 doublings", "Such as 64, 96, 128 or 64..4096"),
+            sizes=parts.text_box("sizes", 250, "", "Such as 64, 96, 128 or 64..4096"),
             per_node=parts.text_box("per node", 140, "", "How many ranks fit on a node"),
             efficiency=parts.text_box("least efficiency", 200, "such as 70%"),
             deadline=parts.text_box("deadline", 170, "such as 12h", "Such as 90min, 12h or 2 days"),
             budget=parts.text_box("budget", 170, "node-hours", "Such as 5000 or 5k"),
             prefer=parts.labelled(widgets.Dropdown, "prefer", 170, options=automatic_or(*PREFERENCES)),
             runs=parts.text_box("campaign", 160, "1 run", "How many runs follow each other. Limits are on the total."),
-            baseline=parts.text_box("baseline", 190, "the smallest run", "The size that efficiency is relative to"),
+            baseline=parts.text_box("baseline", 190, "the smallest", "The size that efficiency is relative to"),
             scaling=parts.labelled(widgets.Dropdown, "scaling", 170, options=automatic_or(STRONG, WEAK)),
         )
         self._more = more_button()
@@ -106,15 +123,38 @@ class PlanTab(Tab):
         for control in (self._more, self._change, self._factor):
             state.on_change(control)
 
-    def _request(self) -> _Request | None:
+    def _request(self) -> _Request | _ModelRequest | None:
+        if not self._has_runs:
+            return self._model_request()
         position = self._state.chosen_position
         current = current_fit(self._state, position)
         if current is None:
             return None
         return _Request(current, _fixed_values(current, self._state.sliders.values(position)), self._settings.values)
 
-    def _target(self, request: _Request) -> Target:
-        return self._state.targets[request.current.position]
+    @property
+    def _has_runs(self) -> bool:
+        return any(target.runs is not None for target in self._state.targets)
+
+    @property
+    def _target(self) -> Target:
+        return self._state.targets[self._state.chosen_position]
+
+    @property
+    def _lacks_a_machine(self) -> bool:
+        return self._target.program.needs_a_machine and not self._target.program.machine
+
+    def _model_request(self) -> _ModelRequest | None:
+        if self._lacks_a_machine:
+            return None
+        x = _size_in_model(self._target)
+        if x is None or _lacking_values(self._target, x):
+            return None
+        snapshot = self._state.snapshot()
+        values = {name: value for name, value in snapshot.values.items() if name != x}
+        domain = Domains(self._state.targets).of(x)
+        usual_sizes = _doublings(domain.low, domain.high)
+        return _ModelRequest(snapshot._replace(values=values), x, usual_sizes, self._settings.values)
 
     def plan(self, is_open: bool) -> None:
         """Ask for the plan and the what-if, but only while the tab is open."""
@@ -123,15 +163,16 @@ class PlanTab(Tab):
             self._planning.forget()
             self._what_if.forget()
             return
-        self._had_a_fit = True
-        self._offer_changes(request.current)
+        if isinstance(request, _Request):
+            self._had_a_fit = True
+            self._offer_changes(request.current)
         if not is_open:
             self._planning.cancel()
             self._what_if.cancel()
             return
-        self._planning.want(request, partial(_planned, request, self._target(request)))
+        self._planning.want(request, partial(_planned, request, self._target))
         planned = self._planning.result
-        if planned and self._change.value != _NO_CHANGE:
+        if planned and isinstance(request, _Request) and self._change.value != _NO_CHANGE:
             question = (request, planned.plan, self._change.value, self._factor.value)
             self._what_if.want(question, partial(_gain_answer, *question))
         else:
@@ -152,14 +193,17 @@ class PlanTab(Tab):
 
     def show(self, is_open: bool) -> None:
         """Show the plan, or what it needs."""
-        has_fit = self._request() is not None
+        request = self._request()
+        can_plan = request is not None
+        has_fit = isinstance(request, _Request)
         planned = self._planning.result
-        parts.set_visible(self._sizes, has_fit)
-        parts.set_visible(self._limits, has_fit)
-        parts.set_visible(self._rare, has_fit and self._more.value)
+        self._sizes.children[0].placeholder = "the runs' and 3 doublings" if has_fit else "doublings along the slider"
+        parts.set_visible(self._sizes, can_plan)
+        parts.set_visible(self._limits, can_plan)
+        parts.set_visible(self._rare, can_plan and self._more.value)
         parts.set_visible(self._changes, has_fit and len(self._change.options) > 1)
         parts.set_visible(self._factor, self._change.value != _NO_CHANGE)
-        if not has_fit:
+        if not can_plan:
             self._pane.advise(self._advice())
         elif self._planning.pending or not is_open:
             self._pane.fade("Planning…")
@@ -179,8 +223,13 @@ class PlanTab(Tab):
 
     def _advice(self) -> str:
         state = self._state
-        if all(target.runs is None for target in state.targets):
-            return _NO_RUNS
+        if self._lacks_a_machine:
+            return _NO_MACHINE
+        if not self._has_runs:
+            x = _size_in_model(self._target)
+            if x is None:
+                return _NO_SIZE
+            return _NO_VALUES.format(listed(_lacking_values(self._target, x)))
         if state.fit_button.disabled:
             return "The plan follows when the fit is done."
         if state.targets[state.chosen_position].runs is None and not share_unknowns(state.targets):
@@ -201,13 +250,15 @@ class PlanTab(Tab):
         if request is None or not self._planning.result:
             return ["table = None"]
         statements = self._plan_code(request)
-        if self._what_if.result:
+        if self._what_if.result and isinstance(request, _Request):
             statements = self._gain_code(request)
         return [*statements, "table = plan.table", "plan"]
 
-    def _plan_code(self, request: _Request) -> list[str]:
+    def _plan_code(self, request: _Request | _ModelRequest) -> list[str]:
+        arguments = code_export.keyword_arguments(_arguments(request, self._target))
+        if isinstance(request, _ModelRequest):
+            return [f"plan = model.plan({arguments})"]
         statement, fit = fit_code(self._state, request.current)
-        arguments = code_export.keyword_arguments(_arguments(request, self._target(request)))
         if request.current.machine:
             arguments = f"machine={machine_code(self._state, request.current.position)}, {arguments}".rstrip(", ")
         return [statement, f"plan = {fit}.plan({arguments})"]
@@ -226,11 +277,11 @@ class PlanTab(Tab):
         request = self._request()
         if request is None or (self._planning.error and self._planning.key == request):
             return []
-        make_plan = partial(_make_plan, request, self._target(request))
+        make_plan = partial(_make_plan, request, self._target)
         exhibits = [Exhibit("plan", "plan", make_plan, partial(self._plan_code, request))]
         name = self._change.value
         factor = self._factor.value
-        if name != _NO_CHANGE:
+        if name != _NO_CHANGE and isinstance(request, _Request):
             code = partial(self._gain_code, request)
             exhibits.append(Exhibit("what-if", "gains", lambda: _gains(request, make_plan(), name, factor), code))
         return exhibits
@@ -255,6 +306,27 @@ def _size_name(current: CurrentFit) -> str | None:
     return sizes.count_of_processors(current.found.own, {})
 
 
+def _size_in_model(target: Target) -> str | None:
+    """Return the parameter that counts processors, going by the model alone."""
+    alone = without_runs(target.program, target.parameters).first
+    own = [name for name in target.parameters if not target.belongs_to_machine(name)]
+    like_hardware = {name: np.ones(1) for name in own if column_names.counts_parallelism(name)}
+    return sizes.count_of_processors(alone, {}) or sizes.count_of_processors(alone, like_hardware)
+
+
+def _lacking_values(target: Target, x: str) -> list[str]:
+    """Return the parameters that the model gives no value. Their sliders start at a mere guess."""
+    return [name for name, parameter in target.parameters.items() if parameter.setting is None and name != x]
+
+
+def _doublings(low: float, high: float) -> list[int]:
+    """Return the first whole size of a range, and its doublings within the range."""
+    found = [max(math.ceil(low), 1)]
+    while 2 * found[-1] <= high:
+        found.append(2 * found[-1])
+    return found
+
+
 def _fixed_values(current: CurrentFit, sliders: Mapping[str, float]) -> dict[str, float]:
     """Return the sliders of the runs' other columns. One that follows the size in the runs goes on doing so."""
     own = current.found.own
@@ -267,11 +339,19 @@ def _fixed_values(current: CurrentFit, sliders: Mapping[str, float]) -> dict[str
     return fixed
 
 
-def _arguments(request: _Request, target: Target) -> dict[str, Any]:
-    """Return the arguments of `Fit.plan`, but for the machine."""
-    typed = request.typed
+def _arguments(request: _Request | _ModelRequest, target: Target) -> dict[str, Any]:
+    """Return the arguments of `Model.plan`, or those of `Fit.plan` but for the machine."""
+    if isinstance(request, _ModelRequest):
+        return {request.x: request.usual_sizes} | _typed_arguments(request.typed, request.x)
     x = _size_name(request.current)
-    arguments: dict[str, Any] = dict(request.fixed)
+    arguments = dict(request.fixed) | _typed_arguments(request.typed, x)
+    if x and "per_node" not in arguments and (per_node := _per_node_in_runs(target, x, request.fixed)):
+        arguments["per_node"] = per_node
+    return arguments
+
+
+def _typed_arguments(typed: Mapping[str, Any], x: str | None) -> dict[str, Any]:
+    arguments: dict[str, Any] = {}
     if x and typed["sizes"]:
         arguments[x] = typed_sizes(typed["sizes"], "sizes")
     numbers = {"efficiency": "least efficiency", "per_node": "per node", "runs": "campaign", "baseline": "baseline"}
@@ -281,8 +361,6 @@ def _arguments(request: _Request, target: Target) -> dict[str, Any]:
     for name in ("deadline", "budget", "prefer", "scaling"):
         if typed[name]:
             arguments[name] = typed[name]
-    if x and "per_node" not in arguments and (per_node := _per_node_in_runs(target, x, request.fixed)):
-        arguments["per_node"] = per_node
     return arguments
 
 
@@ -315,12 +393,14 @@ def _per_node_in_runs(target: Target, x: str, fixed: Mapping[str, float]) -> flo
     return fullest
 
 
-def _make_plan(request: _Request, target: Target) -> plans.Plan:
-    current = request.current
+def _make_plan(request: _Request | _ModelRequest, target: Target) -> plans.Plan:
     arguments = _arguments(request, target)
-    if current.machine:
-        arguments["machine"] = current.machine
     try:
+        if isinstance(request, _ModelRequest):
+            return request.snapshot.model.plan(**arguments)
+        current = request.current
+        if current.machine:
+            arguments["machine"] = current.machine
         plan = current.fit.plan(**arguments)
     except PamelaError as error:
         raise with_remedy(error, _REMEDIES) from None
@@ -330,7 +410,7 @@ def _make_plan(request: _Request, target: Target) -> plans.Plan:
     return plan
 
 
-def _planned(request: _Request, target: Target, check: Check) -> _Planned:
+def _planned(request: _Request | _ModelRequest, target: Target, check: Check) -> _Planned:
     plan = _make_plan(request, target)
     check()
     sentences = plan.summary.split("\n")
@@ -340,9 +420,12 @@ def _planned(request: _Request, target: Target, check: Check) -> _Planned:
     return _Planned(plan, Answer(sentences, plans.chart(plan), plans.short_tables(plan), notes))
 
 
-def _own_notes(notes: tuple[Note, ...], request: _Request) -> list[Note]:
+def _own_notes(notes: tuple[Note, ...], request: _Request | _ModelRequest) -> list[Note]:
     """Return the notes without those on the fit and the machine, which are under the sliders."""
-    elsewhere = (*request.current.fit.notes, *request.current.found.own.unfitted.machine_notes)
+    if isinstance(request, _ModelRequest):
+        elsewhere = tuple(request.snapshot.program.machine_notes)
+    else:
+        elsewhere = (*request.current.fit.notes, *request.current.found.own.unfitted.machine_notes)
     own = [note for note in notes if note not in elsewhere]
     return [note.reworded(_NOTES.get(note.kind, note)) for note in own]  # type: ignore[call-overload]
 

@@ -2,8 +2,10 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from itertools import islice
 from typing import Any, Protocol, Self, TypeAlias
@@ -25,6 +27,19 @@ Pool: TypeAlias = Executor | DaskClient
 ShowProgress: TypeAlias = bool | Callable[[], object]  # whether to show a bar, or a function to call now and then
 
 
+_in_place_of_bars: ContextVar[Callable[[], object] | None] = ContextVar("in_place_of_bars", default=None)
+
+
+@contextmanager
+def watched_by(watch: Callable[[], object]) -> Iterator[None]:
+    """Have this thread's long work call a function now and then, and show no bar, unless it has a function already."""
+    token = _in_place_of_bars.set(watch)
+    try:
+        yield
+    finally:
+        _in_place_of_bars.reset(token)
+
+
 class Watcher:
     """A function for `progress` that can also tell how far the work is. It passes those counts on to `report`."""
 
@@ -43,6 +58,8 @@ class Progress:
     def __init__(self, show: ShowProgress, total: int | None, unit: str, doing: str = "Simulating") -> None:
         self._doing = doing
         self._show = show
+        if not callable(show):
+            self._show = _in_place_of_bars.get() or show
         self._total = total
         self._unit = unit
         self._done = 0

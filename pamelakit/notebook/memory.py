@@ -74,18 +74,18 @@ def without_edited(earlier: ExplorerMemory, request: Request) -> ExplorerMemory:
 
 
 def summary(earlier: ExplorerMemory, parameter_names: list[str], is_fitting: bool) -> str:
-    """Return sentences that say what has been kept."""
+    """Return sentences that say what has been kept. They stay on the screen, so they must stay true."""
     kept = []
     if earlier.tabs[FIRST_TAB].get("upload"):
         kept.append("the uploaded timings")
     if parameter_names:
         kept.append(f"your values of {listed(parameter_names)}")
-    for title, contents in earlier.tabs.items():
-        if contents and title != FIRST_TAB:
-            kept.append(f"the contents of the {title} tab")
+    titles = [title for title, contents in earlier.tabs.items() if contents and title != FIRST_TAB]
+    if titles:
+        kept.append(f"what you chose under {listed(titles)}")
     text = f"The explorer has kept {listed(kept or ['its settings'])}."
     if is_fitting:
-        text += " It fits the model again, as it is now."
+        text += " It started a new fit when the cell ran."
     return text
 
 

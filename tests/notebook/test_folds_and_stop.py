@@ -99,6 +99,9 @@ def test_simulations_stop_and_keep_their_finished_points(gate):
     assert len(gate.runs) == 2
     assert len(explorer._workbench.curves._simulated[0].spread.x) == 1
     assert not parts(explorer, widgets.Button, "Simulate")[0].disabled
+    assert "view.simulate()" not in explorer.code.split("\n")
+    press(explorer, "Simulate")
+    assert "view.simulate()" in explorer.code.split("\n")
 
 
 def test_a_stopped_fit_moves_no_slider():
@@ -124,6 +127,7 @@ def test_a_screening_outlasts_a_rerun_only_of_the_same_model(shell):
     pd.testing.assert_frame_equal(run_cell(AMDAHL).table, before)
     explorer = run_cell(AMDAHL.replace("work / P", "2 * work / P"))
     assert explorer.table is None
+    assert "kept what you chose under Screening." in visible_text(explorer)
     press(explorer, "Run")
     assert "model.screen(['P', 'work'], 'auto', change=0.25)" in explorer.code
     explorer.close()

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Generic, TypeVar
 
+from pamelakit._util.workers import watched_by
 from pamelakit.errors import PamelaError
 from pamelakit.notebook.background.worker import Worker
 from pamelakit.symbolic.interruption import checking
@@ -94,9 +95,11 @@ class Task(Generic[_T]):
             return
         result = None
         failure = None
+        check = partial(worker.check, lambda: self._work is work)
         try:
-            with checking(worker.step_aside):
-                result = work(partial(worker.check, lambda: self._work is work))
+            # A call such as `plan` may simulate for minutes, and takes no function for its progress.
+            with checking(worker.step_aside), watched_by(check):
+                result = work(check)
         except Exception as error:
             failure = error
         with worker.lock:

@@ -27,6 +27,7 @@ class SimulatedPoints:
         self.waiting = _rows_to_simulate(data.x_axis, baseline)
         self.notes: list[Note] = []
         self.problem: PamelaError | None = None
+        self.was_stopped = False
         self._points: list[tuple[float, ...]] = []  # x, time, low and high
 
     @property
@@ -35,6 +36,12 @@ class SimulatedPoints:
         if not self._points and not self.waiting:
             return None
         return Spread(*np.array(self._points).reshape(-1, 4).T)
+
+    def stop(self) -> None:
+        """Give up the points that are still to run."""
+        if self.waiting:
+            self.was_stopped = True
+        self.waiting.clear()
 
     def run(self, row: int, check: Check) -> Simulation | PamelaError:
         """Simulate one point. This changes nothing, so it needs no lock."""

@@ -3,13 +3,14 @@
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 
 import ipywidgets as widgets
 import pandas as pd
 
 from pamelakit.notebook import code_export
 from pamelakit.notebook.background.tasks import Check, Task
-from pamelakit.notebook.background.worker import Job, Worker
+from pamelakit.notebook.background.worker import Abandoned, Job, Worker
 from pamelakit.notebook.charts import LiveChart
 from pamelakit.notebook.controls import parts
 from pamelakit.notebook.controls.machine_selection import MachineSelection
@@ -40,7 +41,21 @@ _NOT_FITTED = Note(ExplorerNote.NOT_FITTED, "It has no runs, so Fit has found no
 # notebook. Its wait is a judgement of how long a cell may take.
 _FIRST_PATIENCE = 5.0
 _PATIENCE = 0.0
+_OVERRUN = 1.5  # A piece is broken off after this many times the wait. A random model's pieces can be far over cost.
 _QUIET_SECONDS = 2  # after which the Fit button shows how long it has been at work
+
+
+def _time_limit(seconds: float) -> Check:
+    """Return a check that abandons work after so long. Its longest silence may be a compiler's, and is not counted."""
+    moments = [time.monotonic()]
+
+    def check() -> None:
+        moments.append(time.monotonic())
+        silences = [later - earlier for earlier, later in pairwise(moments)]
+        if sum(silences) - max(silences) > seconds:
+            raise Abandoned
+
+    return check
 
 
 class CurvesTab(Tab):
@@ -161,13 +176,17 @@ class CurvesTab(Tab):
     def _predict_for(self, seconds: float) -> None:
         """Work on the curves for about so long. What is left goes on in the background."""
         durations = [0.0]
+        check = _time_limit(_OVERRUN * seconds)
         # The longest piece is not counted, because it may have had to load or compile the simulator.
         while sum(durations) - max(durations) < seconds:
             curve = self._next_curve()
             if curve is None or curve.next_piece_is_long:
                 return
             start = time.monotonic()
-            curve.advance(lambda: None)
+            try:
+                curve.advance(check)
+            except Abandoned:
+                return
             durations.append(time.monotonic() - start)
 
     def _next_curve(self) -> Curve | FittedCurve | None:
@@ -186,7 +205,7 @@ class CurvesTab(Tab):
         """End the fit and the simulations under way. The points that are finished stay."""
         self.fitting.cancel()
         for points in self._simulated.values():
-            points.waiting.clear()
+            points.stop()
 
     # Fitting
 
@@ -351,7 +370,9 @@ class CurvesTab(Tab):
             lines.append("view.fit()")
         elif self._fits:
             lines.append("# The bands are left out: a new fit would find other values.")
-        if len(self._simulated) == len(self._targets):
+        if any(points.was_stopped for points in self._simulated.values()):
+            lines.append("# The simulations were stopped, so they are left out. view.simulate() would run them all.")
+        elif len(self._simulated) == len(self._targets):
             lines.append("view.simulate()")
         elif self._simulated:
             lines.append("# Simulated points, on only some panels, are left out.")

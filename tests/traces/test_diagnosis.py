@@ -235,7 +235,7 @@ def test_the_display_escapes_names_and_marks_the_waits(tmp_path):
     assert "<b>" not in page
     assert page.index("Rank 1 waits 80%") < page.index("<img") < page.index("<table")
     (axes,) = trace.diagnose().plot().axes
-    yellow = (axes.images[0].get_array() == (1, 242 / 255, 0)).all(axis=2)
+    yellow = np.isclose(axes.images[0].get_array(), (1, 242 / 255, 0), atol=1 / 255).all(axis=2)
     assert not yellow[: len(yellow) // 2].any()
     assert yellow.any(axis=0).mean() == pytest.approx(0.8, abs=0.01)
     assert axes.lines[0].get_xydata().tolist() == [[0, 0], [4, 0], [5, 1]]

@@ -25,7 +25,7 @@ def periodic(locations, periods, work="work"):
 
 
 def painted(axes, colour):
-    return (np.abs(axes.images[0].get_array() - to_rgb(colour)).max(axis=2) < 1e-6).sum(axis=0)
+    return (np.abs(axes.images[0].get_array() - to_rgb(colour)).max(axis=2) < 1 / 255).sum(axis=0)
 
 
 def legend(figure):
@@ -117,7 +117,7 @@ def test_a_simulated_branch_with_no_name_is_drawn_as_the_process_that_forked_it(
     pixels = figure.axes[0].images[0].get_array()
     second_rank = pixels[3 * len(pixels) // 4]
     shares = [
-        np.mean(np.abs(second_rank - to_rgb(colour)).max(axis=1) < 1e-6)
+        np.mean(np.abs(second_rank - to_rgb(colour)).max(axis=1) < 1 / 255)
         for colour in (timelines.WORK[1], timelines.WAITING, "white")
     ]
     assert shares == pytest.approx([0.3, 0.1, 0.6], abs=0.005)

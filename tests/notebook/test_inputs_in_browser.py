@@ -87,5 +87,5 @@ def test_uploads_questions_and_layout(page, lab, tmp_path):
     page.get_by_role("menuitem", name="Kernel", exact=True).click()
     page.locator(".lm-Menu-item[data-command='kernelmenu:shutdown']").click()
     page.get_by_text("No Kernel").first.wait_for(state="attached")
-    explorer.upload("Upload trace", folder / "late.csv")
-    explorer.shows("The kernel has stopped")
+    expect(explorer.cell.locator(".pamelakit-saved-view")).to_be_attached()
+    expect(explorer.tab.get_by_role("button", name="Upload trace")).to_have_count(0)

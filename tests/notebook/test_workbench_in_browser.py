@@ -82,7 +82,7 @@ def test_from_a_study_to_a_downloaded_report(page, lab, tmp_path):
     with page.expect_file_chooser() as chooser:
         explorer.tab.get_by_role("button", name="Upload files").last.click()
     chooser.value.set_files(tmp_path / "after.csv")
-    assert BrowserChart(explorer.tab, "changes").hover(0.1, 2) == ["P = 16", "change: 18.6% (14.3% to 23.1%)"]
+    assert BrowserChart(explorer.tab, "changes").hover(0.1, 2) == ["P = 16", "change: +18.6% (+14.3% to +23.1%)"]
     explorer.shows("Slower: the run time changed by +9.0%", "compare")
 
     explorer.turn("Report")

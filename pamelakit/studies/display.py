@@ -97,7 +97,10 @@ def regions_table(breakdown: pd.DataFrame, names: list[str]) -> Titled:
 def efficiency_table(table: pd.DataFrame, names: list[str], scaling: str) -> Titled:
     """Return POP's table as POP prints it, with a column for each P. It shows the runs that `table` has."""
     rows = []
+    has_a_root = table["global"].notna().any()
     for column, label in (_EFFICIENCIES | _PLAIN_FIGURES).items():
+        if not has_a_root:  # The dots would put a row under a parent that is not shown.
+            label = label.lstrip("· ")
         if table[column].notna().any():
             form = "{:.1%}" if column in _EFFICIENCIES else "{:.2f}"
             rows.append([label, *("unknown" if math.isnan(value) else form.format(value) for value in table[column])])

@@ -149,7 +149,9 @@ def test_runs_that_change_both_parameters_together_leave_other_points_open():
 @pytest.mark.parametrize("columns", [["ranks", "threads", "time"], ["threads", "ranks", "time"]])
 def test_splits_of_one_node_into_ranks_and_threads_are_not_taken_for_a_scaling_of_the_ranks(columns):
     runs = pd.DataFrame({"ranks": [1, 2, 4, 8, 16], "threads": [16, 8, 4, 2, 1], "time": [15, 11, 10, 10.5, 12]})
-    plan = pk.discover(runs[columns]).plan(efficiency=0.7)
+    fit = pk.discover(runs[columns])
+    assert "Weak scaling" not in fit.model.source
+    plan = fit.plan(efficiency=0.7)
     table = plan.table.set_index("ranks")
     assert plan.best == 4
     assert table["efficiency"][16] / table["efficiency"][4] == pytest.approx(10 / 12)

@@ -11,6 +11,7 @@ import pytest
 import pamelakit as pk
 from pamelakit.cli import main
 from tests.helpers.examples import refused
+from tests.helpers.paths import ROOT
 from tests.helpers.profile_files import write_cube
 
 MARKUP = "<b>$solve$</b>"
@@ -265,3 +266,9 @@ def test_lulesh_on_216_ranks_is_predicted_from_smaller_runs(reference, name):
     test = pk.read_study(reference / "data" / "studies" / name).self_test.query("quantity == 'time'")
     assert set(test["P"]) == {216}
     assert test["error"].abs().median() < 0.05
+
+
+@pytest.mark.slow
+def test_an_efficiency_is_not_indented_under_rows_that_cpu_time_cannot_give():
+    html = pk.read_study(ROOT / "notebooks/studies/plate-runs")._repr_html_()
+    assert "<td>Load balance</td>" in html

@@ -17,7 +17,7 @@ from pamelakit.builders.discovery.source import Names, SumOfTerms, formula_text,
 from pamelakit.builders.discovery.trend import last_jump
 from pamelakit.builders.discovery.variables import LARGEST_VALUE, SMALLEST_VALUE, Variables, choose
 from pamelakit.errors import PamelaError
-from pamelakit.fitting import observations
+from pamelakit.fitting import column_names, observations
 from pamelakit.fitting.fit_set import FitSet
 from pamelakit.fitting.machine_fit import MachineFit
 from pamelakit.fitting.observations import Observations
@@ -189,6 +189,8 @@ def _title(label: str, observed: Observations, variables: Variables, strong: boo
         subject = "Growth"
     elif strong:
         subject = "Strong scaling"
+    elif variables.size and column_names.counts_parallelism(variables.size):
+        subject = "Scaling"  # Splits of one node take similar times, though their work does not grow.
     else:
         subject = "Weak scaling"
     if label:

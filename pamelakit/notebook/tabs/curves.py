@@ -280,6 +280,8 @@ class CurvesTab(Tab):
         """Show the readings, the problems and the notes, and if the tab is open, the chart."""
         positions = range(len(self._targets))
         view = self._view()
+        if is_open:  # It goes first, since the browser would draw a frame for the readings before it took the chart.
+            self._show_chart(view)
         for position in positions:
             data = self._panels[position]
             reading = data.reading(view.label, view.at_cursors[position]) if view.at_cursors else data.reading()
@@ -290,8 +292,6 @@ class CurvesTab(Tab):
             on_chart = view.notes[position] + self._notes_on_curves(position) if is_open else []
             notes.append(on_chart + self._notes_on_fit(position))
         self.notes = [*self._state.notes, *labelled_notes(self._targets, notes)]
-        if is_open:
-            self._show_chart(view)
 
     def _show_chart(self, view: speedup.View) -> None:
         x = self._panels[0].x

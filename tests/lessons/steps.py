@@ -76,7 +76,11 @@ def predicted_beside_measured(lesson):
     explorer.shows("archer: The data cannot determine t_halo")  # Simulating has kept the fit.
     if path := os.environ.get("PAMELAKIT_SCREENSHOT"):  # the README's picture
         expect(explorer.tab.get_by_role("button", name="Simulate")).to_be_enabled()
-        explorer.cell.screenshot(path=path)
+        page = explorer.cell.page
+        laptop = page.viewport_size
+        page.set_viewport_size({"width": 1460, "height": 1400})  # The whole cell must be on the screen.
+        page.locator(".jp-CodeCell", has_text="%%pamela sbli").first.screenshot(path=path)
+        page.set_viewport_size(laptop)
 
     lesson.step("choose **efficiency**")
     lesson.says("efficiency of Cirrus is under 50%, and that of the other machines is about 80% or more")

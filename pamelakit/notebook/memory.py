@@ -38,6 +38,7 @@ class MovedSlider(NamedTuple):
     parameter: Parameter  # as it was declared then
     value: float
     is_of_machine: bool
+    is_everywhere: bool  # whether every panel with this parameter had this value
 
 
 class ExplorerMemory(NamedTuple):
@@ -101,6 +102,7 @@ def slider_values(state: ExplorerState) -> SliderValues:
 def moved_sliders(state: ExplorerState, starts: SliderValues) -> list[MovedSlider]:
     """Return the sliders that have left their starting values. One that came later started at its declared value."""
     moved = []
+    present = slider_values(state)
     for position, target in enumerate(state.targets):
         for name, value in state.sliders.values(position).items():
             parameter = target.parameters[name]
@@ -108,7 +110,8 @@ def moved_sliders(state: ExplorerState, starts: SliderValues) -> list[MovedSlide
             if start is None and parameter.setting is not None:
                 start = float(parameter.setting)
             if value != start:
-                moved.append(MovedSlider(target.name, parameter, value, target.belongs_to_machine(name)))
+                is_everywhere = all(other == value for (_, each), other in present.items() if each == name)
+                moved.append(MovedSlider(target.name, parameter, value, target.belongs_to_machine(name), is_everywhere))
     return moved
 
 
@@ -131,7 +134,7 @@ def _earlier_slider(moved: list[MovedSlider], panel: str, name: str, is_of_machi
     for slider in namesakes:
         if slider.panel == panel:
             return slider
-    if not is_of_machine and len({slider.value for slider in namesakes}) == 1:
+    if namesakes and namesakes[0].is_everywhere and not is_of_machine:
         return namesakes[0]
     return None
 

@@ -158,3 +158,10 @@ def test_an_upload_is_kept_until_the_cell_names_other_runs(run):
     upload(first, "Upload timings", {"runs.csv": "P,time\n1,9\n2,5\n4,3\n"})
     assert run(AMDAHL + "  # edited").runs["time"].tolist() == [9, 5, 3]
     assert run(AMDAHL, "amdahl --measured runs").runs["time"].tolist()[:2] == [64.5, 32.5]
+
+
+def test_one_panels_own_slider_does_not_spread_to_the_others(run, shell):
+    shell.user_ns["both"] = RUNS
+    box_of(run(AMDAHL, "amdahl --measured both"), "serial", position=0).value = "3"
+    sliders = run(AMDAHL, "amdahl --measured both")._workbench.state.sliders
+    assert [sliders.values(position)["serial"] for position in range(2)] == [3, 1]

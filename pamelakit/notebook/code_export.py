@@ -48,6 +48,14 @@ def unfitted_models(state: ExplorerState, unknowns: Sequence[Collection[str]]) -
     return _models_by_machine("unfitted", state, unknowns)
 
 
+def call(function: str, expressions: Sequence[str], keywords: Mapping[str, object]) -> str:
+    """Return a call with these expressions as its first arguments, and then any keyword arguments."""
+    arguments = list(expressions)
+    if keywords:
+        arguments.append(keyword_arguments(keywords))
+    return f"{function}({', '.join(arguments)})"
+
+
 def keyword_arguments(values: Mapping[str, object]) -> str:
     """Return literals as the arguments of a call. A PAMELA name need not be allowed as a Python keyword argument."""
     if all(name.isascii() and name.isidentifier() and not keyword.iskeyword(name) for name in values):

@@ -1,6 +1,10 @@
 """The kinds of note that the explorer adds to those of the results that it shows."""
 
-from pamelakit.notes import NoteKind, Severity
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pamelakit._util import warning_state
+from pamelakit.notes import Note, NoteKind, Severity
 
 
 class ExplorerNote(NoteKind):
@@ -36,3 +40,12 @@ class ExplorerNote(NoteKind):
     ABOUT_THE_VIEW = "about the view", Severity.INFO
     OPEN_SPLIT = "open split", Severity.WARNING
     HIGHLIGHT = "highlight", Severity.INFO
+
+
+@contextmanager
+def warnings_as_notes() -> Iterator[list[Note]]:
+    """Give a list that ends up with the readers' warnings, which from a thread would show nowhere."""
+    notes: list[Note] = []
+    with warning_state.collected() as messages:
+        yield notes
+    notes += [Note(ExplorerNote.READER_WARNING, message) for message in messages]

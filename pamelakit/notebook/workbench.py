@@ -207,11 +207,13 @@ class Workbench:
     def _show_messages(self) -> None:
         """Show the problems and the notes under the sliders, but for those that the open tab shows itself."""
         self.problems = list(dict.fromkeys([*self._failures, *self.curves.problems]))
-        in_tab = saved_view.visible_text(self._pages)
-        machine = self.state.machine_dropdown.value
-        problems = [problem for problem in self.problems if html.escape(_gist(problem, machine)) not in in_tab]
+        problems = [problem for problem in self.problems if not self._is_in_open_tab(problem)]
         notes = [note for tab in self._tabs.values() for note in tab.notes]
         self.messages.value = "".join(map(markup.problem, problems)) + as_html(notes)
+
+    def _is_in_open_tab(self, problem: str) -> bool:
+        gist = _gist(problem, self.state.machine_dropdown.value)
+        return html.escape(gist) in saved_view.visible_text(self._pages)
 
     def _plan(self) -> None:
         """Let every tab plan. One may change the runs, and then all must look again."""

@@ -8,7 +8,6 @@ from typing import Any
 
 import pandas as pd
 
-from pamelakit._util import warning_state
 from pamelakit._util.wording import counted
 from pamelakit.api.measurements import read_measurements
 from pamelakit.errors import PamelaError
@@ -18,7 +17,7 @@ from pamelakit.notebook.controls.file_hints import FileHints
 from pamelakit.notebook.controls.question_list import Asked
 from pamelakit.notebook.controls.questions import Settled
 from pamelakit.notebook.controls.uploads import Upload
-from pamelakit.notebook.notes import ExplorerNote
+from pamelakit.notebook.notes import ExplorerNote, warnings_as_notes
 from pamelakit.notes import Note, Notes
 from pamelakit.traces.reading import is_trace
 
@@ -99,7 +98,7 @@ def _read(paths: list[Path], arguments: Mapping[str, Any]) -> tuple[pd.DataFrame
     (path,) = paths
     if is_trace(path):  # Read as a run, it would bring none of its notes along.
         raise PamelaError(f"{path.name} is a trace.", "Upload it in the Trace tab.")
-    with warning_state.collected() as messages:
+    with warnings_as_notes() as doubts:
         try:
             runs = without_regions(read_measurements(path, **arguments))
         except PamelaError:
@@ -107,6 +106,5 @@ def _read(paths: list[Path], arguments: Mapping[str, Any]) -> tuple[pd.DataFrame
                 raise PamelaError(f"{path.name} is a trace.", "Upload it in the Trace tab.") from None
             raise
     notes = [Note(ExplorerNote.RUNS_READ, f"From {path.name}: {counted(len(runs), 'run')}.")]
-    for message in messages:
-        notes.append(Note(ExplorerNote.READER_WARNING, message.replace(str(path), path.name)))
+    notes += [note.reworded(note.replace(str(path), path.name)) for note in doubts]
     return runs, tuple(notes)

@@ -16,11 +16,12 @@ from pamelakit.notebook.background.tasks import Check, Task
 from pamelakit.notebook.controls import parts
 from pamelakit.notebook.controls.settings import Settings, more_button, number_in
 from pamelakit.notebook.controls.sources import Source
+from pamelakit.notebook.notes import warnings_as_notes
 from pamelakit.notebook.panels.targets import Target
 from pamelakit.notebook.state import ExplorerState
 from pamelakit.notebook.tabs.answers import Answer, AnswerPane
 from pamelakit.notebook.tabs.base import Exhibit, Memory, Tab
-from pamelakit.notebook.tabs.compare_sides import Reading, Side, warnings_as_notes
+from pamelakit.notebook.tabs.compare_sides import Reading, Side
 from pamelakit.notebook.tabs.study_search import runs_nearby
 from pamelakit.notes import ranked
 
@@ -133,8 +134,8 @@ class CompareTab(Tab):
 
     def _comparison_code(self) -> list[str]:
         statements = [statement for side in self._sides for statement in side.code()]
-        arguments = ["before", "after", code_export.keyword_arguments(_arguments(self._settings.values))]
-        return [*statements, f"comparison = pk.compare({', '.join(filter(None, arguments))})"]
+        call = code_export.call("pk.compare", ["before", "after"], _arguments(self._settings.values))
+        return [*statements, f"comparison = {call}"]
 
     def exhibits(self) -> list[Exhibit]:
         """Offer the comparison."""

@@ -2,13 +2,10 @@
 
 import glob
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pamelakit._util import warning_state
 from pamelakit._util.wording import counted
 from pamelakit.api.measurements import read_measurements
 from pamelakit.api.profile import Profile, read_profile
@@ -20,7 +17,7 @@ from pamelakit.notebook.controls import previews
 from pamelakit.notebook.controls.file_hints import FileHints
 from pamelakit.notebook.controls.question_list import QuestionList
 from pamelakit.notebook.controls.sources import Source, SourcePicker
-from pamelakit.notebook.notes import ExplorerNote
+from pamelakit.notebook.notes import warnings_as_notes
 from pamelakit.notebook.state import ExplorerState
 from pamelakit.notes import Note
 from pamelakit.traces.reading import is_trace
@@ -111,15 +108,6 @@ class Side:
         self._hints = hints
 
 
-@contextmanager
-def warnings_as_notes() -> Iterator[list[Note]]:
-    """Give a list that ends up with the readers' warnings, which from a thread would show nowhere."""
-    notes: list[Note] = []
-    with warning_state.collected() as messages:
-        yield notes
-    notes += [Note(ExplorerNote.READER_WARNING, message) for message in messages]
-
-
 def _read(source: Source, hints: FileHints, _check: Check) -> Reading:
     if source.loaded is not None:
         return Reading(source.loaded)
@@ -143,8 +131,7 @@ def _read_paths(source: Source, hints: FileHints, paths: str | list[str]) -> Rea
     preview = ""
     if hints.asked:
         preview = first_rows() + previews.as_read(f"Read as {counted(len(runs), 'run')}", runs, ["time"])
-    arguments = [repr(source.names), code_export.keyword_arguments(hints.arguments)]
-    expression = f"pk.read_measurements({', '.join(filter(None, arguments))})"
+    expression = code_export.call("pk.read_measurements", [repr(source.names)], hints.arguments)
     return Reading(runs, expression, tuple(doubts), hints, preview=preview)
 
 

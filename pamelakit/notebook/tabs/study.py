@@ -202,8 +202,8 @@ class StudyTab(Tab):
     def _reading_code(self) -> list[str]:
         source = self._picker.chosen
         assert source
-        arguments = [repr(source.names), code_export.keyword_arguments(_arguments(self._settings.values))]
-        return [f"study = pk.read_study({', '.join(filter(None, arguments))}){source.comment}"]
+        call = code_export.call("pk.read_study", [repr(source.names)], _arguments(self._settings.values))
+        return [f"study = {call}{source.comment}"]
 
     def exhibits(self) -> list[Exhibit]:
         """Offer the study, and the forecast at any sizes that the user has typed."""
